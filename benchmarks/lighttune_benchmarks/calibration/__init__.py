@@ -1,0 +1,1 @@
+"""Calibration of the block error model against Sionna's bit-level NR chain."""

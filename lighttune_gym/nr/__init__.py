@@ -1,0 +1,1 @@
+"""What the 3GPP standard fixes: tables, block sizes, codebooks, delay profiles and antenna correlation."""

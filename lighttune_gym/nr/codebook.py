@@ -42,4 +42,4 @@ def precoders(n_tx: int, rank: int, subset: str | None = None) -> np.ndarray:
     """
     entries = [([0], np.ones((1, 1)))] if n_tx == 1 else _two_ports(rank) if n_tx == 2 else _four_ports(rank)
     allowed = [matrix for bits, matrix in entries if subset is None or all(subset[-1 - bit] == "1" for bit in bits)]
-    return np.array(allowed, dtype=complex).reshape(-1, n_tx, rank) / np.sqrt(n_tx * rank)
+    return (np.array(allowed).reshape(-1, n_tx, rank) / np.sqrt(n_tx * rank)).astype(np.complex64)

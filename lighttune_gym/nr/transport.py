@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from functools import cache
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 from typing import NamedTuple
 
 from lighttune_gym.nr.tables import Scheme, read_table
@@ -90,7 +90,7 @@ def circular_buffer(block: CodeBlock) -> tuple[int, list[int]]:
 def repetitions(block: CodeBlock, transmissions: int) -> Counter[int]:
     """Count the buffer's bits by how often they have been sent, after so many transmissions."""
     length, starts = circular_buffer(block)
-    starts = starts[:transmissions]
+    starts = list(islice(cycle(starts), transmissions))
     laps, rest = divmod(block.coded_bits, length)
     edges = sorted({0, length, *starts, *((start + rest) % length for start in starts)})
     counts: Counter[int] = Counter()

@@ -1,0 +1,57 @@
+"""A user's own frequency responses, memory-mapped from a .npy file."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from lighttune_gym.channel.fading import Propagation, to_tiles
+
+_SLOTS_AT_ONCE = 256
+
+
+def open_array(path: Path) -> np.ndarray:
+    """Map the file, which must hold numbers [slot, prb, rx, tx]."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise ValueError(f"channel_array must be a .npy file of numbers, got {str(path)!r}: {error}") from None
+    shape = array.shape
+    if array.dtype.kind not in "cf" or len(shape) != 4 or 0 in shape or shape[1] > 275 or {*shape[2:]} - {1, 2, 4}:
+        raise ValueError(
+            "channel_array must be complex [slot, prb, rx, tx] with up to 275 PRBs and 1, 2 or 4 antennas,"
+            f" got {array.dtype} {shape} in {str(path)!r}"
+        )
+    return array
+
+
+@lru_cache(maxsize=16)
+def _rms_gain(path: Path, modified_ns: int) -> float:
+    energy, array = 0.0, open_array(path)
+    for first in range(0, len(array), _SLOTS_AT_ONCE):
+        # Mapped anew for each piece, so that the pages already read leave this process's memory.
+        energy += float(np.sum(np.abs(open_array(path)[first : first + _SLOTS_AT_ONCE]).astype(float) ** 2))
+        if not np.isfinite(energy):
+            raise ValueError(f"channel_array {str(path)!r} has NaN or infinity in the slots from {first}")
+    if energy == 0:
+        raise ValueError(f"channel_array {str(path)!r} is zero everywhere")
+    return float(np.sqrt(energy / array.size))
+
+
+class ArrayFading:
+    """Plays the array in a loop, scaled to unit mean gain so that `snr_db` keeps its meaning."""
+
+    knot_spacing_slots = 1
+
+    def __init__(self, path: Path, stated: Propagation) -> None:
+        self._path = path
+        self._gain = _rms_gain(path, path.stat().st_mtime_ns)
+        self.n_samples = open_array(path).shape[1]
+        # The file does not say these; they only feed the UE's estimates.
+        self.delay_spread_ns, self.doppler_hz = stated.delay_spread_ns, stated.doppler_hz
+
+    def response(self, slots: np.ndarray) -> np.ndarray:
+        """Return the response at the given slots, laid out as `Fading.response` does."""
+        array = open_array(self._path)
+        pairs = (array[slots % len(array)] / self._gain).transpose(0, 3, 2, 1).reshape(len(slots), -1, self.n_samples)
+        return np.ascontiguousarray(to_tiles(pairs).swapaxes(1, 2))

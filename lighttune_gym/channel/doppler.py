@@ -1,0 +1,97 @@
+"""Gaussian processes with the Jakes spectrum: white noise, filtered on a coarse grid and interpolated to slots."""
+
+from functools import cache
+
+import numpy as np
+
+from lighttune_gym._jit import helper, kernel
+from lighttune_gym._lanes import LANES, empty_lanes, load, spread, store
+from lighttune_gym.channel.streams import NORMAL_BITS, normal_quantiles, random_bits
+
+ROWS_PER_CYCLE = 4  # grid rows in one period of the maximum Doppler frequency
+NEIGHBOURS = 8  # grid rows behind one interpolated value
+_FILTER_ROWS = 161
+_PHASES = 512
+
+
+def _bessel_j0(x: np.ndarray) -> np.ndarray:
+    # The defining integral: importing scipy.special would add a tenth to the start-up time.
+    return np.cos(x[..., None] * np.sin(np.pi * (np.arange(192) + 0.5) / 192)).mean(axis=-1)
+
+
+@cache
+def _doppler_filter() -> np.ndarray:
+    # A finite filter cannot hold the spectrum's singular edges, so J0 is tapered, by 0.5 % at one cycle.
+    lags = np.arange(161)
+    correlation = _bessel_j0(2 * np.pi * lags / ROWS_PER_CYCLE) * np.exp(-0.5 * (lags / 40) ** 2)
+    spectrum = np.fft.hfft(correlation, 1024).clip(0)
+    taps = np.roll(np.fft.ifft(np.sqrt(spectrum)).real, _FILTER_ROWS // 2)[:_FILTER_ROWS]
+    return (taps / np.linalg.norm(taps)).astype(np.float32)
+
+
+@cache
+def interpolation_weights() -> np.ndarray:
+    """Return the Wiener interpolator [phase, neighbour] for a point between the two middle neighbours."""
+    rows = np.arange(NEIGHBOURS)
+    points = NEIGHBOURS // 2 - 1 + np.arange(_PHASES + 1) / _PHASES
+    among, towards = (_bessel_j0(2 * np.pi * np.subtract.outer(rows, to) / ROWS_PER_CYCLE) for to in (rows, points))
+    return np.ascontiguousarray(np.linalg.solve(among + 1e-6 * np.eye(NEIGHBOURS), towards).T, np.float32)
+
+
+@helper
+def _fill_white(key: int, first_row: int, normals: np.ndarray, white: np.ndarray) -> None:
+    for row in range(len(white)):
+        for word in range(LANES // 4):
+            bits = random_bits(key, (first_row + row) * (LANES // 4) + word)
+            for part in range(4):
+                white[row, 4 * word + part] = normals[(bits >> (NORMAL_BITS * part)) & (2**NORMAL_BITS - 1)]
+
+
+@kernel
+def _filter_noise(
+    key: int, first_row: int, normals: np.ndarray, taps: np.ndarray, white: np.ndarray, grid: np.ndarray
+) -> None:
+    n_rows, n_pairs, n_columns, _ = grid.shape
+    for pair in range(n_pairs):
+        for column in range(n_columns):
+            _fill_white(random_bits(key, 16 * column + pair + 1), first_row, normals, white)
+            # Four rows at once: one sum alone would wait for its own last addition.
+            for row in range(0, n_rows, 4):
+                a = b = c = d = spread(0.0)
+                for lag in range(len(taps)):
+                    a += taps[lag] * load(white, (row + lag,))
+                    b += taps[lag] * load(white, (row + lag + 1,))
+                    c += taps[lag] * load(white, (row + lag + 2,))
+                    d += taps[lag] * load(white, (row + lag + 3,))
+                store(grid, (row, pair, column), a)
+                store(grid, (row + 1, pair, column), b)
+                store(grid, (row + 2, pair, column), c)
+                store(grid, (row + 3, pair, column), d)
+
+
+@kernel
+def _mix_pairs(mixing: np.ndarray, independent: np.ndarray, grid: np.ndarray) -> None:
+    n_rows, n_pairs, n_columns, _ = grid.shape
+    for row in range(n_rows):
+        for column in range(n_columns):
+            for pair in range(n_pairs):
+                mixed = spread(0.0)
+                for other in range(n_pairs):
+                    mixed += mixing[pair, other] * load(independent, (row, other, column))
+                store(grid, (row, pair, column), mixed)
+
+
+def draw_grid(key: int, first_row: int, shape: tuple[int, int, int], mixing: np.ndarray | None) -> np.ndarray:
+    """Return real unit-power processes [row, antenna pair, column, LANES]; a row does not depend on `first_row`.
+
+    Args:
+        mixing: [pair, pair], the square root of the antenna correlation; None for none.
+    """
+    n_rows = -(-shape[0] // 4) * 4
+    grid = empty_lanes(n_rows, *shape[1:])
+    _filter_noise(key, first_row, normal_quantiles(), _doppler_filter(), empty_lanes(n_rows + _FILTER_ROWS), grid)
+    if mixing is None:
+        return grid
+    mixed = empty_lanes(*grid.shape[:-1])
+    _mix_pairs(mixing, grid, mixed)
+    return mixed

@@ -1,0 +1,175 @@
+"""Tapped-delay-line fading, as frequency responses [time, tile, antenna pair, 2, LANES].
+
+A tile is LANES neighbouring frequency samples; the pair index is `tx * n_rx + rx`.
+"""
+
+import cmath
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym._jit import kernel
+from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, spread, store
+from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid, interpolation_weights
+from lighttune_gym.channel.streams import uniforms
+from lighttune_gym.nr.propagation import SCALABLE_PROFILES, correlation_matrix, delay_profile
+from lighttune_gym.scenario import Scenario
+
+_DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
+_CYCLES_PER_KNOT = 0.065  # of the Doppler frequency, between two evaluations of the receiver
+_MAX_KNOT_SLOTS = 16
+_ROWS_AHEAD = 96  # drawn beyond what is asked for, so that the filter's run-in is paid seldom
+_SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2
+
+
+class Propagation(NamedTuple):
+    """The fading conditions of an episode, or of its stretch between two switches."""
+
+    profile: str
+    delay_spread_ns: float
+    doppler_hz: float
+    correlation: str
+
+
+class _Shape(NamedTuple):
+    basis: np.ndarray  # [component, tile, 2, LANES]
+    n_samples: int
+    specular_power_lin: float
+    delay_spread_ns: float
+
+
+def to_tiles(values: np.ndarray) -> np.ndarray:
+    """Lay complex [..., sample] out as [..., tile, 2, LANES], padded with zeros."""
+    *outer, n_samples = values.shape
+    padded = np.zeros((*outer, -(-n_samples // LANES), LANES), np.complex64)
+    padded.reshape(*outer, padded.shape[-2] * LANES)[..., :n_samples] = values
+    tiles = empty_lanes(*padded.shape[:-1], 2)
+    tiles[..., 0, :], tiles[..., 1, :] = padded.real, padded.imag
+    return tiles
+
+
+@lru_cache(maxsize=64)
+def _frequency_shape(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: int, every_prb: bool) -> _Shape:
+    taps = delay_profile(profile, delay_spread_ns)
+    bandwidth_ghz = n_prb * 12 * scs_khz * 1e-6
+    # A wider band averages more errors away, so the samples grow slower than the number of fades across it.
+    fades = bandwidth_ghz * taps.spread_ns
+    n_samples = n_prb if every_prb else min(n_prb, max(1, LANES * math.ceil(22 * math.sqrt(fades) / LANES)))
+
+    def steering(count: int) -> np.ndarray:
+        offsets_ghz = ((np.arange(count) + 0.5) / count - 0.5) * bandwidth_ghz
+        return np.exp(-2j * np.pi * np.outer(offsets_ghz, taps.delays_ns)) * np.sqrt(taps.powers_lin)
+
+    # Independent taps stay independent under a rotation. The one chosen puts nearly all power in a few components,
+    # and comes from the full PRB grid, so that every sampling sees the same channel.
+    at_prbs = steering(n_prb)
+    powers, rotation = (part[..., ::-1] for part in np.linalg.eigh(at_prbs.conj().T @ at_prbs / n_prb))
+    rotation = rotation[:, powers[::-1].cumsum()[::-1] > _DROPPED_POWER]
+    # An eigenvector's phase is arbitrary and differs between LAPACK builds.
+    rotation = rotation * np.exp(-1j * np.angle(np.sqrt(np.arange(1, len(rotation) + 1)) @ rotation))
+    basis = to_tiles((steering(n_samples) @ rotation).T / np.sqrt(2))
+    return _Shape(basis, n_samples, taps.specular_power_lin, taps.spread_ns)
+
+
+@lru_cache
+def _antenna_mixing(correlation: str, n_tx: int, n_rx: int) -> np.ndarray | None:
+    if correlation == "low":
+        return None
+    powers, vectors = np.linalg.eigh(correlation_matrix(correlation, n_tx, n_rx))
+    return ((vectors * np.sqrt(powers.clip(0))) @ vectors.T).astype(np.float32)
+
+
+@lru_cache
+def _specular_path(profile: str, n_tx: int, n_rx: int) -> np.ndarray:
+    # TR 38.901's path is a plane wave from broadside, so of rank 1. AWGN and the fixed test profiles
+    # get orthogonal paths of unit gain, which favour no precoder.
+    turns = np.outer(np.arange(n_tx), np.arange(n_rx)).ravel() / max(n_tx, n_rx)
+    return np.exp(-2j * np.pi * turns * (profile not in SCALABLE_PROFILES))
+
+
+@kernel
+def _synthesise(
+    slots: np.ndarray,
+    rows_per_slot: float,
+    first_row: int,
+    grid: np.ndarray,
+    weights: np.ndarray,
+    basis: np.ndarray,
+    specular: np.ndarray,
+    gains: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    _, n_tiles, n_pairs, _, _ = out.shape
+    flat_gains = gains.reshape(-1)
+    for time in range(len(slots)):
+        position = slots[time] * rows_per_slot
+        row = math.floor(position)
+        phase = int((position - row) * (len(weights) - 1) + 0.5)
+        turn = 0j
+        if specular[0] != 0:
+            turn = cmath.exp(2j * math.pi * _SPECULAR_DOPPLER * position / ROWS_PER_CYCLE)
+        for pair in range(n_pairs):
+            for column in range(grid.shape[2]):
+                gain = spread(0.0)
+                for near in range(NEIGHBOURS):
+                    gain += weights[phase, near] * load(grid, (row - first_row + near, pair, column))
+                store(gains, (pair, column), gain)
+        for pair in range(n_pairs):
+            first = pair * gains.shape[1] * LANES
+            for tile in range(n_tiles):
+                response = spread(specular[pair] * turn)
+                for part in range(len(basis)):
+                    weight = complex(flat_gains[first + 2 * part], flat_gains[first + 2 * part + 1])
+                    response += weight * load_complex(basis, (part, tile))
+                store(out, (time, tile, pair), response)
+
+
+class Fading:
+    """One realisation of a TDL channel with unit mean gain on each antenna pair."""
+
+    def __init__(self, scenario: Scenario, propagation: Propagation, key: int, last_slot: int) -> None:
+        every_slot = scenario.full_sampling or scenario.precoder == "random"
+        shape = _frequency_shape(*propagation[:2], scenario.n_prb, scenario.scs_khz, every_slot)
+        self.n_samples = shape.n_samples
+        self.delay_spread_ns = shape.delay_spread_ns
+        self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
+        cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
+        # Few antennas mean deep, short fades, which interpolation would fill in.
+        cycles_per_knot = _CYCLES_PER_KNOT * min(1.0, scenario.n_rx / 4 + 0.25)
+        spacing = min(cycles_per_knot / max(cycles_per_slot, 1e-9), _MAX_KNOT_SLOTS)
+        self.knot_spacing_slots = 1 if every_slot else max(1, int(spacing))
+
+        self._key = key
+        self._basis = shape.basis
+        self._rows_per_slot = cycles_per_slot * ROWS_PER_CYCLE
+        self._last_row = math.floor((last_slot + _MAX_KNOT_SLOTS) * self._rows_per_slot)
+        self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx)
+        self._specular = _specular_path(propagation.profile, scenario.n_tx, scenario.n_rx) * (
+            cmath.rect(math.sqrt(shape.specular_power_lin), 2 * math.pi * uniforms(key, 1)[0])
+        )
+        self._gains = empty_lanes(len(self._specular), -(-2 * len(shape.basis) // LANES))
+        self._first_row = 0
+        self._grid = self._gains[None][:0]
+
+    def response(self, slots: np.ndarray) -> np.ndarray:
+        """Return the response at the given slots, which ascend."""
+        low, high = (math.floor(int(slot) * self._rows_per_slot) for slot in (slots[0], slots[-1]))
+        if low < self._first_row or high + NEIGHBOURS > self._first_row + len(self._grid):
+            n_rows = max(high, min(high + _ROWS_AHEAD, self._last_row)) - low + NEIGHBOURS
+            self._first_row = low
+            self._grid = draw_grid(self._key, low, (n_rows, *self._gains.shape[:2]), self._mixing)
+        out = empty_lanes(len(slots), self._basis.shape[1], len(self._specular), 2)
+        _synthesise(
+            slots,
+            self._rows_per_slot,
+            self._first_row,
+            self._grid,
+            interpolation_weights(),
+            self._basis,
+            self._specular,
+            self._gains,
+            out,
+        )
+        return out

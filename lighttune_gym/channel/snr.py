@@ -1,0 +1,87 @@
+"""The mean SNR over time: a log, path loss, shadowing, blockages and a neighbour's bursts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
+from lighttune_gym.scenario import Scenario
+
+_SHADOWING_WAVES = 48
+_SHADOWING_STEP_MS = 10.0
+
+
+class SnrLog(NamedTuple):
+    """A measured SNR; each value holds until the next one's time."""
+
+    times_ms: np.ndarray  # ascending from 0
+    snr_db: np.ndarray
+    duration_ms: float
+
+
+class SnrProcess:
+    """The SNR that data and CSI measurements meet, before fading."""
+
+    def __init__(self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None) -> None:
+        self._scenario, self._key, self._log = scenario, key, log
+        level, bias, start, self._path_phase, self._burst_phase = uniforms(subkey(key, Stream.EPISODE), 5).tolist()
+        self.csi_bias_db = pick(scenario.csi_bias_db, bias)
+        self._log_start_ms = 1e3 * pick(scenario.trace_start_s, start)
+        self._log_median_db = float(np.median(log.snr_db)) if log else 0.0
+        self.level_db = self._log_median_db if scenario.snr_db is None else pick(scenario.snr_db, level)
+
+        # One blockage in each equal part of the episode: (first slot, end slot, depth in dB).
+        self.blockages: list[tuple[int, int, float]] = []
+        if scenario.blockages:
+            part_slots = n_slots / scenario.blockages
+            length_slots = min(scenario.blockage_ms / scenario.slot_ms, part_slots / 3)
+            draws = uniforms(subkey(key, Stream.BLOCKAGE), 2 * scenario.blockages).reshape(-1, 2)
+            for part, (when, depth) in enumerate(draws):
+                first = (part + 0.2 + 0.25 * when) * part_slots
+                self.blockages.append((int(first), int(first + length_slots), pick(scenario.blockage_db, depth)))
+        self._varies = bool(log or self.blockages or scenario.path_loss_swing_db or scenario.shadowing_db)
+
+    def at(self, slots: np.ndarray, *, for_csi: bool = False) -> np.ndarray:
+        """Return the linear SNR at the given slots, which ascend."""
+        scenario = self._scenario
+        if self._varies:
+            snr_lin = 10 ** (np.clip(self.level_db + self._slow_change_db(slots), -60, 90) / 10)
+        else:
+            snr_lin = np.full(len(slots), 10 ** (self.level_db / 10))
+        if scenario.interference_db:
+            bursts = np.floor(slots * scenario.slot_ms / scenario.interference_burst_ms + self._burst_phase)
+            bursts = bursts.astype(int)
+            first = int(bursts[0])
+            draws = uniforms(subkey(self._key, Stream.INTERFERENCE), int(bursts[-1]) - first + 1, first)
+            share = scenario.interference_duty * (scenario.interference_seen if for_csi else 1.0)
+            snr_lin[draws[bursts - first] < share] *= 10 ** (-scenario.interference_db / 10)
+        return snr_lin
+
+    def _slow_change_db(self, slots: np.ndarray) -> np.ndarray:
+        scenario, times_ms = self._scenario, slots * self._scenario.slot_ms
+        change_db = np.zeros(len(slots))
+        if log := self._log:
+            # Measurements from before the first slot see the log's start.
+            log_ms = np.maximum(times_ms + self._log_start_ms, 0)
+            log_ms = log_ms % log.duration_ms if scenario.trace_end == "repeat" else log_ms
+            change_db += log.snr_db[np.searchsorted(log.times_ms, log_ms + 1e-6, "right") - 1] - self._log_median_db
+        if scenario.path_loss_swing_db:
+            # Driving past evenly spaced sites: log-distance loss to the nearest, five times farther at the cell edge.
+            along = 2 * np.abs((times_ms / scenario.path_loss_period_ms + self._path_phase) % 1 - 0.5)
+            change_db += scenario.path_loss_swing_db * (0.5 - np.log1p(24 * along**2) / np.log(25))
+        if scenario.shadowing_db:
+            change_db += scenario.shadowing_db * self._shadowing(times_ms)
+        for first, end, depth_db in self.blockages:
+            if first <= slots[-1] and end > slots[0]:
+                change_db[(slots >= first) & (slots < end)] -= depth_db
+        return change_db
+
+    def _shadowing(self, times_ms: np.ndarray) -> np.ndarray:
+        # Waves with Cauchy-distributed frequencies sum to Gudmundson's exponential autocorrelation.
+        within, phases = uniforms(subkey(self._key, Stream.SHADOWING), 2 * _SHADOWING_WAVES).reshape(2, -1)
+        quantiles = (np.arange(_SHADOWING_WAVES) + within) / _SHADOWING_WAVES
+        rad_per_ms = np.tan(np.pi / 2 * quantiles) / self._scenario.shadowing_ms
+        steps = np.arange(times_ms[0] // _SHADOWING_STEP_MS, times_ms[-1] // _SHADOWING_STEP_MS + 2)
+        coarse_ms = steps * _SHADOWING_STEP_MS
+        waves = np.cos(np.outer(coarse_ms, rad_per_ms) + 2 * np.pi * phases)
+        return np.interp(times_ms, coarse_ms, waves.sum(axis=1) * np.sqrt(2 / _SHADOWING_WAVES))

@@ -1,0 +1,94 @@
+"""The registered scenarios. `-v0` freezes every value here and every default of `Scenario`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import gymnasium as gym
+
+if TYPE_CHECKING:
+    from lighttune_gym.scenario import Scenario
+
+
+def _steady(profile: str, delay_spread_ns: float, doppler_hz: float, **more: Any) -> dict[str, Any]:
+    return {"profile": profile, "delay_spread_ns": delay_spread_ns, "doppler_hz": doppler_hz, **more}
+
+
+_ANY_CHANNEL = {
+    "profile": ("TDL-A", "TDL-B", "TDL-C"),
+    "delay_spread_ns": (10.0, 300.0),
+    "doppler_hz": (5.0, 100.0),
+    "correlation": ("low", "medium", "medium_a", "high"),
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "TDLA10": _steady("TDL-A", 10, 20),
+    "TDLA30": _steady("TDL-A", 30, 10, snr_db=(0.0, 12.0)),
+    "TDLB50": _steady("TDL-B", 50, 30),
+    "TDLB200": _steady("TDL-B", 200, 50),
+    "TDLC200": _steady("TDL-C", 200, 50),
+    "Switch": _ANY_CHANNEL | {"switches": 3},
+    "Drive": _steady("TDL-B", 100, 50, path_loss_swing_db=15.0, shadowing_db=4.0, blockages=2),
+    "Interference": _steady("TDL-B", 50, 30, interference_db=8.0),
+    "Mismatch": _steady("TDL-B", 50, 30, csi_bias_db=(3.0, 6.0)),
+    "HighSpeed": _steady("TDL-B", 100, 400),
+    "LineOfSight": _steady("TDL-D", 30, 30),
+    "TDD": _steady("TDL-B", 50, 30, tdd_pattern="DDDSU"),
+    "Random": _ANY_CHANNEL
+    | {
+        "profile": ("TDL-A", "TDL-B", "TDL-C", "TDL-D"),
+        "doppler_hz": (5.0, 400.0),
+        # Low correlation is the common case, so it is drawn half of the time.
+        "correlation": ("low", "low", "low", "medium", "medium_a", "high"),
+        "csi_bias_db": (-3.0, 3.0),
+    },
+    "Trace": {"profile": "AWGN", "n_tx": 1, "n_rx": 1, "snr_db": None},
+    # linkgym's default scenario.
+    "Siso": _steady("TDL-A", 100, 175, n_tx=1, n_rx=1, snr_db=(5.0, 20.0), episode_steps=1000)
+    | {"n_prb": 52, "mcs_table": 1, "dmrs_re_per_prb": 0, "ideal_receiver": True}
+    | {"csi_period_ms": 0.5, "csi_delay_slots": 1, "csi_quantized": False, "csi_noise": False}
+    | {"csi_wideband_mean": True, "harq_processes": 1, "harq_delay_slots": 1, "max_transmissions": 1},
+}
+_FAMILY_DEFAULTS: dict[str, dict[str, Any]] = {"ue": {}, "slot": {"csi_period_ms": 10.0, "episode_steps": 20_000}}
+_PREFIXES: dict[Literal["ue", "slot"], str] = {"ue": "LinkAdapt", "slot": "LinkAdaptSlot"}
+ENV_IDS = {
+    f"{prefix}-{preset}-v0": (family, preset)
+    for family, prefix in _PREFIXES.items()
+    for preset in PRESETS
+    if (family, preset) != ("ue", "Siso")
+}
+
+
+def register(env_id: str, **keywords: Any) -> None:
+    """Register both forms of an env by string, so that importing the package compiles and loads nothing."""
+    gym.register(
+        env_id,
+        entry_point="lighttune_gym.envs.env:LinkAdaptEnv",
+        vector_entry_point="lighttune_gym.envs.vector:LinkAdaptVectorEnv",
+        kwargs=keywords,
+    )
+
+
+def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Scenario":
+    """Lay a user's fields over a preset."""
+    from lighttune_gym.channel.array import open_array
+    from lighttune_gym.nr.propagation import FIXED_PROFILES
+    from lighttune_gym.scenario import build_scenario
+
+    if family not in _FAMILY_DEFAULTS or preset not in PRESETS:
+        raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
+    given = build_scenario({name: fields[name] for name in ("trace", "channel_array") if name in fields})
+    from_files: dict[str, Any] = {"snr_db": None} if given.trace else {}
+    sizes = {}
+    if given.channel_array:
+        sizes = dict(zip(("n_prb", "n_rx", "n_tx"), open_array(given.channel_array).shape[1:], strict=True))
+    scenario = build_scenario({**_FAMILY_DEFAULTS[family], **PRESETS[preset], **from_files, **sizes, **fields})
+    for name, size in sizes.items():
+        if getattr(scenario, name) != size:
+            raise ValueError(f"{name} must be {size}, as in channel_array [slot, prb, rx, tx], got {fields[name]!r}")
+    if scenario.profile in FIXED_PROFILES and "delay_spread_ns" in fields:
+        fixed_ns = int(scenario.profile[4:])
+        if scenario.delay_spread_ns != fixed_ns:
+            raise ValueError(
+                f"delay_spread_ns is fixed at {fixed_ns} nanoseconds by profile {scenario.profile!r},"
+                f" got {fields['delay_spread_ns']!r}; the profiles 'TDL-A' to 'TDL-E' scale"
+            )
+    return scenario

@@ -1,0 +1,67 @@
+"""Scenarios in TOML files."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from lighttune_gym.envs.catalogue import ENV_IDS, register, resolve_scenario
+
+FORMAT_VERSION = 1
+MAX_TOML_BYTES = 1_000_000
+PATH_FIELDS = ("trace", "channel_array")
+
+
+def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    """Read one of our TOML files, with its keys in lower case and its format version checked and removed."""
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise ValueError(f"it is larger than {MAX_TOML_BYTES} bytes")
+        table = lower_keys(tomllib.loads(path.read_text("utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot read the {kind} file {str(path)!r} as TOML in UTF-8: {error}") from None
+    if (version := table.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise ValueError(f"{path}: format_version must be {FORMAT_VERSION} for this release, got {version!r}")
+    return table
+
+
+def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """Return a table with its keys in lower case."""
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise ValueError(f"a key is given twice, in different letter case, among {', '.join(table)}")
+    return lowered
+
+
+def anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the fields with their paths taken as relative to a folder."""
+    return fields | {name: str(folder.resolve() / str(fields[name])) for name in PATH_FIELDS if fields.get(name)}
+
+
+def read_scenario(path: Path) -> tuple[str, dict[str, Any]]:
+    """Return a file's base env id and its fields, checked."""
+    fields = anchored(read_toml(path, "scenario"), path.parent)
+    base = fields.pop("base", None)
+    if not isinstance(base, str) or base not in ENV_IDS:
+        raise ValueError(f"{path}: base must be an env id such as 'LinkAdapt-TDLB50-v0', got {base!r}")
+    try:
+        resolve_scenario(*ENV_IDS[base], fields)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return base, fields
+
+
+def register_scenario(path: str | Path) -> str:
+    """Register a TOML scenario and return its id, for `gym.make`, `gym.make_vec` and any other taker of ids."""
+    base, fields = read_scenario(Path(path))
+    family, preset = ENV_IDS[base]
+    env_id = f"LinkAdaptFile-{re.sub(r'[^A-Za-z0-9]', '_', Path(path).stem)}-v0"
+    keywords = {"family": family, "preset": preset, **fields}
+    # Two files of one name, or an edited file, must not take over an id that is in use.
+    while env_id in gym.registry and gym.registry[env_id].kwargs != keywords:
+        env_id = env_id.removesuffix("-v0") + "_-v0"
+    if env_id not in gym.registry:
+        register(env_id, **keywords)
+    return env_id

@@ -1,0 +1,108 @@
+"""Many links as one Gymnasium vector environment, stepped in compiled code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from lighttune_gym.envs.batch import LinkBatch
+from lighttune_gym.envs.catalogue import resolve_scenario
+from lighttune_gym.link.harq import ACTION, ATTEMPT, FEEDBACK
+from lighttune_gym.link.timing import Family
+
+
+class LinkAdaptVectorEnv(VectorEnv):
+    """The default of `gym.make_vec`, with exactly the trajectories of `SyncVectorEnv`.
+
+    Args:
+        links_per_channel: For training: so many neighbouring links share one computed channel, which takes the
+            seed of the first of them.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        family: Family,
+        preset: str,
+        *,
+        links_per_channel: int = 1,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
+        **fields: Any,
+    ) -> None:
+        if render_mode is not None:
+            raise ValueError(f"render_mode needs vectorization_mode='sync', got {render_mode!r} without it")
+        if links_per_channel < 1 or num_envs % links_per_channel:
+            raise ValueError(f"links_per_channel must divide num_envs={num_envs}, got {links_per_channel!r}")
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
+        self.num_envs, self._group = num_envs, links_per_channel
+        self.scenario = resolve_scenario(family, preset, fields)
+        self._batch = LinkBatch(self.scenario, family, num_envs // links_per_channel, links_per_channel)
+        self.link = self._batch.describe()
+        self.single_observation_space, self.single_action_space = self._batch.spaces()
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._horizon = min(self.scenario.episode_steps, max_episode_steps or self.scenario.episode_steps)
+        self._rngs: dict[int, np.random.Generator] = {}
+        self._steps_left = np.zeros(num_envs, int)
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Reset all links, or those of `options["reset_mask"]`. Link i gets `seed + i`, or its entry of a list."""
+        seeds: Sequence[int | None] = (
+            range(seed, seed + self.num_envs) if isinstance(seed, int) else seed or [None] * self.num_envs
+        )
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"seed must be a number or a list of {self.num_envs}, got a list of {len(seeds)}")
+        if mask.dtype != bool or mask.shape != (self.num_envs,) or (mask != mask[:: self._group].repeat(self._group)).any():
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, equal within a channel, got {mask!r}")
+        for channel in mask[:: self._group].nonzero()[0].tolist():
+            if seeds[channel * self._group] is not None or channel not in self._rngs:
+                self._rngs[channel] = seeding.np_random(seeds[channel * self._group])[0]
+        self._begin(mask)
+        self._batch.run()
+        return self._batch.exchange.observations.copy(), self._infos(mask)
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Step every link; one whose episode ended in the step before is reset instead."""
+        actions, exchange = np.asarray(actions), self._batch.exchange
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            raise ValueError(f"actions must be {self.num_envs} integers, got {actions.dtype} {actions.shape}")
+        if actions.astype(np.uint64).max() >= self.link.n_actions:  # Negative ones wrap around to huge.
+            for action in actions.tolist():
+                self.link.checked(action)
+        if len(self._rngs) * self._group < self.num_envs:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        exchange.actions[:] = actions
+        ended = self._steps_left == 0
+        self._steps_left -= 1
+        if np.count_nonzero(ended):
+            self._begin(ended)
+        self._batch.run()
+        terminated = np.zeros(self.num_envs, bool)
+        infos = self._infos(~terminated)
+        return exchange.observations.copy(), exchange.rewards.copy(), terminated, self._steps_left == 0, infos
+
+    def _begin(self, mask: np.ndarray) -> None:
+        for channel in mask[:: self._group].nonzero()[0].tolist():
+            self._batch.begin(channel, self._rngs[channel])
+        self._steps_left[mask] = self._horizon
+
+    def _infos(self, mask: np.ndarray) -> dict[str, Any]:
+        feedback = self._batch.links.feedback.copy()
+        infos = {
+            "harq_feedback": feedback[:, FEEDBACK],
+            "harq_action": feedback[:, ACTION],
+            "harq_attempt": feedback[:, ATTEMPT],
+            "acked_bits": self._batch.exchange.acked_bits.copy(),
+        }
+        if np.count_nonzero(mask) < len(mask):
+            for values in infos.values():
+                values[~mask] = 0
+        return infos | {f"_{key}": mask.copy() for key in infos}

@@ -1,0 +1,79 @@
+"""The reduced action spaces that link adaptation papers use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from lighttune_gym.link.info import LinkInfo
+
+
+class OffsetTable:
+    """Maps (offset action, observation) to a link action, for one observation or a batch."""
+
+    def __init__(self, link: LinkInfo, level_offsets: Sequence[int], rank_offsets: Sequence[int]) -> None:
+        for name, offsets in ("level_offsets", level_offsets), ("rank_offsets", rank_offsets):
+            if not len(offsets) or np.asarray(offsets).dtype.kind != "i":
+                raise ValueError(f"{name} must be a list of whole steps, got {offsets!r}")
+        self._link = link
+        self.n_actions = len(level_offsets) * len(rank_offsets)
+        ranks, n_levels = np.array(link.ranks), len(link.levels)
+        wanted = np.add.outer(np.arange(5), np.repeat(rank_offsets, len(level_offsets)))
+        # [reported rank, offset action]: index into the link's ranks.
+        self._rank_index = np.abs(wanted[..., None] - ranks).argmin(axis=-1)
+        self._rank = ranks[self._rank_index]
+        # [CQI, offset action]
+        levels = np.add.outer(np.array(link.level_of_cqi) - link.levels[0], np.tile(level_offsets, len(rank_offsets)))
+        self._level_index = levels.clip(0, n_levels - 1)
+
+    def link_action(self, action: Any, observation: np.ndarray) -> Any:
+        """Offset the reported rank, then the level of the reported CQI; both stop at the ends of their ranges."""
+        ri, cqi = self._link.read(observation, "ri"), self._link.read(observation, "cqi")
+        if self._link.family == "ue":  # The UE has a CQI for each rank.
+            rank = self._rank[ri, action]
+            cqi = cqi[rank - 1] if observation.ndim == 1 else cqi[np.arange(len(cqi)), rank - 1]
+        return self._rank_index[ri, action] * len(self._link.levels) + self._level_index[cqi, action]
+
+
+def _check(action: Any, space: gym.Space) -> None:
+    if isinstance(action, bool) or not space.contains(action):
+        raise ValueError(f"action must be an integer in {space}, got {action!r}")
+
+
+class CqiOffsetAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """An action is an offset from the report, in levels (CQI or MCS steps) and optionally in ranks.
+
+    Action i stands for `rank_offsets[i // len(level_offsets)]` and `level_offsets[i % len(level_offsets)]`.
+    """
+
+    def __init__(
+        self, env: gym.Env, level_offsets: Sequence[int] = range(-4, 5), rank_offsets: Sequence[int] = (0,)
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, level_offsets=level_offsets, rank_offsets=rank_offsets)
+        gym.Wrapper.__init__(self, env)
+        self._table = OffsetTable(env.get_wrapper_attr("link"), level_offsets, rank_offsets)
+        self.action_space = gym.spaces.Discrete(self._table.n_actions)
+
+    def step(self, action: Any) -> Any:
+        """Step with the action that the offset stands for."""
+        _check(action, self.action_space)
+        # From the env itself: a wrapper in between may have rescaled what it returned.
+        observation = self.get_wrapper_attr("_batch").exchange.observations[0]
+        return self.env.step(int(self._table.link_action(action, observation)))
+
+
+class FixedRankAction(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
+    """An action is a level, counted from the lowest, at one rank."""
+
+    def __init__(self, env: gym.Env, rank: int = 1) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, rank=rank)
+        gym.ActionWrapper.__init__(self, env)
+        link = env.get_wrapper_attr("link")
+        self._first_action = link.action(rank, link.levels[0])
+        self.action_space = gym.spaces.Discrete(len(link.levels))
+
+    def action(self, action: Any) -> int:
+        """Return the link's action."""
+        _check(action, self.action_space)
+        return self._first_action + int(action)

@@ -1,0 +1,1 @@
+"""The link over time: HARQ, delayed feedback and the slot loop."""

@@ -1,0 +1,132 @@
+"""What an agent is told of its link."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_gym.link.timing import Family
+from lighttune_gym.nr.tables import cqi_schemes, mcs_of_cqi, mcs_schemes
+from lighttune_gym.phy.formats import build_formats, thresholds_db
+from lighttune_gym.scenario import Scenario
+
+
+class ObservationField(NamedTuple):
+    """A named part of the observation, in which `low` to `high` is scaled to -1 to 1."""
+
+    start: int
+    shape: tuple[int, ...]
+    low: float
+    high: float
+    scale: str = "linear"  # or "integer", or "log": then `low` and `high` are of log10
+
+
+@dataclass(frozen=True, eq=False)
+class LinkInfo:
+    """The link as an agent may know it; nothing here tells the channel. Arrays run over the actions."""
+
+    family: Family
+    ranks: tuple[int, ...]
+    levels: tuple[int, ...]  # CQI indices in the UE family, MCS indices in the slot family
+    action_rank: np.ndarray
+    action_level: np.ndarray
+    block_bits: np.ndarray
+    half_point_db: np.ndarray  # [action, attempt]: the AWGN SINR at which half the blocks are still undecoded
+    width_db: np.ndarray  # [action, attempt]: of that waterfall, as the deviation of a normal CDF
+    level_of_cqi: tuple[int, ...]  # for CQI 0 to 15
+    mcs_table: int
+    n_prb: int
+    slot_ms: float
+    csi_period_slots: int
+    csi_delay_slots: int
+    harq_delay_slots: int
+    harq_processes: int
+    max_transmissions: int
+    fields: Mapping[str, ObservationField]
+    _formats: np.ndarray
+
+    @property
+    def n_actions(self) -> int:
+        """The size of the action space."""
+        return len(self.block_bits)
+
+    def action(self, rank: int, level: int) -> int:
+        """Return the action for a rank and a CQI or MCS index."""
+        if rank not in self.ranks:
+            raise ValueError(f"rank must be a number of layers among {self.ranks}, got {rank!r}")
+        if level not in self.levels:
+            kind = "a CQI" if self.family == "ue" else "an MCS"
+            raise ValueError(f"level must be {kind} index from {self.levels[0]} to {self.levels[-1]}, got {level!r}")
+        return self.ranks.index(rank) * len(self.levels) + self.levels.index(level)
+
+    def checked(self, action: Any) -> int:
+        """Return an action as a plain int, or raise ValueError."""
+        try:
+            index = operator.index(action)
+        except TypeError:
+            index = -1
+        if isinstance(action, bool) or not 0 <= index < len(self.block_bits):
+            raise ValueError(f"action must be an integer from 0 to {self.n_actions - 1}, got {action!r}")
+        return index
+
+    def thresholds_db(self, bler: float = 0.1) -> np.ndarray:
+        """Return the AWGN SINR at which each action's first transmission has the given block error rate."""
+        if not 0 < bler < 1:
+            raise ValueError(f"bler must be a share between 0 and 1, got {bler!r}")
+        return thresholds_db(self._formats, bler)
+
+    def read(self, observation: np.ndarray, name: str) -> Any:
+        """Return a field in its physical unit: a number or an array, with a leading axis for a batch."""
+        if name not in self.fields:
+            raise ValueError(f"unknown observation field {name!r}; the fields are {', '.join(self.fields)}")
+        start, shape, low, high, scale = self.fields[name]
+        slope, middle = (high - low) / 2, (high + low) / 2
+        if not shape and observation.ndim == 1:
+            value = observation.item(start) * slope + middle
+            return round(value) if scale == "integer" else 10**value if scale == "log" else value
+        values = observation[..., start : start + (shape[0] if shape else 1)].astype(float) * slope + middle
+        values = values if shape else values[..., 0]
+        return np.rint(values).astype(int) if scale == "integer" else 10**values if scale == "log" else values
+
+
+def action_formats(scenario: Scenario, family: Family) -> np.ndarray:
+    """Return the transport format of each action."""
+    schemes = mcs_schemes(scenario.mcs_table)
+    levels = {cqi: schemes[mcs] for cqi, mcs in mcs_of_cqi(scenario.mcs_table).items()} if family == "ue" else schemes
+    return build_formats(
+        tuple(levels.items()), scenario.ranks, scenario.n_prb, scenario.data_re_per_prb, scenario.max_transmissions
+    )
+
+
+def describe_link(scenario: Scenario, family: Family, fields: Mapping[str, ObservationField]) -> LinkInfo:
+    """Build the description, from copies: an agent that writes to it changes nothing else."""
+    formats = action_formats(scenario, family).copy()
+    by_cqi = list(cqi_schemes(scenario.mcs_table) if family == "ue" else mcs_of_cqi(scenario.mcs_table).values())
+    # A transport block fails with its first code block, which moves the half point up and narrows the waterfall.
+    low_db, half_db, high_db = (
+        np.stack([thresholds_db(formats, bler, attempt) for attempt in range(scenario.max_transmissions)], axis=1)
+        for bler in (0.8413, 0.5, 0.1587)
+    )
+    return LinkInfo(
+        family=family,
+        ranks=scenario.ranks,
+        levels=tuple(dict.fromkeys(formats["level"].tolist())),
+        action_rank=formats["rank"].astype(int),
+        action_level=formats["level"].astype(int),
+        block_bits=formats["size_bits"].copy(),
+        half_point_db=half_db,
+        width_db=(high_db - low_db) / 2,
+        level_of_cqi=(by_cqi[0], *by_cqi),
+        mcs_table=scenario.mcs_table,
+        n_prb=scenario.n_prb,
+        slot_ms=scenario.slot_ms,
+        csi_period_slots=scenario.csi_period_slots,
+        csi_delay_slots=scenario.csi_delay_slots,
+        harq_delay_slots=scenario.harq_delay_slots,
+        harq_processes=scenario.harq_processes,
+        max_transmissions=scenario.max_transmissions,
+        fields=dict(fields),
+        _formats=formats,
+    )

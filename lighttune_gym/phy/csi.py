@@ -1,0 +1,244 @@
+"""The UE's CSI measurement: for each rank the best precoder, an SINR and a CQI, and from those a rank."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_gym._jit import helper, kernel
+from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
+from lighttune_gym.channel.episode import ChannelEpisode
+from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
+from lighttune_gym.nr.tables import cqi_schemes
+from lighttune_gym.phy.decoding import Tables, add_block_information, effective_sinr_db, fill_profiles
+from lighttune_gym.phy.formats import build_formats
+from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
+from lighttune_gym.scenario import Scenario
+
+N_CQI = 15
+NO_SIGNAL_DB = -30.0
+_ESTIMATE_ERROR = 0.15  # relative standard deviation of the UE's delay spread and Doppler estimates
+_CQI_STEP_DB = 2.0  # about; CQI 0 is read as this far below CQI 1
+
+_BY_RANK = (4,)
+REPORT = np.dtype(
+    [
+        ("sinr_db", np.float32, _BY_RANK),  # effective SINR of the worst code block at the rank's CQI
+        ("capacity_sinr_db", np.float32, _BY_RANK),  # flat SINR of the same Shannon capacity
+        ("cqi", np.int8, _BY_RANK),
+        ("precoder", np.int8, _BY_RANK),
+        ("rank", np.int32),
+        ("reported_sinr_db", np.float32),  # all that the gNB learns of the SINR
+        ("error_db", np.float32),
+        ("snr_db", np.float32),
+        ("delay_spread_ns", np.float32),
+        ("doppler_hz", np.float32),
+    ],
+    align=True,
+)
+
+
+class _Band(NamedTuple):
+    """Work space for one frequency sampling."""
+
+    n_samples: int
+    shares: np.ndarray  # [tile, LANES]: each sample's share of the band, 0 for padding
+    sinr_lin: np.ndarray
+    profiles: np.ndarray
+    held: np.ndarray
+
+
+def cqi_formats(scenario: Scenario) -> np.ndarray:
+    """Return the formats [rank, CQI - 1] by which TS 38.214 5.2.2.1 defines the CQI."""
+    levels = tuple(cqi_schemes(scenario.mcs_table).items())
+    ranks = tuple(range(1, scenario.ranks[-1] + 1))
+    target = 1e-5 if scenario.mcs_table == 3 else 0.1
+    return build_formats(levels, ranks, scenario.n_prb, scenario.data_re_per_prb, 1, target).reshape(-1, N_CQI)
+
+
+@helper
+def _normal(normals: np.ndarray, bits: int, part: int) -> float:
+    return normals[(bits >> (NORMAL_BITS * part)) & (2**NORMAL_BITS - 1)]
+
+
+@kernel
+def _estimate(
+    responses: np.ndarray,
+    slots: np.ndarray,
+    snr_lin: np.ndarray,
+    shares: np.ndarray,
+    truth: tuple[float, float, float],
+    n_pilots: int,
+    key: int,
+    normals: np.ndarray,
+    reports: np.ndarray,
+) -> None:
+    """Start each report with the wideband estimates and its measurement error; no pilots means no noise."""
+    bias_db, delay_spread_ns, doppler_hz = truth
+    n_pairs = responses.shape[2]
+    for time in range(len(slots)):
+        gain = spread(0.0)
+        for tile in range(len(shares)):
+            for pair in range(n_pairs):
+                gain += power(load_complex(responses, (time, tile, pair))) * load(shares, (tile,))
+        received_lin = max(snr_lin[time] * total(gain) / n_pairs, 1e-9)
+        report = reports[time]
+        report["error_db"], report["delay_spread_ns"], report["doppler_hz"] = truth
+        if n_pilots:
+            # N pilots give the noise power with a relative variance of 1 / N, and the signal's with 2 / (N snr).
+            bits = random_bits(key, slots[time])
+            deviation_db = min(4.343 * math.sqrt((1 + 2 / received_lin) / n_pilots), 6.0)
+            report["error_db"] = bias_db + deviation_db * _normal(normals, bits, 0)
+            report["delay_spread_ns"] = delay_spread_ns * (1 + _ESTIMATE_ERROR * _normal(normals, bits, 1))
+            report["doppler_hz"] = doppler_hz * (1 + _ESTIMATE_ERROR * _normal(normals, bits, 2))
+        report["snr_db"] = _to_db(received_lin) + report["error_db"]
+        report["rank"] = 0
+        for layer in range(4):
+            report["sinr_db"][layer] = report["capacity_sinr_db"][layer] = NO_SIGNAL_DB
+            report["cqi"][layer] = 0
+
+
+@helper
+def _to_db(value_lin: float) -> float:
+    return np.float32(4.342945) * math.log(np.float32(max(value_lin, 1e-9)))
+
+
+@helper
+def _capacity_bits(band: _Band, rank: int) -> float:
+    bits = spread(0.0)
+    for layer in range(rank):
+        for tile in range(len(band.shares)):
+            bits += rough_log2(1 + load(band.sinr_lin, (layer, tile))) * load(band.shares, (tile,))
+    return total(bits) / rank
+
+
+@helper
+def _mean_sinr_lin(band: _Band, rank: int) -> float:
+    mean = spread(0.0)
+    for layer in range(rank):
+        for tile in range(len(band.shares)):
+            mean += load(band.sinr_lin, (layer, tile)) * load(band.shares, (tile,))
+    return total(mean) / rank
+
+
+@helper
+def _worst_block_db(block_format: Any, band: _Band, tables: Tables) -> float:
+    for block in range(block_format["n_code_blocks"]):
+        band.held[block] = 0.0
+    add_block_information(block_format, band.profiles, 0, 0, 0.0, band.n_samples, band.held)
+    worst = 1.0
+    for block in range(block_format["n_code_blocks"]):
+        worst = min(worst, band.held[block])
+    return effective_sinr_db(worst, block_format["modulation"], tables.sinr_db)
+
+
+@helper
+def _effective_sinr_db(formats: np.ndarray, error_db: float, band: _Band, tables: Tables) -> float:
+    """Search for the highest CQI whose worst code block meets its threshold, and return that block's SINR."""
+    passing, failing, sinr_db = -1, N_CQI, 0.0
+    while failing - passing > 1:
+        middle = (passing + failing) // 2
+        measured_db = _worst_block_db(formats[middle], band, tables) + error_db
+        if measured_db >= formats[middle]["threshold_db"]:
+            passing, sinr_db = middle, measured_db
+        else:
+            failing = middle
+            if passing < 0:
+                sinr_db = measured_db
+    # Another modulation sees another effective SINR; the report must not promise the CQI that failed.
+    return min(sinr_db, formats[failing]["threshold_db"] - 0.01) if failing < N_CQI else sinr_db
+
+
+@kernel
+def _measure_rank(
+    responses: np.ndarray,
+    candidates: np.ndarray,
+    snr_lin: np.ndarray,
+    receiver: Receiver,
+    all_formats: np.ndarray,
+    options: tuple[bool, bool],
+    band: _Band,
+    tables: Tables,
+    reports: np.ndarray,
+) -> None:
+    """Add one rank to each report, and make it the reported rank if it carries more than those before it."""
+    wideband_mean, quantized = options
+    rank = candidates.shape[2]
+    formats = all_formats[rank - 1]
+    for time in range(len(reports)):
+        report = reports[time]
+        best, best_bits = 0, -1.0
+        for candidate in range(len(candidates)):
+            layer_sinr(responses[time], candidates[candidate], snr_lin[time], receiver, band.sinr_lin)
+            bits = _capacity_bits(band, rank)
+            # The margin keeps rounding from choosing between precoders that are equally good.
+            if bits > best_bits + 1e-4:
+                best, best_bits = candidate, bits
+        if best != len(candidates) - 1:
+            layer_sinr(responses[time], candidates[best], snr_lin[time], receiver, band.sinr_lin)
+
+        if wideband_mean:
+            sinr_db = capacity_db = _to_db(_mean_sinr_lin(band, rank)) + report["error_db"]
+        else:
+            capacity_db = _to_db(2**best_bits - 1) + report["error_db"]
+            fill_profiles(band.sinr_lin, rank, band.n_samples, tables.information, band.profiles, 0)
+            sinr_db = _effective_sinr_db(formats, report["error_db"], band, tables)
+            if sinr_db > formats[N_CQI - 1]["threshold_db"]:
+                # Information saturates above the top CQI and no longer tells the SINR.
+                sinr_db = max(min(sinr_db, capacity_db), formats[N_CQI - 1]["threshold_db"])
+        cqi = 0
+        for level in range(N_CQI):
+            if sinr_db >= formats[level]["threshold_db"]:
+                cqi = level + 1
+        report["sinr_db"][rank - 1], report["capacity_sinr_db"][rank - 1] = sinr_db, capacity_db
+        report["cqi"][rank - 1], report["precoder"][rank - 1] = cqi, best
+
+        rival = report["rank"] - 1
+        rival_cqi = report["cqi"][rival] if rival >= 0 else 0
+        rival_bits = all_formats[rival, rival_cqi - 1]["size_bits"] if rival_cqi else 0
+        if rival < 0 or (cqi and formats[cqi - 1]["size_bits"] > rival_bits):
+            report["rank"] = rank
+            quantized_db = formats[cqi - 1]["threshold_db"] if cqi else formats[0]["threshold_db"] - _CQI_STEP_DB
+            report["reported_sinr_db"] = quantized_db if quantized else sinr_db
+
+
+class CsiMeter:
+    """Makes a scenario's reports. Report k is measured `csi_delay_slots` before it takes effect, in slot k * period."""
+
+    def __init__(self, scenario: Scenario, tables: Tables) -> None:
+        self._scenario, self._tables = scenario, tables
+        self._ranks = scenario.ranks
+        self._receiver = receiver_of(scenario)
+        self._formats = cqi_formats(scenario)
+        # CSI-RS of density 1: one resource element for each port and PRB.
+        self._n_pilots = scenario.n_prb * scenario.n_tx if scenario.csi_noise else 0
+        self._bands: dict[int, _Band] = {}
+
+    def _band(self, n_samples: int) -> _Band:
+        if n_samples not in self._bands:
+            n_tiles = -(-n_samples // LANES)
+            shares = ((np.arange(n_tiles * LANES) < n_samples) / n_samples).astype(np.float32).reshape(-1, LANES)
+            profiles = np.empty((2 * (n_samples + 1), 4), np.float32)
+            held = np.empty(self._formats["n_code_blocks"].max())
+            self._bands[n_samples] = _Band(n_samples, shares, empty_lanes(4, n_tiles), profiles, held)
+        return self._bands[n_samples]
+
+    def measure(self, episode: ChannelEpisode, first_report: int, out: np.ndarray) -> None:
+        """Fill `out` with the reports from number `first_report` on."""
+        scenario, period = self._scenario, self._scenario.csi_period_slots
+        first_slot = first_report * period - scenario.csi_delay_slots
+        all_slots = np.arange(first_slot, first_slot + len(out) * period, period)
+        noise_key, precoder_key = subkey(episode.key, Stream.CSI_NOISE), subkey(episode.key, Stream.PRECODER)
+        options = scenario.csi_wideband_mean, scenario.csi_quantized
+        for fading, part in episode.split(all_slots):
+            slots, reports, band = all_slots[part], out[part], self._band(fading.n_samples)
+            responses, snr_lin = fading.response(slots), episode.snr.at(slots, for_csi=True)
+            truth = episode.snr.csi_bias_db, fading.delay_spread_ns, fading.doppler_hz
+            _estimate(
+                responses, slots, snr_lin, band.shares, truth, self._n_pilots, noise_key, normal_quantiles(), reports
+            )
+            for rank in self._ranks:
+                seen, candidates = precoding(scenario, rank, responses, slots, precoder_key)
+                _measure_rank(
+                    seen, candidates, snr_lin, self._receiver, self._formats, options, band, self._tables, reports
+                )

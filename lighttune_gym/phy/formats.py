@@ -1,0 +1,74 @@
+"""Transport formats as kernels read them."""
+
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from lighttune_gym.nr.tables import Scheme
+from lighttune_gym.nr.transport import transport_block
+from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit
+from lighttune_gym.phy.waterfall import waterfalls_db
+from lighttune_gym.scenario import MAX_TRANSMISSIONS
+
+CERTAIN_WIDTHS = 5.5  # this far from the half point, an outcome is taken as certain (2e-8)
+
+_BY_ATTEMPT = (np.float32, (MAX_TRANSMISSIONS,))
+FORMAT = np.dtype(
+    [
+        ("size_bits", np.int64),
+        ("rank", np.int32),
+        ("level", np.int32),
+        ("modulation", np.int32),  # index into BITS_PER_SYMBOL
+        ("n_code_blocks", np.int32),
+        ("sweeps_per_block", np.float64),  # how many times one code block crosses the band
+        ("threshold_db", np.float32),  # AWGN SINR at the table's BLER target
+        ("half_db", *_BY_ATTEMPT),
+        ("width_db", *_BY_ATTEMPT),
+        ("safe_information", *_BY_ATTEMPT),  # per bit; above it a code block is certain to pass
+        ("hopeless_information", *_BY_ATTEMPT),
+    ],
+    align=True,
+)
+
+
+def thresholds_db(formats: np.ndarray, bler: float, attempt: int = 0) -> np.ndarray:
+    """Return the AWGN SINR at which each format has the given block error rate after an attempt, counted from 0."""
+    widths = [NormalDist().inv_cdf((1 - bler) ** (1 / count)) for count in formats["n_code_blocks"].tolist()]
+    return formats["half_db"][:, attempt] + formats["width_db"][:, attempt] * np.array(widths)
+
+
+@lru_cache(maxsize=256)
+def build_formats(
+    levels: tuple[tuple[int, Scheme], ...],
+    ranks: tuple[int, ...],
+    n_prb: int,
+    data_re_per_prb: int,
+    transmissions: int,
+    bler_target: float = 0.1,
+) -> np.ndarray:
+    """Return a FORMAT for each rank and (level, scheme), the level changing fastest."""
+    blocks = [
+        transport_block(scheme, n_prb=n_prb, rank=rank, data_re_per_prb=data_re_per_prb)
+        for rank in ranks
+        for _, scheme in levels
+    ]
+    formats = np.zeros(len(blocks), FORMAT)
+    formats["size_bits"] = [block.size_bits for block in blocks]
+    formats["rank"] = np.repeat(ranks, len(levels))
+    formats["level"] = [level for level, _ in levels] * len(ranks)
+    formats["modulation"] = [BITS_PER_SYMBOL.index(block.code_block.bits_per_symbol) for block in blocks]
+    formats["n_code_blocks"] = [block.n_code_blocks for block in blocks]
+    # TS 38.211 7.3.1: symbols fill the layers, then the band, then the next OFDM symbol.
+    formats["sweeps_per_block"] = round(data_re_per_prb / 12) / formats["n_code_blocks"]
+    for attempt in range(transmissions):
+        half_db, width_db = waterfalls_db([block.code_block for block in blocks], attempt + 1)
+        formats["half_db"][:, attempt], formats["width_db"][:, attempt] = half_db, width_db
+        for name, sign in ("safe_information", 1), ("hopeless_information", -1):
+            edge_db = half_db + sign * CERTAIN_WIDTHS * width_db
+            curves = np.array([information_per_bit(edge_db, bits) for bits in BITS_PER_SYMBOL])
+            edge = curves[formats["modulation"], np.arange(len(blocks))]
+            # Information saturates at 1, where it can no longer tell that a block is safe.
+            formats[name][:, attempt] = np.where(edge > 0.9999, 1 + sign * 1e-3, edge)
+    formats["threshold_db"] = thresholds_db(formats, bler_target)
+    return formats

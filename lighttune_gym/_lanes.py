@@ -19,16 +19,16 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 Lanes = Any
+_LINE_BYTES = 4 * LANES
 _FLAGS = ("contract", "reassoc", "nsz")
 _LOG2_BULGE = 0.3466  # log2(1 + m) is m + this * m * (1 - m), within 0.008
 
 
 def empty_lanes(*shape: int) -> np.ndarray:
     """Allocate float32 [*shape, LANES] on a cache line's edge: a load that straddles two lines costs double."""
-    size = math.prod(shape) * LANES
-    memory = np.empty(size + LANES, np.float32)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % (4 * LANES) // 4
-    return memory[first : first + size].reshape(*shape, LANES)
+    memory = np.empty((math.prod(shape) + 1) * _LINE_BYTES, np.uint8)
+    offset = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _LINE_BYTES  # type: ignore[arg-type]
+    return np.ndarray((*shape, LANES), np.float32, memory, offset)
 
 
 def load(array: np.ndarray, index: tuple[int, ...]) -> Lanes:
@@ -240,7 +240,9 @@ _define_load(load_four, _LanesType(4))
 _define_load(load_complex, _LanesType(is_complex=True))
 _define(store, (types.Array, types.BaseTuple, _LanesType), lambda array, index, value: types.void, _emit_store)
 _define(spread, (types.Number,), lambda number: _LanesType(LANES, _is_complex(number)), lambda code: code.operand(0))
-_define(conj, (_LanesType,), lambda value: value, lambda code: [code.operand(0)[0], code.builder.fneg(code.operand(0)[1])])
+_define(
+    conj, (_LanesType,), lambda value: value, lambda code: [code.operand(0)[0], code.builder.fneg(code.operand(0)[1])]
+)
 _define(power, (_LanesType,), lambda value: _LanesType(), _emit_power)
 _define(at_least, (_LanesType, types.Number), lambda value, floor: value, lambda code: _emit_limit(code, ">"))
 _define(at_most, (_LanesType, types.Number), lambda value, ceiling: value, lambda code: _emit_limit(code, "<"))

@@ -66,7 +66,7 @@ class ChannelEpisode:
             self._fadings[stretch] = (
                 ArrayFading(path, propagation)
                 if path
-                else Fading(self.scenario, propagation, key, min(end, self.n_slots))
+                else Fading(self.scenario, propagation, key, min(end, self.n_slots), self.snr.high_db)
             )
         return self._fadings[stretch], self._starts[stretch], end
 

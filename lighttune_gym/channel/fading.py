@@ -14,11 +14,10 @@ from lighttune_gym._jit import kernel
 from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, spread, store
 from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid, interpolation_weights
 from lighttune_gym.channel.streams import uniforms
-from lighttune_gym.nr.propagation import SCALABLE_PROFILES, correlation_matrix, delay_profile
+from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile
 from lighttune_gym.scenario import Scenario
 
 _DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
-_CYCLES_PER_KNOT = 0.065  # of the Doppler frequency, between two evaluations of the receiver
 _MAX_KNOT_SLOTS = 16
 _ROWS_AHEAD = 96  # drawn beyond what is asked for, so that the filter's run-in is paid seldom
 _SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2
@@ -33,13 +32,6 @@ class Propagation(NamedTuple):
     correlation: str
 
 
-class _Shape(NamedTuple):
-    basis: np.ndarray  # [component, tile, 2, LANES]
-    n_samples: int
-    specular_power_lin: float
-    delay_spread_ns: float
-
-
 def to_tiles(values: np.ndarray) -> np.ndarray:
     """Lay complex [..., sample] out as [..., tile, 2, LANES], padded with zeros."""
     *outer, n_samples = values.shape
@@ -50,13 +42,28 @@ def to_tiles(values: np.ndarray) -> np.ndarray:
     return tiles
 
 
+def _sampling(scenario: Scenario, spread_ns: float, cycles_per_slot: float, snr_db: float) -> tuple[int, int]:
+    """Return how many frequency samples, and how few slots between evaluations of the receiver, keep within 0.15 dB.
+
+    The higher the SNR, the narrower the fades of the weakest layer that still matter. `lighttune validate` checks
+    these rules.
+    """
+    if scenario.full_sampling or scenario.precoder == "random":
+        return scenario.n_prb, 1
+    fades = scenario.n_prb * 12 * scenario.scs_khz * 1e-6 * spread_ns  # across the band
+    strength = min(max((snr_db - 10) / 25, 0.0), 1.0)
+    n_samples = 20 * max(fades**0.5, fades ** (0.5 + 0.38 * strength))
+    # Few antennas and a flat channel mean deep, short fades, which interpolation would fill in.
+    cycles_per_knot = 0.085 * 0.38**strength * (0.7 + min(fades, 10) / 10) * min(1.0, scenario.n_rx / 4 + 0.25)
+    spacing = min(cycles_per_knot / max(cycles_per_slot, 1e-9), _MAX_KNOT_SLOTS)
+    return min(scenario.n_prb, max(1, LANES * math.ceil(n_samples / LANES))), max(1, int(spacing))
+
+
 @lru_cache(maxsize=64)
-def _frequency_shape(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: int, every_prb: bool) -> _Shape:
+def _frequency_basis(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: int, n_samples: int) -> np.ndarray:
+    """Return [component, tile, 2, LANES], to be weighted by independent gains."""
     taps = delay_profile(profile, delay_spread_ns)
     bandwidth_ghz = n_prb * 12 * scs_khz * 1e-6
-    # A wider band averages more errors away, so the samples grow slower than the number of fades across it.
-    fades = bandwidth_ghz * taps.spread_ns
-    n_samples = n_prb if every_prb else min(n_prb, max(1, LANES * math.ceil(22 * math.sqrt(fades) / LANES)))
 
     def steering(count: int) -> np.ndarray:
         offsets_ghz = ((np.arange(count) + 0.5) / count - 0.5) * bandwidth_ghz
@@ -69,8 +76,7 @@ def _frequency_shape(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: 
     rotation = rotation[:, powers[::-1].cumsum()[::-1] > _DROPPED_POWER]
     # An eigenvector's phase is arbitrary and differs between LAPACK builds.
     rotation = rotation * np.exp(-1j * np.angle(np.sqrt(np.arange(1, len(rotation) + 1)) @ rotation))
-    basis = to_tiles((steering(n_samples) @ rotation).T / np.sqrt(2))
-    return _Shape(basis, n_samples, taps.specular_power_lin, taps.spread_ns)
+    return to_tiles((steering(n_samples) @ rotation).T / np.sqrt(2))
 
 
 @lru_cache
@@ -81,12 +87,15 @@ def _antenna_mixing(correlation: str, n_tx: int, n_rx: int) -> np.ndarray | None
     return ((vectors * np.sqrt(powers.clip(0))) @ vectors.T).astype(np.float32)
 
 
-@lru_cache
-def _specular_path(profile: str, n_tx: int, n_rx: int) -> np.ndarray:
-    # TR 38.901's path is a plane wave from broadside, so of rank 1. AWGN and the fixed test profiles
-    # get orthogonal paths of unit gain, which favour no precoder.
-    turns = np.outer(np.arange(n_tx), np.arange(n_rx)).ravel() / max(n_tx, n_rx)
-    return np.exp(-2j * np.pi * turns * (profile not in SCALABLE_PROFILES))
+def _specular_phases(profile: str, n_tx: int, n_rx: int, mixing: np.ndarray | None, key: int) -> np.ndarray:
+    if profile in FIXED_PROFILES:
+        # TS 38.101-4 B.2.3 correlates every tap alike, so this path's phases are those of a correlated draw.
+        sizes, turns = uniforms(key, 2 * n_tx * n_rx).reshape(2, -1)
+        draw = np.sqrt(-np.log1p(-sizes)) * np.exp(2j * np.pi * turns)
+        return np.angle(draw if mixing is None else mixing @ draw)
+    # TR 38.901's path is a plane wave from broadside, so of rank 1. AWGN has orthogonal paths, and so every rank.
+    turns = np.outer(np.arange(n_tx), np.arange(n_rx)).ravel() / max(n_tx, n_rx) * (profile == "AWGN")
+    return 2 * np.pi * (uniforms(key, 1) - turns)
 
 
 @kernel
@@ -129,27 +138,23 @@ def _synthesise(
 class Fading:
     """One realisation of a TDL channel with unit mean gain on each antenna pair."""
 
-    def __init__(self, scenario: Scenario, propagation: Propagation, key: int, last_slot: int) -> None:
-        every_slot = scenario.full_sampling or scenario.precoder == "random"
-        shape = _frequency_shape(*propagation[:2], scenario.n_prb, scenario.scs_khz, every_slot)
-        self.n_samples = shape.n_samples
-        self.delay_spread_ns = shape.delay_spread_ns
+    def __init__(self, scenario: Scenario, propagation: Propagation, key: int, last_slot: int, snr_db: float) -> None:
+        taps = delay_profile(*propagation[:2])
+        self.delay_spread_ns = taps.spread_ns
         self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
-        # Few antennas mean deep, short fades, which interpolation would fill in.
-        cycles_per_knot = _CYCLES_PER_KNOT * min(1.0, scenario.n_rx / 4 + 0.25)
-        spacing = min(cycles_per_knot / max(cycles_per_slot, 1e-9), _MAX_KNOT_SLOTS)
-        self.knot_spacing_slots = 1 if every_slot else max(1, int(spacing))
+        self.n_samples, self.knot_spacing_slots = _sampling(scenario, taps.spread_ns, cycles_per_slot, snr_db)
 
         self._key = key
-        self._basis = shape.basis
+        self._basis = _frequency_basis(*propagation[:2], scenario.n_prb, scenario.scs_khz, self.n_samples)
         self._rows_per_slot = cycles_per_slot * ROWS_PER_CYCLE
         self._last_row = math.floor((last_slot + _MAX_KNOT_SLOTS) * self._rows_per_slot)
         self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx)
-        self._specular = _specular_path(propagation.profile, scenario.n_tx, scenario.n_rx) * (
-            cmath.rect(math.sqrt(shape.specular_power_lin), 2 * math.pi * uniforms(key, 1)[0])
-        )
-        self._gains = empty_lanes(len(self._specular), -(-2 * len(shape.basis) // LANES))
+        self._specular = np.zeros(scenario.n_tx * scenario.n_rx, complex)
+        if taps.specular_power_lin:
+            phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, self._mixing, key)
+            self._specular += math.sqrt(taps.specular_power_lin) * np.exp(1j * phases)
+        self._gains = empty_lanes(len(self._specular), -(-2 * len(self._basis) // LANES))
         self._first_row = 0
         self._grid = self._gains[None][:0]
 

@@ -17,6 +17,8 @@ class SnrLog(NamedTuple):
     times_ms: np.ndarray  # ascending from 0
     snr_db: np.ndarray
     duration_ms: float
+    median_db: float
+    highest_db: float
 
 
 class SnrProcess:
@@ -27,8 +29,11 @@ class SnrProcess:
         level, bias, start, self._path_phase, self._burst_phase = uniforms(subkey(key, Stream.EPISODE), 5).tolist()
         self.csi_bias_db = pick(scenario.csi_bias_db, bias)
         self._log_start_ms = 1e3 * pick(scenario.trace_start_s, start)
-        self._log_median_db = float(np.median(log.snr_db)) if log else 0.0
+        self._log_median_db = log.median_db if log else 0.0
         self.level_db = self._log_median_db if scenario.snr_db is None else pick(scenario.snr_db, level)
+        # An SNR that is seldom passed.
+        self.high_db = self.level_db + scenario.path_loss_swing_db / 2 + scenario.shadowing_db
+        self.high_db += log.highest_db - log.median_db if log else 0.0
 
         # One blockage in each equal part of the episode: (first slot, end slot, depth in dB).
         self.blockages: list[tuple[int, int, float]] = []

@@ -1,6 +1,5 @@
 """Random numbers addressed by (key, index), so that any slot can be computed at any time, in any order."""
 
-from enum import IntEnum
 from functools import cache
 from statistics import NormalDist
 
@@ -12,8 +11,8 @@ from lighttune_gym.scenario import Drawn
 NORMAL_BITS = 12
 
 
-class Stream(IntEnum):
-    """The sources of randomness. Renumbering them changes every trajectory."""
+class Stream:
+    """The sources of randomness. Renumbering them changes every trajectory. (Numba is slow to take an Enum.)"""
 
     EPISODE = 0
     SEGMENT = 1

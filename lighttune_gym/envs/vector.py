@@ -60,7 +60,11 @@ class LinkAdaptVectorEnv(VectorEnv):
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if len(seeds) != self.num_envs:
             raise ValueError(f"seed must be a number or a list of {self.num_envs}, got a list of {len(seeds)}")
-        if mask.dtype != bool or mask.shape != (self.num_envs,) or (mask != mask[:: self._group].repeat(self._group)).any():
+        if (
+            mask.dtype != bool
+            or mask.shape != (self.num_envs,)
+            or (mask != mask[:: self._group].repeat(self._group)).any()
+        ):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, equal within a channel, got {mask!r}")
         for channel in mask[:: self._group].nonzero()[0].tolist():
             if seeds[channel * self._group] is not None or channel not in self._rngs:

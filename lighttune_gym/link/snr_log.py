@@ -25,7 +25,7 @@ def _read(scenario: Scenario, modified_ns: int) -> SnrLog:
 
     trace = read_trace(scenario)
     snr_db = trace.values if trace.kind == "snr" else _snr_db_of_cqi(trace.values, scenario)
-    return SnrLog(trace.times_ms, snr_db, trace.duration_ms)
+    return SnrLog(trace.times_ms, snr_db, trace.duration_ms, float(np.median(snr_db)), float(snr_db.max()))
 
 
 def _snr_db_of_cqi(cqi: np.ndarray, scenario: Scenario) -> np.ndarray:

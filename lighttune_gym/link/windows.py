@@ -52,7 +52,12 @@ class _Knots(NamedTuple):
 
 @kernel
 def _place_knots(
-    start: int, stretch: tuple[int, int], grid: tuple[int, int], snr_lin: np.ndarray, knots: np.ndarray, places: np.ndarray
+    start: int,
+    stretch: tuple[int, int],
+    grid: tuple[int, int],
+    snr_lin: np.ndarray,
+    knots: np.ndarray,
+    places: np.ndarray,
 ) -> tuple[int, int]:
     """Fill `knots` and `places`; return the knot count and the end slot. `snr_lin` starts at slot `start - 1`."""
     period, spacing = grid
@@ -82,7 +87,9 @@ def _place_knots(
 
 
 @helper
-def add_slot_information(windows: Windows, channel: int, slot: int, block_format: Any, n_planes: int, out: np.ndarray) -> None:
+def add_slot_information(
+    windows: Windows, channel: int, slot: int, block_format: Any, n_planes: int, out: np.ndarray
+) -> None:
     """Add to `out` the information per bit that each code block gets in a slot of the window."""
     header = windows.headers[channel]
     place = windows.places[channel, slot - header["start"]]
@@ -124,7 +131,9 @@ class ChannelBank:
         fading, *stretch = episode.stretch_at(start)
         n_samples, spacing = fading.n_samples, fading.knot_spacing_slots
         response_bytes = 8 * LANES * -(-n_samples // LANES) * self._scenario.n_tx * self._scenario.n_rx
-        max_knots = min(_RESPONSE_BYTES // response_bytes, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1)))
+        max_knots = min(
+            _RESPONSE_BYTES // response_bytes, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1))
+        )
         n_slots = min(self._window_slots, max_knots * spacing, max(episode.n_slots - start, 0) + spacing)
         snr_lin = episode.snr.at(np.arange(start - 1, start + n_slots + 1))
         slots = np.empty(max_knots, np.int64)
@@ -137,7 +146,14 @@ class ChannelBank:
         if n_known:
             reports[0] = windows.reports[channel, known_report]
         self._meter.measure(episode, first_report + n_known, reports[n_known:])
-        windows.headers[channel] = (start, end, first_report, windows.headers["decoding_key"][channel], n_samples, False)
+        windows.headers[channel] = (
+            start,
+            end,
+            first_report,
+            windows.headers["decoding_key"][channel],
+            n_samples,
+            False,
+        )
         self._knots[channel] = _Knots(slots, fading.response(slots), snr_lin[slots - (start - 1)])
         if len(self._ranks) == 1:
             self.add_rank(channel, self._ranks[0])

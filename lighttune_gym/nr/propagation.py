@@ -1,5 +1,6 @@
 """Delay profiles (TR 38.901 7.7.2, TS 38.101-4 B.2.1) and antenna correlation (TS 38.101-4 B.2.3.1)."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,14 @@ class DelayProfile(NamedTuple):
     delays_ns: np.ndarray
     powers_lin: np.ndarray
     specular_power_lin: float
-
-    @property
-    def spread_ns(self) -> float:
-        """The RMS delay spread."""
-        return float(np.sqrt(self.powers_lin @ self.delays_ns**2 - (self.powers_lin @ self.delays_ns) ** 2))
+    spread_ns: float  # RMS
 
 
+@lru_cache
 def delay_profile(name: str, delay_spread_ns: float) -> DelayProfile:
     """Look a profile up; only those of TR 38.901 scale with `delay_spread_ns`."""
     if name == "AWGN":
-        return DelayProfile(np.zeros(0), np.zeros(0), 1.0)
+        return DelayProfile(np.zeros(0), np.zeros(0), 1.0, 0.0)
     table, column, scale = (
         ("tdl_profiles", "delay_norm", delay_spread_ns)
         if name in SCALABLE_PROFILES
@@ -39,7 +37,10 @@ def delay_profile(name: str, delay_spread_ns: float) -> DelayProfile:
     delays, powers_db, specular = np.array(rows, dtype=float).T
     powers_lin = 10 ** (powers_db / 10)
     powers_lin /= powers_lin.sum()
-    return DelayProfile(scale * delays[specular == 0], powers_lin[specular == 0], float(powers_lin @ specular))
+    spread_ns = scale * float(np.sqrt(powers_lin @ delays**2 - (powers_lin @ delays) ** 2))
+    return DelayProfile(
+        scale * delays[specular == 0], powers_lin[specular == 0], float(powers_lin @ specular), spread_ns
+    )
 
 
 def correlation_matrix(level: str, n_tx: int, n_rx: int) -> np.ndarray:

@@ -40,9 +40,7 @@ def _store_sinr(out: np.ndarray, layer: int, tile: int, error: Lanes, distortion
 
 
 @kernel
-def layer_sinr(
-    response: np.ndarray, precoder: np.ndarray, snr_lin: float, receiver: Receiver, out: np.ndarray
-) -> None:
+def layer_sinr(response: np.ndarray, precoder: np.ndarray, snr_lin: float, receiver: Receiver, out: np.ndarray) -> None:
     """Write SINR [layer, tile, LANES] for a response [tile, pair, 2, LANES] and a precoder [tx, layer].
 
     With G = H W, the layers' mean squared errors are the diagonal of the inverse of A = I + snr G* G.

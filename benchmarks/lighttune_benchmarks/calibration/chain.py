@@ -1,5 +1,7 @@
 """One code block through Sionna's LDPC encoder, QAM mapper, APP demapper and decoder."""
 
+import warnings
+
 import numpy as np
 import torch
 from sionna.phy.fec.ldpc import LDPC5GDecoder, LDPC5GEncoder
@@ -30,7 +32,8 @@ class BitLevelChain:
         n = min(needed, block.info_bits * (3 if block.base_graph == 1 else 5))
         self._versions = [0] if needed == n else [0, 2]
         self._spans = torch.tensor((np.array(starts[: len(self._versions)])[:, None] + np.arange(n)) % self._length)
-        self._encoder = LDPC5GEncoder(block.info_bits, n, bg=f"bg{block.base_graph}")
+        with warnings.catch_warnings(action="ignore"):  # of rates outside the usual range
+            self._encoder = LDPC5GEncoder(block.info_bits, n, bg=f"bg{block.base_graph}")
         self._decoder = LDPC5GDecoder(self._encoder, num_iter=_ITERATIONS, harq_mode=needed > n)
         self._mapper = Mapper("qam", block.bits_per_symbol)
         self._demapper = Demapper("app", "qam", block.bits_per_symbol)

@@ -1,0 +1,1 @@
+"""Rule-based and Bayesian agents, and the two oracles."""

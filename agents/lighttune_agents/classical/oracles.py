@@ -1,0 +1,63 @@
+"""Two agents that see the channel. They bound what is possible, and are shown but never ranked."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from lighttune_agents.protocol import Info, parameters
+from lighttune_gym import LinkInfo
+from lighttune_gym.envs.hindsight import Hindsight
+
+_RATE_WEIGHT = 1 / 32
+_CANDIDATES, _CLOSE = 8, 0.93  # at most so many actions, within this share of the best estimate, are played in full
+
+
+class _Oracle:
+    oracle: ClassVar = True
+    _hindsight: Hindsight | None = None
+
+    def foresee(self, hindsight: Hindsight) -> None:
+        """Take the coming episode; the harness calls this before `reset`."""
+        self._hindsight = hindsight
+
+    @property
+    def _episode(self) -> Hindsight:
+        if self._hindsight is None:
+            raise ValueError("an oracle needs the coming channel; run it with lighttune_benchmarks.evaluate")
+        return self._hindsight
+
+
+@parameters
+class Genie(_Oracle):
+    """Knows each coming step's channel, though not its decoding draws, and picks the action of most throughput."""
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        self._link, self._steps = link, zip(*self._episode.outlook, strict=True)
+        self._bits_per_slot = 0.0
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        delivered, slots = next(self._steps)
+        bits = self._link.block_bits * delivered
+        if self._link.family == "ue" or not self._bits_per_slot:
+            action = int((bits / slots).argmax())
+        else:
+            # A retransmission displaces a later block, which is worth the recent mean.
+            action = int((bits - self._bits_per_slot * slots).argmax())
+        rate = float(bits[action] / slots[action])
+        self._bits_per_slot += (_RATE_WEIGHT if self._bits_per_slot else 1) * (rate - self._bits_per_slot)
+        return action
+
+
+@parameters
+class BestFixed(_Oracle):
+    """The constant action that delivers most in this very episode."""
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        delivered, slots = self._episode.outlook
+        estimates = link.block_bits * np.mean(delivered / slots, axis=0)
+        ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
+        candidates = ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
+        self._action = candidates[self._episode.delivered_bits(candidates).argmax() if candidates[1:] else 0]
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        return self._action

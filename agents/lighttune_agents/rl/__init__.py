@@ -1,0 +1,1 @@
+"""Reinforcement learning: trained with Stable-Baselines3, run from plain arrays."""

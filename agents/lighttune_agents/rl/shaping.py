@@ -1,0 +1,67 @@
+"""The task as our RL agents see it in training: offset actions, whitened observations and a centred reward."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from lighttune_gym import LinkInfo
+from lighttune_gym.envs.wrappers import OffsetTable
+
+_LEVEL_OFFSETS = {"ue": range(-4, 5), "slot": range(-10, 9)}
+_LEAST_DEVIATION = 0.015  # of the scaled observation (0.6 dB); flatter directions are not blown up
+_MEAN_WEIGHT = 0.1
+
+
+class Shaped(VecEnvWrapper):
+    """Wraps links that share channels in groups of `links_per_channel`."""
+
+    def __init__(self, venv: VecEnv, link: LinkInfo, links_per_channel: int) -> None:
+        self.level_offsets = list(_LEVEL_OFFSETS[link.family])
+        self.rank_offsets = [-1, 0, 1] if len(link.ranks) > 1 else [0]
+        self._table, self._group = OffsetTable(link, self.level_offsets, self.rank_offsets), links_per_channel
+        shape = venv.observation_space.shape
+        assert shape is not None
+        super().__init__(venv, spaces.Box(-np.inf, np.inf, shape, np.float32), spaces.Discrete(self._table.n_actions))
+        self.mean, self.whitening = np.zeros(shape, np.float32), np.eye(shape[0], dtype=np.float32)
+
+    def fit_whitening(self, n_steps: int, seed: int) -> None:
+        """Decorrelate the observation, so that a difference of a dB between two of its fields is not lost."""
+        self.reset()
+        rng, seen = np.random.default_rng(seed), []
+        usual = rng.integers(len(self.level_offsets), size=self.num_envs)
+        for _ in range(n_steps):
+            levels = (usual + rng.integers(-1, 2, self.num_envs)).clip(0, len(self.level_offsets) - 1)
+            self.step(rng.integers(len(self.rank_offsets), size=self.num_envs) * len(self.level_offsets) + levels)
+            seen.append(self._raw)
+        samples = np.concatenate(seen)
+        variances, axes = np.linalg.eigh(np.cov(samples.T))
+        self.mean = samples.mean(axis=0)
+        self.whitening = (axes / np.sqrt(variances + _LEAST_DEVIATION**2) @ axes.T).astype(np.float32)
+
+    def reset(self) -> np.ndarray:
+        self._raw = np.asarray(self.venv.reset())
+        self._usual_reward = np.zeros((self.num_envs // self._group, 1))
+        return self._whitened(self._raw)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.venv.step_async(self._table.link_action(actions, self._raw))
+
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        raw, rewards, ended, infos = self.venv.step_wait()
+        self._raw = np.asarray(raw)
+        # The links of a channel differ only by their actions, so their mean takes the fading out of the reward.
+        by_channel = rewards.reshape(-1, self._group)
+        mean = by_channel.mean(axis=1, keepdims=True)
+        self._usual_reward += np.where(self._usual_reward > 0, _MEAN_WEIGHT, 1) * (mean - self._usual_reward)
+        shaped = ((by_channel - mean) / (self._usual_reward + 0.02)).ravel().astype(np.float32)
+        self._usual_reward[ended[:: self._group]] = 0
+        for link in ended.nonzero()[0]:
+            # Without a discount nothing is bootstrapped, and PPO would spend a forward pass on each link.
+            infos[link]["TimeLimit.truncated"] = False
+            infos[link]["terminal_observation"] = self._whitened(infos[link]["terminal_observation"])
+        return self._whitened(self._raw), shaped, ended, infos
+
+    def _whitened(self, observations: np.ndarray) -> np.ndarray:
+        return (observations - self.mean) @ self.whitening

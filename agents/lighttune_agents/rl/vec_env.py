@@ -1,0 +1,59 @@
+"""The native vector environment in the form that Stable-Baselines3 takes."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from lighttune_gym.envs.vector import LinkAdaptVectorEnv
+
+
+class NativeVecEnv(VecEnv):
+    """Resets a link in the step that ends its episode, as Stable-Baselines3 expects."""
+
+    def __init__(self, env: LinkAdaptVectorEnv) -> None:
+        self.env = env
+        super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+
+    def reset(self) -> np.ndarray:
+        observations, _ = self.env.reset(seed=self._seeds)
+        self._reset_seeds()
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        observations, rewards, _, ended, batched = self.env.step(self._actions)
+        columns = (
+            batched["harq_feedback"],
+            batched["harq_action"],
+            batched["harq_attempt"],
+            batched["acked_bits"].tolist(),
+        )
+        infos = [
+            {"harq_feedback": feedback, "harq_action": action, "harq_attempt": attempt, "acked_bits": bits}
+            for feedback, action, attempt, bits in zip(*columns, strict=True)
+        ]
+        if ended.any():
+            for link in ended.nonzero()[0]:
+                infos[link] |= {"terminal_observation": observations[link], "TimeLimit.truncated": True}
+            observations, _ = self.env.reset(options={"reset_mask": ended})
+        return observations, rewards.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self.env.close()
+
+    # All links are one object, so these act on it and answer for each index.
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        setattr(self.env, attr_name, value)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        result = getattr(self.env, method_name)(*method_args, **method_kwargs)
+        return [result for _ in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

@@ -1,0 +1,78 @@
+"""The inner loop that table-based agents share, and the readings that feed it."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lighttune_agents.protocol import Info
+from lighttune_gym import LinkInfo
+
+
+class LevelTable:
+    """Finds the highest level whose AWGN error rate meets a target."""
+
+    def __init__(self, link: LinkInfo, bler_target: float) -> None:
+        self.n_levels, self._ranks = len(link.levels), link.ranks
+        self._bits = link.block_bits.tolist()
+        # Where the modulation changes, a level may need less than the one below it.
+        by_rank = link.thresholds_db(bler_target).reshape(-1, self.n_levels)
+        rising_db = np.minimum.accumulate(by_rank[:, ::-1], axis=1)[:, ::-1].tolist()
+        self._rows = {rank: (row * self.n_levels, rising_db[row]) for row, rank in enumerate(link.ranks)}
+
+    def at_rank(self, rank: int, sinr_db: float) -> int:
+        """Return the action of that rank, with the lowest level if none meets the target."""
+        first, thresholds_db = self._rows[rank]
+        return first + bisect_right(thresholds_db, sinr_db, 1) - 1
+
+    def best(self, sinr_db: Sequence[float], offset_db: float = 0.0) -> int:
+        """Return the largest block that meets the target, given the SINR of ranks 1 to 4."""
+        best, best_bits = 0, 0
+        for rank, (first, thresholds_db) in self._rows.items():
+            count = bisect_right(thresholds_db, sinr_db[rank - 1] + offset_db)
+            if count and self._bits[first + count - 1] > best_bits:
+                best, best_bits = first + count - 1, self._bits[first + count - 1]
+        return best
+
+    def lowered(self, action: int, steps: int) -> int:
+        """Return the action so many levels lower, stopping at the ends of its rank."""
+        level = action % self.n_levels
+        return action - level + min(max(level - steps, 0), self.n_levels - 1)
+
+
+class ReportClock:
+    """Tells when the observation holds a new CSI report. Call it once a step."""
+
+    def __init__(self, link: LinkInfo) -> None:
+        self._link, self._age_slots = link, math.inf
+
+    def is_new(self, observation: np.ndarray) -> bool:
+        """Return whether the report differs from that of the step before."""
+        if self._link.family == "ue":
+            return True
+        before, self._age_slots = self._age_slots, self._link.read(observation, "csi_age_slots")
+        return self._age_slots <= before
+
+
+def first_attempts(info: Info) -> Iterator[tuple[int, bool]]:
+    """Yield (action, was NACKed) for each first transmission heard in this step, oldest first."""
+    for entry, attempt in enumerate(info["harq_attempt"].tolist()):
+        if attempt == 1:
+            yield info["harq_action"].item(entry), info["harq_feedback"].item(entry) < 0
+
+
+def capacity_bits(rank: int, sinr_db: float) -> float:
+    """Return Shannon's bits per resource element: a scale on which reports of different rank compare."""
+    return rank * math.log2(1 + 10 ** (sinr_db / 10))
+
+
+def sinr_db_at(rank: int, bits: float) -> float:
+    """Invert `capacity_bits`."""
+    return 10 * math.log10(2 ** min(max(bits / rank, 1e-3), 30) - 1)
+
+
+def usual_rank(link: LinkInfo, observation: np.ndarray) -> int:
+    """Return the link's rank nearest to the mean of recent reports (slot family)."""
+    mean = link.read(observation, "average_ri")
+    return min(link.ranks, key=lambda rank: abs(rank - mean))

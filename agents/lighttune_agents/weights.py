@@ -1,0 +1,58 @@
+"""Weight files: plain arrays in a .npz, with a format version and a description. Nothing is unpickled."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 1
+DATA = Path(__file__).parent / "data"
+_MAX_BYTES = 200_000_000
+Arrays = dict[str, np.ndarray]
+
+
+def save_weights(path: Path, arrays: Arrays, **about: Any) -> None:
+    """Write a file whole or not at all. `about` holds at least `kind` and `family`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    contents: dict[str, Any] = {"about": json.dumps({"format_version": FORMAT_VERSION, **about}), **arrays}
+    with partial.open("wb") as file:
+        np.savez_compressed(file, **contents)
+    partial.replace(path)
+
+
+def load_weights(path: Path, kind: str, family: str | None = None) -> tuple[Arrays, dict[str, Any]]:
+    """Return a file's arrays and description, if it is of the wanted kind and env family."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {_MAX_BYTES} bytes")
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        about = json.loads(arrays.pop("about").item())
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise ValueError(f"weights must be a .npz file from `lighttune train`, got {str(path)!r}: {error}") from None
+    for name, wanted in ("format_version", FORMAT_VERSION), ("kind", kind), ("family", family):
+        if wanted is not None and about.get(name) != wanted:
+            raise ValueError(f"weights {str(path)!r} have {name} {about.get(name)!r}, and {wanted!r} is needed here")
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError(f"weights {str(path)!r} hold NaN or infinity")
+    return arrays, about
+
+
+class Shipped:
+    """For agents whose weights, unless the user names a file, are `data/<stem>-<family>.npz`."""
+
+    weights: Path | None
+    stem: str
+
+    def weights_for(self, family: str) -> Path:
+        """Return the file in use."""
+        return self.weights or DATA / f"{self.stem}-{family}.npz"
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the agent may read."""
+        return sorted({self.weights_for(family) for family in getattr(self, "families", ("ue", "slot"))})

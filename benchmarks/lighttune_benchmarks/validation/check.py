@@ -1,0 +1,45 @@
+"""What a validation returns."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lighttune_agents.seeds import FIRST_VALIDATION_SEED
+
+DATA = Path(__file__).parent / "data"
+FIRST_SEED = FIRST_VALIDATION_SEED
+
+
+class Curve(NamedTuple):
+    """Ours beside a reference, for a plot."""
+
+    x_label: str
+    y_label: str
+    x: np.ndarray
+    ours: np.ndarray
+    reference: np.ndarray
+
+
+class Check(NamedTuple):
+    """A measured figure, and the range in which it must lie."""
+
+    name: str
+    reference: str
+    measured: float
+    low: float
+    high: float
+    curve: Curve | None = None
+
+    @property
+    def passed(self) -> bool:
+        """Whether the figure is in range; NaN is not."""
+        return bool(self.low <= self.measured <= self.high)
+
+
+def read_reference(name: str) -> pd.DataFrame:
+    """Read a shipped reference table."""
+    if name.endswith(".jsonl"):
+        return pd.read_json(DATA / name, lines=True)
+    return pd.read_csv(DATA / name, dtype={"codebook_subset": str, "codebook_subset_baseline": str})

@@ -1,0 +1,47 @@
+"""The coarse sampling in frequency and time against sampling every PRB and slot."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+
+from lighttune_benchmarks.validation.check import FIRST_SEED, Check
+from lighttune_gym.envs.batch import LinkBatch
+from lighttune_gym.envs.catalogue import PRESETS, resolve_scenario
+
+_SNRS_DB = (5.0, 15.0, 25.0, 35.0)
+_NUDGE_DB = 0.3
+
+
+def _passing_levels(preset: str, quick: bool, **fields: Any) -> np.ndarray:
+    """Return for each rank how many MCS pass at the first attempt, on average."""
+    n_steps = 400 if quick else 1500
+    batch = LinkBatch(
+        resolve_scenario("slot", preset, {"episode_steps": n_steps, "max_transmissions": 1, **fields}), "slot"
+    )
+    counts = []
+    for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else 4)):
+        batch.begin(0, seeding.np_random(seed)[0])
+        foresight = batch.foresight()
+        for step in range(n_steps):
+            if step % 3:
+                foresight.skip_step()
+            else:
+                counts.append(foresight.next_step().reshape(len(batch.scenario.ranks), -1).sum(axis=1))
+    return np.mean(counts, axis=0)
+
+
+def sampling_errors(quick: bool) -> Iterator[Check]:
+    """The change of SNR that would have the same effect, in dB: the worst of the SNRs and ranks."""
+    for preset in ("TDLC200", "Siso") if quick else PRESETS:
+        shifts_db = []
+        for snr_db in _SNRS_DB:
+            coarse, full, nudged = (
+                _passing_levels(preset, quick, snr_db=snr_db + nudge_db, full_sampling=is_full)
+                for nudge_db, is_full in ((0, False), (0, True), (_NUDGE_DB, False))
+            )
+            slope = (nudged - coarse) / _NUDGE_DB
+            # Where a rank is at either end of the table, the SNR changes nothing, and neither does the sampling.
+            shifts_db += ((coarse - full)[slope > 0.2] / slope[slope > 0.2]).tolist()
+        yield Check(preset, "every PRB and slot", max(shifts_db, key=abs), -0.15, 0.15)

@@ -1,0 +1,111 @@
+"""Finds the table in a log file: its separator, its header and its cells, as text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import pandas as pd
+
+MAX_LOG_BYTES = 500_000_000
+MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147483647")  # the last is Android's
+_SAMPLE_LINES = 300
+_MAX_COLUMNS = 2000
+_CELLS_AT_ONCE = 1_000_000
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?\s*(db)?", re.IGNORECASE)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line.rstrip("\n")
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _usual_width(lines: list[str], separator: str) -> tuple[int, float]:
+    ((width, count),) = Counter(len(_split(line, separator)) for line in reversed(lines)).most_common(1)
+    return width, count / len(lines)
+
+
+def _count_numbers(row: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+
+
+class LogTable:
+    """The layout of a log, from its first lines. A mistake raises ValueError.
+
+    Args:
+        is_wanted: Tells the name of the column of interest, and so the header from a title or a row of units.
+    """
+
+    def __init__(self, path: Path, is_wanted: Callable[[str], bool]) -> None:
+        if path.stat().st_size > MAX_LOG_BYTES:
+            raise ValueError(f"it has {path.stat().st_size} bytes, and the limit is {MAX_LOG_BYTES}")
+        self._path = path
+        with path.open(encoding="utf-8-sig") as file:
+            filled = ((number, line) for number, line in enumerate(file) if line.strip(' \t\n,;|"'))
+            lines = dict(islice(filled, _SAMPLE_LINES))
+        body = [line for line in lines.values() if re.search(r"\d", line) and not line.startswith("#")]
+        if not body:
+            raise ValueError("it holds no numbers")
+        # Commas come after the others, because beside those they are decimal marks.
+        widths = {separator: _usual_width(body, separator) for separator in "\t;|, "}
+        self._separator = next((mark for mark, (width, share) in widths.items() if width > 1 and share > 0.5), "\t")
+        if all(_NUMBER.fullmatch(line.strip()) for line in body) and not any(
+            self._separator in line and line not in body for line in lines.values()
+        ):
+            self._separator = "\t"  # One column, perhaps with decimal commas or a unit.
+        rows = {number: _split(line, self._separator) for number, line in lines.items()}
+        usual = median(_count_numbers(_split(line, self._separator)) for line in body)
+        starts = [n for n, row in rows.items() if lines[n] in body and _count_numbers(row) >= max(1, usual / 2)]
+        if not starts:
+            raise ValueError("it holds no column of numbers")
+
+        # A line of metadata may hold a number too, so a row that names the column outranks the first number.
+        width = widths[self._separator][0]
+        worded = [n for n, row in rows.items() if not _count_numbers(row) and set(map(str.lower, row)) - {*MISSING}]
+        named = [n for n in worded if any(map(is_wanted, rows[n])) and sum(map(bool, rows[n])) >= min(width, usual, 2)]
+        above = [n for n in named if n < starts[0]][-1:] or named[:1] or [n for n in worded if n < starts[0]][-1:]
+        self._first_line = next((n for n in starts if n > max(above, default=-1)), starts[0])
+        header = [name.lstrip("# ") for name in rows[above[0]]] if above else []
+        if self._separator == " " and header and not header[0]:
+            header = header[1:]
+        self.n_columns = max(width, len(header))
+        self.filled_columns = sorted(
+            {index for n in starts if n >= self._first_line for index, cell in enumerate(rows[n]) if cell}
+        )
+        if self.n_columns > _MAX_COLUMNS:
+            raise ValueError(f"it has {self.n_columns} columns, and the limit is {_MAX_COLUMNS}")
+        if header and self.filled_columns[-1] >= len(header):
+            if len(header) > 1:
+                raise ValueError(f"line {above[0] + 1} names {len(header)} columns, but rows below it have more")
+            header = []  # A title.
+        self.names = header
+
+    def read(self, columns: list[int]) -> pd.DataFrame:
+        """Return the given columns' cells, indexed by line number, without empty rows, comments or repeated headers."""
+        pieces = []
+        with pd.read_csv(
+            self._path,
+            sep=r"\s+" if self._separator == " " else self._separator,
+            encoding="utf-8-sig",
+            names=range(self.n_columns + 1),
+            skiprows=self._first_line,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=_CELLS_AT_ONCE // self.n_columns,
+        ) as chunks:
+            for chunk in chunks:
+                chunk = chunk.fillna("").set_axis(chunk.index + self._first_line + 1)
+                chunk = chunk[~chunk[0].str.startswith("#") | (chunk[0].str.lower() == "#n/a")]
+                if (surplus := chunk[self.n_columns].str.strip() != "").any():
+                    raise ValueError(f"line {surplus.idxmax()} has more than the {self.n_columns} cells of the others")
+                cells = pd.DataFrame({column: chunk[column].str.strip() for column in columns})
+                keep = (cells != "").any(axis=1)
+                if columns[0] < len(self.names):
+                    keep &= cells[columns[0]] != self.names[columns[0]]
+                pieces.append(cells[keep])
+        return pd.concat(pieces)

@@ -1,6 +1,20 @@
 """Link adaptation agents behind one protocol. None of them needs torch to run."""
 
+from typing import Any
+
+import gymnasium as gym
+
+import lighttune_gym  # noqa: F401  (registers the environments)
+from lighttune_agents.extras import require
 from lighttune_agents.protocol import Agent
 from lighttune_agents.registry import make, names
 
-__all__ = ["Agent", "make", "names"]
+__all__ = ["Agent", "make", "make_sb3_env", "names"]
+
+
+def make_sb3_env(env_id: str, num_envs: int, **fields: Any) -> Any:
+    """Return the native vector environment as a Stable-Baselines3 `VecEnv`. Needs the `rl` extra."""
+    require("rl")
+    from lighttune_agents.rl.vec_env import NativeVecEnv
+
+    return NativeVecEnv(gym.make_vec(env_id, num_envs, **fields))  # type: ignore[arg-type]

@@ -50,9 +50,12 @@ class ChannelEpisode:
             )
 
     @property
-    def change_slots(self) -> list[int]:
-        """When the channel changes abruptly: at switches, and at both ends of blockages."""
-        return sorted({*self._starts[1:], *(slot for blockage in self.snr.blockages for slot in blockage[:2])})
+    def changes(self) -> list[tuple[int, str]]:
+        """When the channel changes abruptly, and how."""
+        changes = [(slot, "switch") for slot in self._starts[1:]]
+        for first, end, _ in self.snr.blockages:
+            changes += [(first, "blockage starts"), (end, "blockage ends")]
+        return sorted(changes)
 
     def stretch_at(self, slot: int) -> tuple[Fading | ArrayFading, int, int]:
         """Return the fading in force at a slot, with its first slot and its end."""

@@ -23,9 +23,16 @@ class OffsetTable:
         # [reported rank, offset action]: index into the link's ranks.
         self._rank_index = np.abs(wanted[..., None] - ranks).argmin(axis=-1)
         self._rank = ranks[self._rank_index]
-        # [CQI, offset action]
-        levels = np.add.outer(np.array(link.level_of_cqi) - link.levels[0], np.tile(level_offsets, len(rank_offsets)))
-        self._level_index = levels.clip(0, n_levels - 1)
+        # [reported rank, CQI, offset action]
+        levels = np.array(link.level_of_cqi)[None, :, None] - link.levels[0] + 0 * self._rank[:, None]
+        if link.family == "slot":
+            # The gNB has one CQI. At another rank it starts from the level of the most similar block size.
+            bits = link.block_bits.reshape(-1, n_levels)
+            reported_bits = bits[np.abs(np.arange(5)[:, None] - ranks).argmin(axis=1)[:, None, None], levels]
+            distances = np.abs(bits[self._rank_index][:, None] - reported_bits[..., None])
+            levels = np.where(self._rank[:, None] == np.arange(5)[:, None, None], levels, distances.argmin(axis=-1))
+        levels = (levels + np.tile(level_offsets, len(rank_offsets))).clip(0, n_levels - 1)
+        self._actions = self._rank_index[:, None] * n_levels + levels
 
     def link_action(self, action: Any, observation: np.ndarray) -> Any:
         """Offset the reported rank, then the level of the reported CQI; both stop at the ends of their ranges."""
@@ -33,7 +40,7 @@ class OffsetTable:
         if self._link.family == "ue":  # The UE has a CQI for each rank.
             rank = self._rank[ri, action]
             cqi = cqi[rank - 1] if observation.ndim == 1 else cqi[np.arange(len(cqi)), rank - 1]
-        return self._rank_index[ri, action] * len(self._link.levels) + self._level_index[cqi, action]
+        return self._actions[ri, cqi, action]
 
 
 def _check(action: Any, space: gym.Space) -> None:

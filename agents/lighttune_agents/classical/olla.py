@@ -33,9 +33,9 @@ class Olla:
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (0.05, 0.08, 0.11, 0.15, 0.2, 0.3, 0.5),
-        "step_db": {"ue": (0.25, 0.5, 1.0, 2.0, 4.0), "slot": (0.02, 0.05, 0.1, 0.25, 0.5)},
-        "csi_weight": (0.03, 0.1, 0.25, 0.5, 1.0),
+        "bler_target": (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25),
+        "step_db": {"ue": (0.5, 1.0, 2.0, 4.0), "slot": (0.05, 0.1, 0.25, 0.5)},
+        "csi_weight": (0.03, 0.1, 0.3, 1.0),
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:

@@ -33,7 +33,7 @@ class Salad:
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (0.08, 0.11, 0.15, 0.2, 0.3),
+        "bler_target": (0.02, 0.035, 0.05, 0.075, 0.1, 0.15),
         "step": (0.02, 0.05, 0.1, 0.25, 0.5, 1.0),
         "probe_chance": (0.0, 0.05, 0.15),
         "feedback_gain": (0.002, 0.02),

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from lighttune_gym import LinkInfo
 from lighttune_gym.envs.wrappers import OffsetTable
 
-_LEVEL_OFFSETS = {"ue": range(-4, 5), "slot": range(-10, 9)}
+_LEVEL_OFFSETS = {"ue": range(-4, 5), "slot": range(-9, 7)}
 _LEAST_DEVIATION = 0.015  # of the scaled observation (0.6 dB); flatter directions are not blown up
 _MEAN_WEIGHT = 0.1
 

@@ -1,0 +1,59 @@
+"""CQI-Tune and RI-CQI-Tune: a forward-forward BLER classifier, tuned online."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from lighttune_agents.lighttune.dense import Rule
+from lighttune_agents.lighttune.forward_forward import KIND, ForwardForward, Negatives
+from lighttune_agents.lighttune.online import OnlineTuner
+from lighttune_agents.lighttune.selector import Selector
+from lighttune_agents.protocol import Share, parameters, within
+from lighttune_agents.weights import load_weights
+from lighttune_gym import LinkInfo
+
+BLER_CLASSES = np.linspace(0, 1, 10)
+
+
+@parameters
+class CqiTune(Selector):
+    """With `rank_span` 1 it is RI-CQI-Tune; with `frozen` it never updates."""
+
+    frozen: bool = False
+    delta: Share = 0.3
+    negatives: Negatives = "uniform"
+    rule: Rule = "one-step"
+    learning_rate: Annotated[float, within(0, 1, "a step")] = 0.003
+
+    stem = "cqi-tune"
+    search_space: ClassVar[dict[str, Any]] = {
+        "delta": (0.1, 0.2, 0.3, 0.5),
+        "rule": ("one-step", "adam"),
+        "learning_rate": (0.0003, 0.001, 0.003, 0.01),
+    }
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        super().reset(link, seed)
+        path = self.weights_for(link.family)
+        load_weights(path, KIND, link.family)  # refuses the other family's
+        self._tuner = OnlineTuner(
+            ForwardForward.load(path),
+            delta=self.delta,
+            class_values=BLER_CLASSES.tolist(),
+            negatives=self.negatives,
+            rule=self.rule,
+            learning_rate=self.learning_rate,
+            seed=seed,
+        )
+
+    @property
+    def updates(self) -> int:
+        """How often the classifier was updated."""
+        return self._tuner.updates
+
+    def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return BLER_CLASSES[self._tuner.model.predict(features)]
+
+    def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+        if not self.frozen:
+            self._tuner.observe(features, round(predicted * (len(BLER_CLASSES) - 1)), bler)

@@ -1,0 +1,105 @@
+"""Compiled dense layers and optimiser steps.
+
+A network's weights are one float32 array [row, neuron]. Each layer has a row for each input, then one for the bias.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+import numpy as np
+
+from lighttune_gym._jit import helper, kernel
+
+Rule = Literal["sgd", "adam", "one-step"]
+_SGD, _ADAM, _ONE_STEP = range(3)
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+
+
+def layer_rows(n_inputs: int, shape: tuple[int, ...]) -> Iterator[slice]:
+    """Yield the rows of each layer."""
+    yield slice(0, n_inputs + 1)
+    for first in range(n_inputs + 1, shape[0], shape[1] + 1):
+        yield slice(first, first + shape[1] + 1)
+
+
+def initial_weights(n_inputs: int, width: int, n_layers: int, seed: int) -> np.ndarray:
+    """Draw weights as torch does for a linear layer."""
+    fan_in = np.repeat([n_inputs, width], [n_inputs + 1, (n_layers - 1) * (width + 1)])
+    return (np.random.default_rng(seed).uniform(-1, 1, (len(fan_in), width)) / np.sqrt(fan_in)[:, None]).astype(
+        np.float32
+    )
+
+
+@helper
+def dense(weights: np.ndarray, first_row: int, inputs: np.ndarray, out: np.ndarray, floor: float) -> int:
+    """Write max(W u + b, floor) for as many neurons as `out` holds, and return the next layer's first row."""
+    bias = weights[first_row + len(inputs)]
+    for neuron in range(len(out)):
+        out[neuron] = bias[neuron]
+    for index in range(len(inputs)):
+        value, row = inputs[index], weights[first_row + index]
+        if value:
+            for neuron in range(len(out)):
+                out[neuron] += value * row[neuron]
+    for neuron in range(len(out)):
+        out[neuron] = max(out[neuron], np.float32(floor))
+    return first_row + len(inputs) + 1
+
+
+@helper
+def add_outer(gradient: np.ndarray, first_row: int, inputs: np.ndarray, slopes: np.ndarray) -> None:
+    """Add a layer's gradient, given the loss's slope at each pre-activation."""
+    for index in range(len(inputs) + 1):
+        value, row = inputs[index] if index < len(inputs) else np.float32(1), gradient[first_row + index]
+        for neuron in range(len(slopes)):
+            row[neuron] += value * slopes[neuron]
+
+
+@helper
+def mlp(weights: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.ndarray) -> None:
+    """Run ReLU layers into `hidden` [layer, neuron], then a linear one into `out`."""
+    row = dense(weights, 0, inputs, hidden[0], 0.0)
+    for layer in range(1, len(hidden)):
+        row = dense(weights, row, hidden[layer - 1], hidden[layer], 0.0)
+    dense(weights, row, hidden[len(hidden) - 1], out, -np.inf)
+
+
+@kernel
+def _step(weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rule: int, rate: float, count: int) -> None:
+    size, epsilon = np.float32(rate), np.float32(_EPSILON)
+    if rule == _SGD:
+        for index in range(len(weights)):
+            weights[index] -= size * gradient[index]
+    elif rule == _ONE_STEP:
+        # Adam's first step from zero moments, after its bias correction.
+        for index in range(len(weights)):
+            weights[index] -= size * gradient[index] / (abs(gradient[index]) + epsilon)
+    else:
+        mean, power = moments[0], moments[1]
+        size, unbias = np.float32(rate / (1 - _BETA_1**count)), np.float32(1 / (1 - _BETA_2**count))
+        for index in range(len(weights)):
+            slope = gradient[index]
+            moved = mean[index] + np.float32(1 - _BETA_1) * (slope - mean[index])
+            # A dead neuron's mean would decay into denormal numbers, which are slow.
+            mean[index] = moved if abs(moved) > np.float32(1e-30) else np.float32(0)
+            power[index] += np.float32(1 - _BETA_2) * (slope * slope - power[index])
+            weights[index] -= size * mean[index] / (math.sqrt(power[index] * unbias) + epsilon)
+
+
+class Optimiser:
+    """Steps an array of weights in place. Only Adam keeps state."""
+
+    def __init__(self, size: int, rule: Rule, learning_rate: float) -> None:
+        if rule not in get_args(Rule):
+            raise ValueError(f"rule must be one of {get_args(Rule)}, got {rule!r}")
+        if not 0 <= learning_rate < math.inf:
+            raise ValueError(f"learning_rate must be a number from 0, got {learning_rate!r}")
+        self._rule, self._rate = get_args(Rule).index(rule), float(learning_rate)
+        self.moments = np.zeros((2, size if rule == "adam" else 0), np.float32)
+        self.steps = 0
+
+    def step(self, weights: np.ndarray, gradient: np.ndarray) -> None:
+        """Move against the gradient."""
+        self.steps += 1
+        _step(weights.reshape(-1), gradient.reshape(-1), self.moments, self._rule, self._rate, self.steps)

@@ -1,0 +1,43 @@
+"""Messages and progress, on the error stream."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+# Without markup, so that users' text stays text.
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function that takes (done, total)."""
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=console) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@cache
+def announce_compiling() -> None:
+    """Compile the simulator once, before any worker needs it, and say so if numba's cache does not have it."""
+    import gymnasium as gym
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                console.print("Compiling the simulator; this takes about 15 s, once.")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        env = gym.make("lighttune_gym:LinkAdapt-TDLA10-v0", episode_steps=2)
+        env.reset(seed=0)
+        env.step(0)

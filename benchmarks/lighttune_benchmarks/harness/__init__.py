@@ -1,0 +1,1 @@
+"""Runs agents on paired episodes, and keeps the results."""

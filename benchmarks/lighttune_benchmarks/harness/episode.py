@@ -1,0 +1,146 @@
+"""Plays one episode: every agent on a link of its own, and all links on one computed channel."""
+
+import random
+import traceback
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.utils import seeding
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from lighttune_benchmarks.harness.digests import check_unchanged
+from lighttune_benchmarks.harness.entrant import Entrant
+from lighttune_benchmarks.harness.metrics import link_metrics
+from lighttune_benchmarks.harness.suite import Condition
+from lighttune_gym.envs.batch import LinkBatch
+from lighttune_gym.envs.hindsight import Hindsight
+
+Result = dict[str, Any]
+_TRUTH = ("true_bits", "true_first_sent", "true_first_failed")
+_BEAT_S = 0.25
+
+
+class Task(NamedTuple):
+    """An episode, and who plays it: (entrant, which of its trainings)."""
+
+    condition: Condition
+    seed: int
+    players: Sequence[tuple[Entrant, int]]
+
+    def result(self, player: int, **columns: Any) -> Result:
+        """Start a player's row."""
+        entrant, training = self.players[player]
+        key = {"condition": self.condition.name, "seed": self.seed, "agent": entrant.label, "training": training}
+        return key | {"status": "failed" if "error" in columns else "ok"} | columns
+
+
+class _Player:
+    """One agent, whose failure ends only its own part in the episode."""
+
+    def __init__(self, batch: LinkBatch, link: int) -> None:
+        self._batch, self._index, self._link = batch, link, batch.describe()
+        self._observation, self._n_actions = batch.exchange.observations[link], self._link.n_actions
+        self.error: str | None = None
+        self.seconds = self._predicted = 0.0
+        self._n_predicted = 0
+        self.predictions: list[float] = []
+
+    def start(self, entrant: Entrant, training: int, seed: int, hindsight: Hindsight) -> None:
+        try:
+            self.agent: Any = entrant.build(training)
+            if entrant.oracle:
+                self.agent.foresee(hindsight)
+            self.agent.reset(self._batch.describe(), seed)
+        except (Exception, SystemExit):
+            self.error = traceback.format_exc()
+
+    def act(self) -> int:
+        if self.error:
+            return 0
+        observation, info = self._observation.copy(), self._batch.info(self._index)
+        try:
+            started = perf_counter()
+            action = self.agent.act(observation, info)
+            self.seconds += perf_counter() - started
+            if (predicted := getattr(self.agent, "predicted_bler", None)) is not None:
+                if not 0 <= predicted <= 1:
+                    raise ValueError(f"predicted_bler must be a share from 0 to 1, got {predicted!r}")
+                self._predicted += float(predicted)
+                self._n_predicted += 1
+            return action if type(action) is int and 0 <= action < self._n_actions else self._link.checked(action)
+        except (Exception, SystemExit):
+            self.error = traceback.format_exc()
+            return 0
+
+    def end_period(self) -> None:
+        self.predictions.append(self._predicted / self._n_predicted if self._n_predicted else np.nan)
+        self._predicted, self._n_predicted = 0.0, 0
+
+    def updates(self) -> int | None:
+        updates = getattr(self.agent, "updates", None)
+        return int(updates) if isinstance(updates, int | np.integer) else None
+
+
+def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None) -> list[Result]:
+    """Return a row for each player.
+
+    Args:
+        heartbeat: Called whenever progress was made, with whether the next call should follow soon.
+    """
+    check_unchanged(task.condition.files)
+    scenario, family = task.condition.resolved(), task.condition.family
+    # One more link always sends the lowest level, to tell whether a BLER limit can be met at all.
+    batch = LinkBatch(scenario, family, links_per_channel=len(task.players) + 1)
+    batch.begin(0, seeding.np_random(task.seed)[0])
+    batch.run()
+    # For agents that draw from the global generators.
+    random.seed(task.seed)
+    np.random.seed(task.seed % 2**32)
+    hindsight = Hindsight(scenario, family, task.seed)
+    players = [_Player(batch, link) for link in range(len(task.players))]
+    for player, (entrant, training) in zip(players, task.players, strict=True):
+        heartbeat(not entrant.oracle)
+        player.start(entrant, training, task.seed, hindsight)
+    heartbeat(True)
+    periods = _run(batch, players, heartbeat)
+    heartbeat(False)
+
+    _, floor_sent, floor_failed = periods[:, -1].sum(axis=0)
+    shared = {"snr_db": batch.bank.episodes[0].snr.level_db, "floor_bler": float(floor_failed / floor_sent)}
+    return [
+        task.result(link, **shared, error=player.error)
+        if player.error
+        else task.result(
+            link,
+            **shared,
+            **link_metrics(batch, link, periods[:, link], np.array(player.predictions)),
+            updates=player.updates(),
+            act_us=1e6 * player.seconds / scenario.episode_steps,
+        )
+        for link, player in enumerate(players)
+    ]
+
+
+def _run(batch: LinkBatch, players: list[_Player], heartbeat: Callable[[bool], None]) -> np.ndarray:
+    """Return [CSI period, link, _TRUTH]."""
+    states, actions, period_slots = batch.links.states, batch.exchange.actions, batch.timing.csi_period_slots
+    truth = structured_to_unstructured(states[list(_TRUTH)], copy=False)
+    periods = np.zeros((-(-batch.timing.end_slot // period_slots), *truth.shape), np.int64)
+    slots, period, beat_at = states["slot"], 0, perf_counter()
+    for _ in range(batch.scenario.episode_steps):
+        while period < slots.item(0) // period_slots:
+            period += 1
+            for player in players:
+                player.end_period()
+        actions[:] = [*[player.act() for player in players], 0]
+        batch.run()
+        periods[period] += truth
+        if perf_counter() - beat_at > _BEAT_S:
+            heartbeat(True)
+            beat_at = perf_counter()
+    for player in players:
+        for _ in range(period, len(periods)):
+            player.end_period()
+    return periods

@@ -1,0 +1,143 @@
+"""`results.sqlite`: what was run, and a row for each agent in each episode."""
+
+import json
+import lzma
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.sqlite"
+KEY = ["condition", "seed", "agent", "training"]
+METRICS = [
+    *("throughput_mbps", "first_bler", "residual_bler", "prediction_mae", "false_alarm_rate", "updates", "act_us"),
+    *("settled_throughput_mbps", "latency_p50_ms", "latency_p99_ms", "mean_rank", "constant_mae"),
+    *("recovery_loss_mbit", "floor_bler"),
+]
+_TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}
+_TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | {"error": "TEXT", "series": "TEXT"}
+
+
+class Run(NamedTuple):
+    """A run's record.
+
+    `about` holds `suite`, `simulator`, `conditions`, `seeds` and `agents`, which define it, and `reference` and
+    `packages`, which do not.
+    """
+
+    about: dict[str, Any]
+    rows: pd.DataFrame
+
+
+def differences(one: Any, other: Any, path: str = "") -> Iterator[str]:
+    """Name each place where two descriptions differ."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in {**one, **other}:
+            yield from differences(one.get(key), other.get(key), f"{path} / {key}" if path else key)
+    elif one != other:
+        shown = (
+            "absent" if side is None else "present" if isinstance(side, dict) else repr(side) for side in (one, other)
+        )
+        yield f"{path}: {' against '.join(shown)}"
+
+
+def summarised(found: Iterable[str]) -> str:
+    """Join the first few differences."""
+    found = list(found)
+    return "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if found[3:] else "")
+
+
+def _read_about(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
+    (found,) = database.execute("PRAGMA user_version").fetchone()
+    if found != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {found}, and this release reads {FORMAT_VERSION}")
+    return json.loads(database.execute("SELECT about FROM run").fetchone()[0])
+
+
+def _read(database: sqlite3.Connection, path: Path) -> Run:
+    about = _read_about(database, path)
+    rows = pd.read_sql(f"SELECT {', '.join(_TYPES)} FROM episodes ORDER BY {', '.join(KEY)}", database)
+    return Run(about, rows.astype(dict.fromkeys(["snr_db", *METRICS], float)))
+
+
+def read_run(path: Path) -> Run:
+    """Read a run's folder, its file, or a published `.xz` of it."""
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise ValueError(f"there is no run at {path}")
+    try:
+        with closing(sqlite3.connect(":memory:" if path.suffix == ".xz" else path)) as database:
+            if path.suffix == ".xz":
+                database.deserialize(lzma.decompress(path.read_bytes()))
+            return _read(database, path)
+    except (sqlite3.Error, lzma.LZMAError, pd.errors.DatabaseError) as error:
+        raise ValueError(f"{path} is not a results file: {error}") from None
+
+
+class Store:
+    """A run that is being written."""
+
+    def __init__(self, database: sqlite3.Connection, path: Path, about: dict[str, Any]) -> None:
+        self._database, self._path = database, path
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            columns = ", ".join(f"{name} {kind}" for name, kind in _TYPES.items())
+            with database:
+                database.execute("BEGIN")
+                database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                database.execute("CREATE TABLE run (about TEXT)")
+                database.execute(f"CREATE TABLE episodes ({columns}, PRIMARY KEY ({', '.join(KEY)})) WITHOUT ROWID")
+                database.execute("INSERT INTO run VALUES (?)", [json.dumps(about)])
+        stored, self._about = _read_about(database, path), about
+        if found := list(
+            differences(
+                *({k: v for k, v in side.items() if k not in ("reference", "packages")} for side in (stored, about))
+            )
+        ):
+            edited = " (an agent was edited)" if any("/ fingerprint" in line for line in found) else ""
+            raise ValueError(
+                f"{path.parent} holds another run{edited}; choose another --out. There against here: {summarised(found)}"
+            )
+
+    def finished(self) -> set[tuple[str, int, str, int]]:
+        """Return the keys of the episodes that went well. Failed ones are tried again."""
+        return set(self._database.execute(f"SELECT {', '.join(KEY)} FROM episodes WHERE status = 'ok'"))
+
+    def add(self, results: Iterable[dict[str, Any]]) -> None:
+        """Commit rows, all or none."""
+
+        def cell(value: Any) -> Any:
+            return (json.dumps(value, separators=(",", ":")) if value else None) if isinstance(value, dict) else value
+
+        with self._database:
+            self._database.executemany(
+                f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * len(_TYPES))})",
+                ([cell(result.get(name)) for name in _TYPES] for result in results),
+            )
+
+    def read(self) -> Run:
+        """Return all that is stored."""
+        run = _read(self._database, self._path)
+        return run._replace(about=run.about | {"reference": self._about["reference"]})
+
+
+@contextmanager
+def open_store(folder: Path, about: dict[str, Any]) -> Iterator[Store]:
+    """Start or resume the run in a folder, which no other process may write to meanwhile."""
+    path = folder / FILE_NAME
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", blocking=False), closing(sqlite3.connect(path, timeout=60)) as database:
+            yield Store(database, path, json.loads(json.dumps(about)))
+    except Timeout:
+        raise ValueError(f"another run is writing to {folder}; wait for it, or choose another --out") from None
+    except sqlite3.OperationalError as error:
+        raise OSError(
+            f"cannot write {path}: {error}. Finished episodes are kept, and the same command resumes"
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise ValueError(f"{path} is not a results file: {error}") from None

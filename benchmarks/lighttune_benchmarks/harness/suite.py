@@ -1,0 +1,195 @@
+"""Suites: which scenarios, SNRs, seeds and agents are compared."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import gymnasium as gym
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from lighttune_benchmarks.harness.digests import file_digest
+from lighttune_gym.envs.catalogue import ENV_IDS, resolve_scenario
+from lighttune_gym.envs.scenario_file import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
+from lighttune_gym.link.snr_log import snr_log_of
+from lighttune_gym.link.timing import Family
+from lighttune_gym.scenario import Scenario
+
+SUITES = Path(__file__).parents[1] / "suites"
+MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
+
+_Fields = Annotated[
+    dict[str, Any], BeforeValidator(lambda table: lower_keys(table) if isinstance(table, dict) else table)
+]
+_Snrs = Annotated[list[float] | None, BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr)]
+
+
+class Row(BaseModel):
+    """A suite's scenario. Its SNRs and fields come before the suite's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    env: str
+    name: str | None = None
+    snr_db: _Snrs = None
+    fields: _Fields = {}
+
+
+class Suite(BaseModel):
+    """As a TOML file states it. Without SNRs, each scenario keeps its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    version: int = 1
+    description: str = ""
+    agents: list[str] = []
+    reference: str = "olla"
+    tuned_for: str | None = None
+    all_trainings: bool = False
+    snr_db: _Snrs = None
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
+    first_seed: Annotated[int, Field(ge=0, le=2**62)] = 0
+    fields: _Fields = {}
+    scenarios: Annotated[list[Row], Field(min_length=1)]
+
+
+class Condition(NamedTuple):
+    """A scenario at one SNR."""
+
+    scenario: str
+    snr: str  # as a label
+    env_id: str
+    fields: dict[str, Any]
+    files: dict[str, str]  # path: digest
+
+    @property
+    def name(self) -> str:
+        """What results are filed under."""
+        return f"{self.scenario} @ {self.snr}"
+
+    @property
+    def family(self) -> Family:
+        """The env's family."""
+        return ENV_IDS[self.env_id][0]
+
+    def resolved(self) -> Scenario:
+        """Return every field in force."""
+        return resolve_scenario(*ENV_IDS[self.env_id], self.fields)
+
+    def identity(self) -> dict[str, Any]:
+        """Return what makes it this condition, wherever its files lie and however its fields were spelt."""
+        fields = self.resolved().model_dump(mode="json")
+        preset = Scenario().model_dump(mode="json")
+        changed = {name: value for name, value in fields.items() if value != preset[name]}
+        contents = {name: self.files[self.fields[name]] for name in PATH_FIELDS if fields[name]}
+        return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents}
+
+
+def suite_names() -> list[str]:
+    """Return the shipped suites."""
+    return sorted(path.stem for path in SUITES.glob("*.toml"))
+
+
+def _checked(table: Mapping[str, Any], where: str) -> Suite:
+    try:
+        return Suite(**table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        got = "" if first["type"] == "missing" else f", got {first['input']!r}"
+        raise ValueError(f"{where}{'.'.join(map(str, first['loc']))}: {first['msg']}{got}") from None
+
+
+def _beside(folder: Path, text: str, suffix: str) -> str:
+    return str(folder / text) if suffix in text.lower().partition("=")[0] else text
+
+
+def load_suite(name: str | Path) -> Suite:
+    """Read a shipped suite, or a TOML file, whose paths are relative to itself."""
+    path = SUITES / f"{name}.toml" if name in suite_names() else Path(name)
+    if not path.is_file():
+        raise ValueError(f"suite must be one of {', '.join(suite_names())} or a TOML file, got {str(name)!r}")
+    table = read_toml(path, "suite")
+    if isinstance(rows := table.get("scenarios"), list):
+        table["scenarios"] = [lower_keys(row) if isinstance(row, dict) else {"env": row} for row in rows]
+    suite, folder = _checked({"name": path.stem} | table, f"{path}: "), path.resolve().parent
+    suite.fields, suite.agents = (
+        anchored(suite.fields, folder),
+        [_beside(folder, agent, ".py:") for agent in suite.agents],
+    )
+    suite.reference = _beside(folder, suite.reference, ".py:")
+    for row in suite.scenarios:
+        row.env, row.fields = _beside(folder, row.env, ".toml"), anchored(row.fields, folder)
+    return suite
+
+
+def choose_suite(
+    name: str | Path | None = None,
+    envs: Sequence[str | Path] = (),
+    snr_db: Sequence[float] = (),
+    seeds: int | None = None,
+    first_seed: int | None = None,
+    fields: Mapping[str, Any] | None = None,
+) -> Suite:
+    """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
+    suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
+    if envs:
+        own = [[row for row in suite.scenarios if name and str(env) in (row.env, row.name)] for env in envs]
+        suite.scenarios = [row for env, rows in zip(envs, own, strict=True) for row in rows or [Row(env=str(env))]]
+    if envs and not name:
+        suite.name, suite.description, suite.fields = "custom", "", {}
+        for row in suite.scenarios:
+            env_id, given = _base_of(row.env)
+            family, preset = ENV_IDS[env_id]
+            if "episode_steps" not in given and preset != "Siso":
+                row.fields = {"episode_steps": 100 if family == "ue" else 4000}
+    for row in suite.scenarios:
+        row.fields |= fields
+        if snr_db or "snr_db" in fields:
+            row.snr_db = list(snr_db)
+        elif not name and {"snr_db", "trace"} & {*_base_of(row.env)[1], *row.fields}:
+            row.snr_db = []
+    changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
+    return _checked(suite.model_dump() | changes, "")
+
+
+def _base_of(env: str) -> tuple[str, dict[str, Any]]:
+    env = env.removeprefix("lighttune_gym:")
+    if env in ENV_IDS:
+        return env, {}
+    if env.lower().endswith(".toml"):
+        return read_scenario(Path(env))
+    if env in gym.registry and "preset" in (fields := dict(gym.registry[env].kwargs)):  # from register_scenario
+        key = fields.pop("family"), fields.pop("preset")
+        return next(env_id for env_id in ENV_IDS if ENV_IDS[env_id] == key), fields
+    close = difflib.get_close_matches(env, ENV_IDS, n=1, cutoff=0.3) or ["LinkAdapt-TDLB50-v0"]
+    raise ValueError(f"env must be an id such as {close[0]!r} or a .toml scenario, got {env!r}")
+
+
+def conditions_of(suite: Suite) -> list[Condition]:
+    """Expand a suite, checking every field and file."""
+    conditions: dict[str, Condition] = {}
+    for row in suite.scenarios:
+        env_id, fields = _base_of(row.env)
+        fields = fields | suite.fields | row.fields
+        name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
+        name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
+        snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
+        for snr_db in list(dict.fromkeys(snrs_db or ())) or [None]:
+            own = fields if snr_db is None else fields | {"snr_db": snr_db}
+            scenario = resolve_scenario(*ENV_IDS[env_id], own)
+            snr_log_of(scenario)
+            if scenario.episode_steps > MAX_STEPS:
+                raise ValueError(
+                    f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
+                )
+            label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
+            files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
+            condition = Condition(name, label, env_id, own, files)
+            if conditions.setdefault(condition.name, condition) != condition:
+                raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
+    if len(conditions) * suite.seeds > MAX_EPISODES:
+        raise ValueError(
+            f"a run may have {MAX_EPISODES} episodes, got {len(conditions)} conditions of {suite.seeds} seeds"
+        )
+    return list(conditions.values())

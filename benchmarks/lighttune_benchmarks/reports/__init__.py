@@ -1,0 +1,1 @@
+"""Leaderboards, and the files made from them."""

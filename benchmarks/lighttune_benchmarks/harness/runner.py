@@ -15,7 +15,7 @@ from lighttune_benchmarks.harness.entrant import Entrant, entrant_of
 from lighttune_benchmarks.harness.episode import Result, Task, play
 from lighttune_benchmarks.harness.local import MAX_JOBS, play_locally, usable_cores
 from lighttune_benchmarks.harness.published import published_run
-from lighttune_benchmarks.harness.store import KEY, Run, Store, open_store
+from lighttune_benchmarks.harness.store import KEY, Run, Store, open_store, records
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
 
 # Raised when a correction changes the trajectories of a released env, so that old and new results are not mixed.
@@ -39,6 +39,11 @@ class Workers:
             raise ValueError(f"timeout must be seconds from 1 to 1e6, got {self.timeout_s}")
         if self.cluster:
             require("cluster")
+
+    @property
+    def processes(self) -> int:
+        """How many run on this machine."""
+        return self.jobs or usable_cores()
 
 
 class Plan:
@@ -107,7 +112,7 @@ class Plan:
             name for name, identity in self.about["conditions"].items() if run.about["conditions"].get(name) == identity
         ]
         rows = run.rows[run.rows.agent.isin(agents) & run.rows.condition.isin(same) & run.rows.seed.isin(self.seeds)]
-        return rows.astype(object).where(rows.notna(), None).to_dict("records")
+        return records(rows)
 
     @property
     def default_folder(self) -> Path:
@@ -158,7 +163,7 @@ class Plan:
             files |= {path for condition in self.conditions for path in condition.files}
             return play_on_cluster(tasks, files, workers.cluster, workers.timeout_s)
         announce_compiling()
-        return play_locally(tasks, min(workers.jobs or usable_cores(), n_tasks), workers.timeout_s)
+        return play_locally(tasks, min(workers.processes, n_tasks), workers.timeout_s)
 
     def run(self, folder: Path, workers: Workers) -> Run:
         """Start or resume the run in a folder."""

@@ -34,6 +34,11 @@ class Run(NamedTuple):
     rows: pd.DataFrame
 
 
+def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return rows as `Store.add` takes them."""
+    return rows.astype(object).where(rows.notna(), None).to_dict("records")
+
+
 def differences(one: Any, other: Any, path: str = "") -> Iterator[str]:
     """Name each place where two descriptions differ."""
     if isinstance(one, dict) and isinstance(other, dict):

@@ -139,7 +139,7 @@ def choose_suite(
     if envs and not name:
         suite.name, suite.description, suite.fields = "custom", "", {}
         for row in suite.scenarios:
-            env_id, given = _base_of(row.env)
+            env_id, given = base_of(row.env)
             family, preset = ENV_IDS[env_id]
             if "episode_steps" not in given and preset != "Siso":
                 row.fields = {"episode_steps": 100 if family == "ue" else 4000}
@@ -147,13 +147,14 @@ def choose_suite(
         row.fields |= fields
         if snr_db or "snr_db" in fields:
             row.snr_db = list(snr_db)
-        elif not name and {"snr_db", "trace"} & {*_base_of(row.env)[1], *row.fields}:
+        elif not name and {"snr_db", "trace"} & {*base_of(row.env)[1], *row.fields}:
             row.snr_db = []
     changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
     return _checked(suite.model_dump() | changes, "")
 
 
-def _base_of(env: str) -> tuple[str, dict[str, Any]]:
+def base_of(env: str) -> tuple[str, dict[str, Any]]:
+    """Return the registered id behind an id or a scenario file, and the fields laid over it."""
     env = env.removeprefix("lighttune_gym:")
     if env in ENV_IDS:
         return env, {}
@@ -170,7 +171,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
     """Expand a suite, checking every field and file."""
     conditions: dict[str, Condition] = {}
     for row in suite.scenarios:
-        env_id, fields = _base_of(row.env)
+        env_id, fields = base_of(row.env)
         fields = fields | suite.fields | row.fields
         name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")

@@ -1,1 +1,47 @@
-"""x"""
+"""Checks the simulator against outside references. Needs neither Sionna nor torch."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lighttune_benchmarks.console import announce_compiling
+from lighttune_benchmarks.reports.text import markdown_table, print_table
+from lighttune_benchmarks.validation.bit_level import half_points
+from lighttune_benchmarks.validation.check import Check
+from lighttune_benchmarks.validation.fading import fading_statistics
+from lighttune_benchmarks.validation.linkgym import linkgym_goodput
+from lighttune_benchmarks.validation.plots import plot_checks
+from lighttune_benchmarks.validation.requirements import csi_ratios, pdsch_margins
+from lighttune_benchmarks.validation.sampling import sampling_errors
+from lighttune_benchmarks.validation.tables import standard_tables
+
+# Each group's docstring says what its figures are.
+GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
+    "bit-level": half_points,
+    "pdsch": pdsch_margins,
+    "csi": csi_ratios,
+    "tables": standard_tables,
+    "fading": fading_statistics,
+    "sampling": sampling_errors,
+    "linkgym": linkgym_goodput,
+}
+
+
+def validate(folder: Path, quick: bool) -> bool:
+    """Print every check, write the plots and `validation.md`, and return whether all passed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    announce_compiling()
+    sections, passed = [], []
+    for name, group in GROUPS.items():
+        checks, title = list(group(quick)), f"{name}: {group.__doc__}"
+        rows = [["Check", "Reference", "Ours", "Allowed", ""]]
+        rows += [
+            [c.name, c.reference, f"{c.measured:.3g}", f"{c.low:g} to {c.high:g}", "ok" if c.passed else "MISS"]
+            for c in checks
+        ]
+        print_table(title, rows, (0, 1))
+        plot_checks(title, checks).savefig(folder / f"{name}.png", dpi=110)
+        sections.append(f"## {title}\n\n{markdown_table(rows, (0, 1))}\n![]({name}.png)\n")
+        passed += [check.passed for check in checks]
+    (folder / "validation.md").write_text("\n".join(sections), "utf-8")
+    print(f"{sum(passed)} of {len(passed)} checks passed. The plots are in {folder}")
+    return all(passed)

@@ -1,0 +1,1 @@
+"""lighttune-plus: our own agent, within LightTune's budget."""

@@ -1,0 +1,161 @@
+"""lighttune-plus: a small network forecasts each rank's SINR with its uncertainty, and ACK/NACKs correct it."""
+
+import math
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from lighttune_agents.lighttune.dense import mlp
+from lighttune_agents.plus import belief
+from lighttune_agents.plus.reports import ReportStatistics
+from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
+from lighttune_agents.table import ReportClock, first_attempts
+from lighttune_agents.weights import Shipped, load_weights
+from lighttune_gym import LinkInfo
+from lighttune_gym._jit import kernel
+
+KIND = "lighttune-plus"
+WIDTH, N_HIDDEN = 48, 2
+FORECAST_SHAPE = (4, 2, 2)  # [rank - 1, (first attempt, later ones), (mean, deviation)]
+MEAN_SCALE_DB = 3.0
+_GROUPS_PER_PERIOD = 16
+_PRICE_STEP = {"ue": 0.1, "slot": 0.002}
+_Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
+_Db = Annotated[float, within(0, 30, "dB")]
+
+
+@kernel
+def _forecast(
+    weights: np.ndarray, features: np.ndarray, base_db: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
+    outputs = work[N_HIDDEN][: out.size]
+    mlp(weights, features, work[:N_HIDDEN], outputs)
+    for rank in range(4):
+        for attempt in range(2):
+            first = 4 * rank + 2 * attempt
+            out[rank, attempt, 0] = base_db[rank] + MEAN_SCALE_DB * outputs[first]
+            out[rank, attempt, 1] = math.exp(min(max(outputs[first + 1], -4), 2.5))
+
+
+@kernel
+def _choose(outlook: np.ndarray, bits: np.ndarray, price: float, per_block: bool) -> int:
+    """Return the action of most throughput, less `price` times the best throughput for each unit of BLER."""
+    best_rate, best, best_value = 0.0, 0, -np.inf
+    for action in range(len(bits)):
+        best_rate = max(best_rate, bits[action] * outlook[1, action] / outlook[2, action])
+    for action in range(len(bits) if best_rate > 1 else 0):
+        delivered, slots = bits[action] * outlook[1, action], outlook[2, action]
+        value = (delivered - best_rate * slots if per_block else delivered / slots) - price * best_rate * outlook[
+            0, action
+        ]
+        if value > best_value:
+            best, best_value = action, value
+    return best
+
+
+@parameters
+class Plus(Shipped):
+    """Chooses among all ranks and levels by expected throughput.
+
+    Args:
+        bler_target: A ceiling on the long-run first-transmission BLER; none by default.
+        rank_db, slow_slots, fast_share: The filters' priors; see `belief.FILTER`.
+        learns, all_ranks, counts_harq, weighs_reports: Switch an idea off, for the ablation.
+    """
+
+    bler_target: BlerTarget | None = None
+    rank_db: _Db = 0.5
+    slow_slots: _Slots = 20_000.0
+    fast_share: Share = 0.8
+    fast_slots: _Slots = 15.0
+    bias_db: _Db = 3.0
+    burst_db: _Db = 3.0
+    optimism: Annotated[float, within(-10, 10, "dB")] = 0.0
+    learns: bool = True
+    all_ranks: bool = True
+    counts_harq: bool = True
+    weighs_reports: bool = True
+    weights: Path | None = None
+
+    stem = KIND
+    search_space: ClassVar[dict[str, Any]] = {}
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        self._link, self._clock, self._reports = (
+            link,
+            ReportClock(link),
+            ReportStatistics(link, not self.weighs_reports),
+        )
+        self._weights = load_weights(self.weights_for(link.family), KIND, link.family)[0]["weights"]
+        self._work = np.zeros((N_HIDDEN + 1, WIDTH), np.float32)
+        attempts = link.max_transmissions if self.counts_harq else 1
+        self._waterfalls = np.stack([link.half_point_db, link.width_db], axis=-1)[:, :attempts].astype(np.float32)
+        self._filters, self._gain = self._fresh_filters(), np.zeros(belief.N_PARTS)
+        self._outlook = np.zeros((3, link.n_actions))
+        is_ue = link.family == "ue"
+        # Feedback is judged by the forecast of its own time, so many steps ago.
+        lag = (
+            round((link.csi_delay_slots + link.harq_delay_slots) / link.csi_period_slots + 0.5)
+            if is_ue
+            else link.harq_delay_slots
+        )
+        self._forecasts = np.zeros((min(max(lag, 1), 64), *FORECAST_SHAPE), np.float32)
+        self._step_slots = float(link.csi_period_slots if is_ue else 1)
+        self._ahead_slots = link.harq_delay_slots + (link.csi_delay_slots + link.csi_period_slots / 2 if is_ue else 0.0)
+        self._group = max(link.csi_period_slots // _GROUPS_PER_PERIOD, 4) if is_ue else 1
+        self._steps = self.updates = 0
+        self.predicted_bler = self._price = 0.0
+
+    def _fresh_filters(self) -> np.ndarray:
+        fast = [(self.fast_slots / 5, 0.0), (self.fast_slots, 0.0), (4 * self.fast_slots, 0.0), (50.0, self.burst_db)]
+        kinds = list(product((0.3, self.bias_db), fast))
+        filters = np.zeros(len(kinds), belief.FILTER)
+        for one, (slow_db, (fast_slots, fast_db)) in zip(filters, kinds, strict=True):
+            one["slow_db"], one["rank_db"], one["slow_slots"] = slow_db, self.rank_db, self.slow_slots
+            one["fast_share"], one["fast_db"], one["fast_slots"] = self.fast_share, fast_db, fast_slots
+            one["covariance"] = np.diag([self.rank_db] * 4 + [slow_db, 1.0]) ** 2
+            one["prior_weight"] = (1.0 if slow_db < 1 else 0.2) * (0.1 if fast_db else 1.0)
+        filters["weight"] = filters["prior_weight"] = filters["prior_weight"] / filters["prior_weight"].sum()
+        return filters
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        link, reports = self._link, self._reports
+        forecast = self._forecasts[self._steps % len(self._forecasts)]
+        if self.learns:
+            heard = np.array([info["harq_feedback"], info["harq_action"], info["harq_attempt"]])
+            known = forecast if self._steps >= len(self._forecasts) else self._forecasts[0]
+            tables = link.action_rank, self._waterfalls
+            self.updates += belief.learn(
+                self._filters, heard, known, *tables, self._step_slots, self._group, self._gain
+            )
+        if self.bler_target is not None:
+            self._reprice(observation, info, self.bler_target)
+        if self._clock.is_new(observation):
+            reports.enter_report(observation)
+        if link.family == "slot":
+            reports.enter_age(link.read(observation, "csi_age_slots"))
+        self._steps += 1
+        _forecast(self._weights, reports.features, reports.base_db, self._work, forecast)
+        forecast[:, :, 0] += self.optimism
+        belief.assess(self._filters, forecast, link.action_rank, self._waterfalls, self._ahead_slots, self._outlook)
+        forecast[:, :, 0] -= self.optimism
+        bits = (
+            link.block_bits if self.all_ranks else link.block_bits * (link.action_rank == link.read(observation, "ri"))
+        )
+        action = _choose(self._outlook, bits, self._price, link.family == "slot")
+        self.predicted_bler = self._outlook.item(0, action)
+        return action
+
+    def _reprice(self, observation: np.ndarray, info: Info, target: float) -> None:
+        """Raise the price of a NACK while there are too many, and lower it otherwise."""
+        link = self._link
+        if link.family == "ue":
+            acks, nacks = link.read(observation, "acks"), link.read(observation, "nacks")
+            excess = nacks / (acks + nacks) - target if acks + nacks else 0.0
+        else:
+            excess = sum(nack - target for _, nack in first_attempts(info))
+        self._price = min(
+            max(self._price + _PRICE_STEP[link.family] * (0.1 / target + 4 * self._price) * excess, 0.0), 1e3
+        )

@@ -1,0 +1,177 @@
+"""What ACK/NACKs add to the network's forecast, and the choice that follows from both.
+
+The true SINR is the forecast plus a residual: a slow part common to all ranks, a slow part for each rank, and a fast
+part. Several Gaussian filters, each with another idea of how large and how fast the parts are, follow the residual, and
+are weighed by how well they predicted recent ACK/NACKs.
+"""
+
+import math
+
+import numpy as np
+
+from lighttune_gym._jit import helper, kernel
+
+_COMMON, _FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
+FILTER = np.dtype(
+    [
+        ("mean_db", np.float64, (N_PARTS,)),
+        ("covariance", np.float64, (N_PARTS, N_PARTS)),
+        ("weight", np.float64),
+        ("prior_weight", np.float64),
+        ("slow_db", np.float64),  # standard deviation of the common part
+        ("rank_db", np.float64),  # of each rank's
+        ("slow_slots", np.float64),  # their correlation time
+        ("fast_share", np.float64),  # of the forecast's variance that is correlated from slot to slot
+        ("fast_db", np.float64),  # a standard deviation beyond the forecast's, as from an unseen neighbour
+        ("fast_slots", np.float64),
+    ]
+)
+_SWITCH_CHANCE = 1e-4  # in a slot, that another filter becomes the right one
+_SURPRISE = 0.002  # the least chance of any outcome
+
+
+@helper
+def _normal_cdf(z: float) -> float:
+    return 0.0 if z < -5 else 1.0 if z > 5 else 0.5 * math.erfc(-z * 0.7071067811865476)
+
+
+@helper
+def _scales_db(one: np.ndarray, deviation_db: float) -> tuple[float, float]:
+    """Return the size of the fast part, whose own variance is 1, and the variance of what no filter can follow."""
+    variance = deviation_db * deviation_db
+    return math.sqrt(one["fast_share"] * variance + one["fast_db"] ** 2), (1 - one["fast_share"]) * variance
+
+
+@helper
+def _moments(one: np.ndarray, rank: int, fast_db: float, kept: float) -> tuple[float, float]:
+    """Return the residual's mean and variance when the share `kept` of the fast part is left."""
+    mean, covariance, fast = one["mean_db"], one["covariance"], fast_db * kept
+    variance = covariance[rank, rank] + covariance[_COMMON, _COMMON] + 2 * covariance[rank, _COMMON]
+    variance += fast * (2 * covariance[rank, _FAST] + 2 * covariance[_COMMON, _FAST] + fast * covariance[_FAST, _FAST])
+    return mean[rank] + mean[_COMMON] + fast * mean[_FAST], variance + fast_db * fast_db - fast * fast
+
+
+@helper
+def age(filters: np.ndarray, slots: float) -> None:
+    """Let time pass."""
+    for index in range(len(filters)):
+        one = filters[index]
+        slow, fast = math.exp(-slots / one["slow_slots"]), math.exp(-slots / one["fast_slots"])
+        for row in range(N_PARTS):
+            kept = fast if row == _FAST else slow
+            one["mean_db"][row] *= kept
+            for column in range(N_PARTS):
+                one["covariance"][row, column] *= kept * (fast if column == _FAST else slow)
+            deviation = 1.0 if row == _FAST else one["slow_db"] if row == _COMMON else one["rank_db"]
+            one["covariance"][row, row] += (1 - kept * kept) * deviation * deviation
+        one["weight"] += min(_SWITCH_CHANCE * slots, 0.5) * (one["prior_weight"] - one["weight"])
+
+
+@helper
+def observe(
+    filters: np.ndarray,
+    rank: int,
+    margin_db: float,
+    deviation_db: float,
+    width_db: float,
+    nacks: float,
+    gain: np.ndarray,
+) -> None:
+    """Learn from blocks of one rank (from 0) that were `margin_db` above their half point by the forecast.
+
+    Each filter takes the Gaussian nearest to its exact posterior. `nacks` is the share that failed.
+    """
+    total = 0.0
+    for index in range(len(filters)):
+        one = filters[index]
+        fast_db, white = _scales_db(one, deviation_db)
+        mean_db, variance = _moments(one, rank, fast_db, 1.0)
+        spread_db = math.sqrt(variance + white + width_db * width_db)
+        z = (margin_db + mean_db) / spread_db
+        ack = _SURPRISE + (1 - 2 * _SURPRISE) * _normal_cdf(z)
+        density = math.exp(-0.5 * z * z) * 0.3989422804014327
+        up, down = density / ack, density / (1 - ack)
+        shift = ((1 - nacks) * up - nacks * down) / spread_db
+        shrink = min(max((1 - nacks) * up * (up + z) + nacks * down * (down - z), 0.0), 0.95) / spread_db**2
+        covariance = one["covariance"]
+        for row in range(N_PARTS):
+            gain[row] = covariance[row, rank] + covariance[row, _COMMON] + fast_db * covariance[row, _FAST]
+        for row in range(N_PARTS):
+            one["mean_db"][row] += shift * gain[row]
+            for column in range(N_PARTS):
+                covariance[row, column] -= shrink * gain[row] * gain[column]
+        one["weight"] *= ack if nacks == 0 else 1 - ack if nacks == 1 else ack ** (1 - nacks) * (1 - ack) ** nacks
+        total += one["weight"]
+    for index in range(len(filters)):
+        filters[index]["weight"] /= total
+
+
+@kernel
+def learn(
+    filters: np.ndarray,
+    heard: np.ndarray,
+    forecast: np.ndarray,
+    action_rank: np.ndarray,
+    waterfalls: np.ndarray,
+    slots: float,
+    group: int,
+    gain: np.ndarray,
+) -> int:
+    """Take a step's feedback, which spans so many slots, in groups of entries; return the number of updates.
+
+    Args:
+        heard: [(feedback, action, attempt), entry].
+        forecast: [rank - 1, attempt, (mean, deviation)] in dB, for the time of those blocks.
+        waterfalls: [action, attempt, (half point, width)] in dB.
+    """
+    n_entries = n_updates = 0
+    while n_entries < heard.shape[1] and heard[2, n_entries]:
+        n_entries += 1
+    for first in range(0, n_entries, group):
+        last = min(first + group, n_entries)
+        age(filters, slots * (last - first) / n_entries)
+        action, count, failed = -1, 0, 0
+        for entry in range(first, last):
+            if heard[2, entry] == 1 and (action < 0 or heard[1, entry] == action):
+                action, count, failed = heard[1, entry], count + 1, failed + (heard[0, entry] < 0)
+        if count:
+            rank = action_rank[action] - 1
+            margin_db = forecast[rank, 0, 0] - waterfalls[action, 0, 0]
+            observe(filters, rank, margin_db, forecast[rank, 0, 1], waterfalls[action, 0, 1], failed / count, gain)
+            n_updates += 1
+    return n_updates
+
+
+@kernel
+def assess(
+    filters: np.ndarray,
+    forecast: np.ndarray,
+    action_rank: np.ndarray,
+    waterfalls: np.ndarray,
+    ahead_slots: float,
+    out: np.ndarray,
+) -> None:
+    """Write [(first-attempt BLER, share delivered, slots that a block takes), action] for so many slots ahead."""
+    rank, mean_db, variance = -1, 0.0, 0.0
+    for action in range(len(action_rank)):
+        if action_rank[action] - 1 != rank:
+            rank = action_rank[action] - 1
+            mean_db = variance = 0.0
+            for index in range(len(filters)):
+                one = filters[index]
+                fast_db, white = _scales_db(one, forecast[rank, 0, 1])
+                own_db, own_variance = _moments(one, rank, fast_db, math.exp(-ahead_slots / one["fast_slots"]))
+                mean_db += one["weight"] * own_db
+                variance += one["weight"] * (own_variance + white + own_db * own_db)
+            variance -= mean_db * mean_db
+        decoded, slots = 0.0, 0.0
+        for attempt in range(waterfalls.shape[1]):
+            slots += 1 - decoded
+            if decoded < 0.9999:
+                known = min(attempt, forecast.shape[1] - 1)
+                own = max(variance + forecast[rank, known, 1] ** 2 - forecast[rank, 0, 1] ** 2, 0.25 * variance)
+                margin_db = forecast[rank, known, 0] + mean_db - waterfalls[action, attempt, 0]
+                decoded = max(decoded, _normal_cdf(margin_db / math.sqrt(own + waterfalls[action, attempt, 1] ** 2)))
+            if attempt == 0:
+                out[0, action] = 1 - decoded
+        out[1, action], out[2, action] = decoded, slots

@@ -1,0 +1,112 @@
+"""Trains the forecast on what every action would have achieved, which the simulator can tell offline."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from lighttune_agents.lighttune.dense import initial_weights
+from lighttune_agents.lighttune.offline import minimise, mlp
+from lighttune_agents.plus.agent import FORECAST_SHAPE, KIND, MEAN_SCALE_DB, N_HIDDEN, WIDTH
+from lighttune_agents.plus.reports import N_FEATURES, ReportStatistics
+from lighttune_agents.seeds import FIRST_TRAINING_SEED, SEEDS_PER_TRAINING
+from lighttune_agents.table import ReportClock
+from lighttune_agents.weights import Arrays, save_weights
+from lighttune_gym.envs.batch import LinkBatch
+
+N_EPISODES = 1500
+
+
+def _variation(family: str, rng: np.random.Generator) -> dict[str, Any]:
+    """Draw what `Random` does not: other report periods and antennas, changes, and no bias, which ACK/NACKs must find."""
+    period_ms = float(rng.choice([10, 10, 20, 40, 80, 80] if family == "ue" else [5, 10, 10, 10, 10, 20]))
+    periods = int(rng.choice([30, 100]))
+    fields: dict[str, Any] = {"csi_period_ms": period_ms, "csi_bias_db": 0.0}
+    kind = rng.random()
+    if kind < 0.1:
+        fields |= {"switches": 1}
+    elif kind < 0.25:
+        fields |= {"path_loss_swing_db": 15.0, "shadowing_db": 4.0, "blockages": int(periods > 50)}
+    elif kind < 0.4:
+        fields |= {
+            "n_tx": int(rng.choice([1, 2, 4])),
+            "n_rx": int(rng.choice([1, 2])),
+            "n_prb": int(rng.choice([24, 52, 106])),
+        }
+        if family == "slot" and kind < 0.3:
+            period_ms, periods = 0.5, 1000
+            fields |= {"csi_period_ms": period_ms, "csi_delay_slots": 1, "csi_quantized": False}
+    return fields | {"episode_steps": periods if family == "ue" else int(periods * period_ms * 2)}
+
+
+def _samples(env: Any, seed: int) -> Arrays:
+    batch: LinkBatch = env._batch
+    link, (observation, _) = env.link, env.reset(seed=seed)
+    foresight, reports, clock = batch.foresight(), ReportStatistics(link), ReportClock(link)
+    features, bases_db, decoded = [], [], []
+    for step in range(env.scenario.episode_steps):
+        if clock.is_new(observation):
+            reports.enter_report(observation)
+        if link.family == "slot" and step % 11:  # Neighbouring slots are nearly alike.
+            foresight.skip_step()
+        else:
+            if link.family == "slot":
+                reports.enter_age(link.read(observation, "csi_age_slots"))
+            features.append(reports.features.copy())
+            bases_db.append(reports.base_db.copy())
+            decoded.append(foresight.next_step()[:2])
+        observation = env.step(0)[0]
+
+    # [sample, rank - 1, attempt, level]; what the link lacks gets no weight.
+    shape = len(features), 4, 2, len(link.levels)
+    labels, margins_db, widths_db, used = np.zeros(shape), np.zeros(shape), np.ones(shape), np.zeros(shape)
+    for rank in link.ranks:
+        own = link.action_rank == rank
+        part = np.s_[:, rank - 1, : len(decoded[0])]
+        labels[part], widths_db[part], used[part] = np.array(decoded)[..., own], link.width_db[own, :2].T, 1
+        margins_db[part] = np.array(bases_db)[:, rank - 1, None, None] - link.half_point_db[own, :2].T
+    arrays = {
+        "labels": labels,
+        "margins_db": margins_db,
+        "widths_db": widths_db,
+        "used": used[..., :1],
+        "features": features,
+    }
+    return {name: np.asarray(array, np.float16) for name, array in arrays.items()}
+
+
+def collect(env_id: str, fields: dict[str, Any], seed: int, episodes: range, progress: Callable[[int], None]) -> Arrays:
+    """Return the samples of the episodes with these numbers. Only `Random` is varied further."""
+    spec, parts = gym.spec(env_id).kwargs, []
+    for episode in episodes:
+        episode_seed = FIRST_TRAINING_SEED + seed * SEEDS_PER_TRAINING + episode
+        varied = _variation(spec["family"], np.random.default_rng(episode_seed))
+        if spec["preset"] != "Random":
+            varied = {"episode_steps": 60 if spec["family"] == "ue" else 1200}
+        parts.append(_samples(gym.make(env_id, **varied | fields).unwrapped, episode_seed))
+        progress(episode + 1)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def fit_forecast(samples: Arrays, seed: int, out: Path, about: dict[str, Any]) -> None:
+    """Minimise the cross-entropy of every level's predicted chance, and write the weights."""
+    torch.set_num_threads(1)
+    data = {name: torch.from_numpy(array) for name, array in samples.items()}
+
+    def loss(weights: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
+        features, labels, margins_db, widths_db, used = (
+            data[name][batch].float() for name in ("features", "labels", "margins_db", "widths_db", "used")
+        )
+        outputs = mlp(weights, features, int(np.prod(FORECAST_SHAPE))).reshape(-1, *FORECAST_SHAPE)
+        variance = torch.exp(2 * outputs[..., 1:].clamp(-4, 2.5)) + widths_db**2
+        z = ((margins_db + MEAN_SCALE_DB * outputs[..., :1]) * variance.rsqrt()).clamp(-30, 30)
+        # A sigmoid of this cubic is the normal CDF within 0.0002, and its tails keep a gradient.
+        logits = z * (1.5976 + 0.070566 * (z * z).clamp(max=16))
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, used) * labels.shape[-1]
+
+    start = initial_weights(N_FEATURES, WIDTH, N_HIDDEN + 1, seed)
+    weights = minimise(start, loss, len(data["labels"]), epochs=30, batch=256, rate=4e-3, seed=seed)
+    save_weights(out, {"weights": weights}, kind=KIND, **about)

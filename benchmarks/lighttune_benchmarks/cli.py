@@ -1,0 +1,237 @@
+"""The `lighttune` command. Each subcommand imports what it needs, so that help is quick."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from lighttune_benchmarks.console import console
+
+if TYPE_CHECKING:
+    from lighttune_benchmarks.harness.store import Run
+
+app = typer.Typer(
+    help="The benchmark for 5G NR link adaptation.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+_RESULTS = Path("results")
+
+_Suite = Annotated[str | None, Option(help="quick, paper, slot, shift or a TOML file.")]
+_Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
+_Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]
+_Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]
+_Jobs = Annotated[int | None, Option(help="Local processes; all cores by default.")]
+_Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")]
+_Reference = Annotated[str | None, Option(help="The agent over which gains are taken.")]
+_Quick = Annotated[bool, Option("--quick", help="A small subset.")]
+_AGENT_HELP = "NAME, NAME:key=value,... or FILE.py:Class."
+
+
+def _fields(assignments: list[str] | None) -> dict[str, Any]:
+    from lighttune_benchmarks.harness.entrant import parse_assignments, parse_value
+
+    texts = parse_assignments(assignments or [])
+    return {key: text if key == "codebook_subset" else parse_value(text) for key, text in texts.items()}
+
+
+def _report(run: "Run", folder: Path) -> None:
+    from lighttune_benchmarks.api import failure_messages
+    from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
+
+    print_leaderboard(run, write_reports(run, folder))
+    console.print(f"Wrote report.html, leaderboard.md and episodes.csv to {folder}")
+    if messages := failure_messages(run):
+        console.print(*messages, "The tracebacks are in episodes.csv and report.html.", sep="\n")
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    suite: _Suite = None,
+    env: _Envs = None,
+    agent: Annotated[list[str] | None, Option(help=f"{_AGENT_HELP} Joins the suite's agents. Repeatable.")] = None,
+    snr: _Snrs = None,
+    seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
+    first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
+    fields: _Fields = None,
+    reference: _Reference = None,
+    only: Annotated[bool, Option("--only", help="Leave out the suite's agents, except the reference.")] = False,
+    rerun: Annotated[
+        bool, Option("--rerun", help="Play the suite's agents instead of using published results.")
+    ] = False,
+    jobs: _Jobs = None,
+    cluster: _Cluster = None,
+    timeout: Annotated[float, Option(help="Seconds after which a step counts as hung.")] = 30.0,
+    out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
+) -> None:
+    """Compare agents on paired episodes. The same command resumes."""
+    from lighttune_benchmarks.harness.runner import Plan, Workers
+    from lighttune_benchmarks.harness.store import open_store
+    from lighttune_benchmarks.harness.suite import choose_suite
+
+    workers = Workers(jobs, cluster, timeout)
+    chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields))
+    plan = Plan(chosen, agent or (), only=only or bool(agent and env and not suite), reference=reference, rerun=rerun)
+    folder = out or plan.default_folder
+    with open_store(folder, plan.about) as store:
+        _report(plan.complete(store, workers), folder)
+
+
+@app.command()
+def leaderboard(
+    runs: Annotated[list[Path], Argument(help="Runs' folders, or a suite's name for its published results.")],
+    reference: _Reference = None,
+    out: Annotated[Path | None, Option(help="A folder for the merged run; by default one under results/.")] = None,
+) -> None:
+    """Merge runs of different agents into one leaderboard."""
+    from lighttune_benchmarks.harness.digests import digest
+    from lighttune_benchmarks.harness.merge import merge_runs
+    from lighttune_benchmarks.harness.published import published_path
+    from lighttune_benchmarks.harness.store import open_store, records
+
+    about, rows = merge_runs(
+        [published_path(str(p)) if not p.exists() and published_path(str(p)).exists() else p for p in runs]
+    )
+    if reference is not None and reference not in about["agents"]:
+        raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
+    folder = out or _RESULTS / f"merged-{digest(about)[:8]}"
+    with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
+        store.add(records(rows))
+        _report(store.read(), folder)
+
+
+@app.command("list")
+def list_all() -> None:
+    """Show the envs, agents and suites."""
+    from lighttune_agents.registry import BUILT_IN, names
+    from lighttune_benchmarks.harness.suite import load_suite, suite_names
+    from lighttune_benchmarks.reports.text import print_table
+    from lighttune_gym.envs.catalogue import ENV_IDS, PRESETS
+
+    ids = {key: env_id for env_id, key in ENV_IDS.items()}
+    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in PRESETS]
+    print_table("Environments", [["The agent is the UE", "The agent is the gNB"], *envs], (0, 1))
+    agents = [[name, BUILT_IN[name].summary if name in BUILT_IN else "From another package"] for name in names()]
+    print_table("Agents", [["Name", ""], *agents], (0, 1))
+    print_table("Suites", [["Name", ""], *([name, load_suite(name).description] for name in suite_names())], (0, 1))
+
+
+@app.command()
+def train(
+    agent: Annotated[
+        str, Argument(help="ppo, dqn, recurrent-ppo, cqi-tune, backprop-tune, mlp-se or lighttune-plus.")
+    ] = "cqi-tune",
+    env: Annotated[
+        str | None, Option(help="By default LinkAdapt-Random-v0; for LightTune and its rivals, TDLA30.")
+    ] = None,
+    fields: _Fields = None,
+    seed: Annotated[int, Option(help="The training's number.")] = 0,
+    steps: Annotated[
+        int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
+) -> None:
+    """Train an agent and write its weights as plain arrays. The same command resumes."""
+    from lighttune_benchmarks.training import train
+
+    out = out or _RESULTS / f"{agent}.npz"
+    out = out if out.suffix == ".npz" else out / f"{agent}.npz"
+    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training")
+    print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
+
+
+@app.command()
+def tune(
+    agent: Annotated[str, Option(help=_AGENT_HELP)],
+    suite: _Suite = None,
+    env: _Envs = None,
+    values: Annotated[
+        list[str] | None, Option("--try", metavar="KEY=A,B,C", help="In place of the agent's own search space.")
+    ] = None,
+    budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
+    seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
+    snr: _Snrs = None,
+    fields: _Fields = None,
+    jobs: _Jobs = None,
+    cluster: _Cluster = None,
+    out: Annotated[Path, Option(help="The .json file to write.")] = _RESULTS / "tuned.json",
+) -> None:
+    """Search an agent's parameters on the tuning seeds. The same command resumes."""
+    from lighttune_benchmarks.harness.entrant import parse_assignments, parse_value
+    from lighttune_benchmarks.harness.runner import Workers
+    from lighttune_benchmarks.harness.suite import choose_suite
+    from lighttune_benchmarks.tuning import tune
+
+    space = {
+        key: [parse_value(part) for part in text.split(",")] for key, text in parse_assignments(values or []).items()
+    }
+    chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields))
+    out = out if out.suffix == ".json" else out / "tuned.json"
+    record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))
+    for family, tracks in record["choices"].items():
+        for track, choice in tracks.items():
+            listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
+            spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
+            print(f"{family} family, {track} track, {choice['throughput_mbps']:.1f} Mbit/s: --agent {spec}")
+    console.print(f"Wrote {out}")
+
+
+@app.command()
+def reproduce(
+    quick: _Quick = False, jobs: _Jobs = None, out: Annotated[Path | None, Option(help="A folder.")] = None
+) -> None:
+    """Repeat the LightTune paper's experiments, beside its figures. The same command resumes."""
+    from lighttune_benchmarks.harness.runner import Workers
+    from lighttune_benchmarks.reproduction import reproduce
+
+    folder = out or _RESULTS / ("reproduce-quick" if quick else "reproduce")
+    reproduce(folder, quick, Workers(jobs))
+    console.print(f"Wrote {folder / 'report.md'}")
+
+
+@app.command()
+def validate(
+    quick: _Quick = False, out: Annotated[Path, Option(help="A folder for the plots.")] = _RESULTS / "validation"
+) -> None:
+    """Check the simulator against outside references."""
+    from lighttune_benchmarks.validation import validate
+
+    if not validate(out, quick):
+        raise typer.Exit(1)
+
+
+@app.command()
+def speed(
+    peer_python: Annotated[
+        Path | None, Option(help="The Python of an environment that has linkgym and Sionna.")
+    ] = None,
+) -> None:
+    """Measure speed and memory, beside the peers if given."""
+    from lighttune_benchmarks.speed import print_speeds
+
+    print_speeds(peer_python)
+
+
+@app.command()
+def calibrate(jobs: _Jobs = None, out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "calibration") -> None:
+    """Measure Sionna's bit-level chain and fit the error model to it. The same command resumes."""
+    from lighttune_benchmarks.calibration import calibrate
+    from lighttune_benchmarks.harness.runner import Workers
+
+    for transmissions, error_db in calibrate(out, Workers(jobs).processes).items():
+        print(f"{transmissions} transmissions: {error_db} dB RMS on points left out of the fit")
+
+
+def main() -> None:
+    """Run the command; a user's mistake gets one line."""
+    from lighttune_agents.extras import MissingExtraError
+
+    try:
+        app()
+    except (ValueError, OSError, MissingExtraError) as error:
+        console.print(f"Error: {error}")
+        sys.exit(2)

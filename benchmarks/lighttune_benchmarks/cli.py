@@ -133,6 +133,7 @@ def train(
     steps: Annotated[
         int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
     ] = None,
+    threshold: Annotated[float | None, Option(help="LightTune's T; 1 by default.")] = None,
     out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
 ) -> None:
     """Train an agent and write its weights as plain arrays. The same command resumes."""
@@ -140,7 +141,8 @@ def train(
 
     out = out or _RESULTS / f"{agent}.npz"
     out = out if out.suffix == ".npz" else out / f"{agent}.npz"
-    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training")
+    settings = {} if threshold is None else {"threshold": threshold}
+    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", **settings)
     print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
 
 

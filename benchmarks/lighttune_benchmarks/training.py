@@ -38,6 +38,8 @@ def train(
         raise ValueError(f"steps must be a count from 1, got {steps}")
     if not 0 <= seed < 2**31:
         raise ValueError(f"seed must be a number from 0 to {2**31 - 1}, got {seed}")
+    if settings and not name.endswith("cqi-tune"):
+        raise ValueError(f"only LightTune takes {', '.join(settings)}, got the agent {name!r}")
     env_id, own = base_of(env or ("LinkAdapt-TDLA30-v0" if name in PREDICTORS else "LinkAdapt-Random-v0"))
     fields = own | fields
     resolve_scenario(*ENV_IDS[env_id], fields)
@@ -58,7 +60,9 @@ def train(
                 count = steps or N_SAMPLES
                 samples = _kept(folder / "samples.npz", lambda: {"samples": collect(env_id, fields, seed, count, show)})
                 show(count, count)
-                fit_predictor(name.removeprefix("ri-"), samples["samples"], seed, out, about | {"samples": count})
+                fit_predictor(
+                    name.removeprefix("ri-"), samples["samples"], seed, out, about | {"samples": count}, **settings
+                )
             else:
                 _train_plus(about, steps, out, folder, show)
     except Timeout:

@@ -52,7 +52,14 @@ class CqiTune(Selector):
         return self._tuner.updates
 
     def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return BLER_CLASSES[self._tuner.model.predict(features)]
+        goodness = self._tuner.model.goodness(features)
+        self._expected_blers = self._tuner.model.chances(goodness) @ BLER_CLASSES
+        return BLER_CLASSES[goodness.argmax(axis=1)]
+
+    def _choose(self, actions: np.ndarray, blers: np.ndarray) -> int:
+        # Over a UE's long period the best class hides the risk on which throughput turns. Between the gNB's close
+        # levels the expected BLER does worse: its noise outweighs a level's worth.
+        return super()._choose(actions, self._expected_blers if self._link.family == "ue" else blers)
 
     def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
         if not self.frozen:

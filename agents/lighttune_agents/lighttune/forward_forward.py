@@ -139,6 +139,17 @@ class ForwardForward:
         """Return the class of one sample, or an array of them."""
         return self.goodness(features).argmax(axis=-1)
 
+    def chances(self, goodness: np.ndarray) -> np.ndarray:
+        """Turn goodness [..., class] into each class's rough probability, for a model trained on uniform negatives."""
+        if self.loss == "softplus":
+            odds = np.exp(goodness - goodness.max(axis=-1, keepdims=True))
+        else:
+            # The loss is least where h² = T - 2 + 4 q, q being the share of positives. A ReLU hides any smaller q.
+            least = min(max(2 - self.threshold, 0) / 4, 0.99)
+            positives = ((goodness + (2 - self.threshold)) / 4).clip(least, 0.995)
+            odds = positives / (1 - positives) - least / (1 - least) + 1e-6
+        return odds / odds.sum(axis=-1, keepdims=True)
+
     def gradient(self, features: ArrayLike, positive: int, negative: int) -> np.ndarray:
         """Return the gradient of each layer's own loss on one sample, laid out as `weights` is."""
         array, gradient = self._checked(features).reshape(self.n_features), np.zeros(self.weights.shape, np.float32)

@@ -51,7 +51,8 @@ class Selector(Shipped):
             return self._random.randrange(len(actions))
         # With HARQ a failed block costs a second slot, and sometimes a third; without, it is lost.
         shares = 1 / (1 + blers + blers**2) if self._link.max_transmissions > 1 else 1 - 0.999 * blers
-        return int((self._link.block_bits[actions] * shares).argmax()) if blers.min() < 1 else 0
+        # Where every candidate will fail, the lowest is the way out.
+        return int((self._link.block_bits[actions] * shares).argmax()) if blers.min() < 0.98 else 0
 
     def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -1,14 +1,13 @@
 """lighttune-plus: a small network forecasts each rank's SINR with its uncertainty, and ACK/NACKs correct it."""
 
-import math
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.lighttune.dense import mlp
 from lighttune_agents.plus import belief
+from lighttune_agents.plus.forecast import KIND, N_HIDDEN, SHAPE, WIDTH, action_table, run_network
 from lighttune_agents.plus.reports import ReportStatistics
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
 from lighttune_agents.table import ReportClock, first_attempts
@@ -16,27 +15,11 @@ from lighttune_agents.weights import Shipped, load_weights
 from lighttune_gym import LinkInfo
 from lighttune_gym._jit import kernel
 
-KIND = "lighttune-plus"
-WIDTH, N_HIDDEN = 48, 2
-FORECAST_SHAPE = (4, 2, 2)  # [rank - 1, (first attempt, later ones), (mean, deviation)]
-MEAN_SCALE_DB = 3.0
 _GROUPS_PER_PERIOD = 16
+_STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
 _PRICE_STEP = {"ue": 0.1, "slot": 0.002}
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
-
-
-@kernel
-def _forecast(
-    weights: np.ndarray, features: np.ndarray, base_db: np.ndarray, work: np.ndarray, out: np.ndarray
-) -> None:
-    outputs = work[N_HIDDEN][: out.size]
-    mlp(weights, features, work[:N_HIDDEN], outputs)
-    for rank in range(4):
-        for attempt in range(2):
-            first = 4 * rank + 2 * attempt
-            out[rank, attempt, 0] = base_db[rank] + MEAN_SCALE_DB * outputs[first]
-            out[rank, attempt, 1] = math.exp(min(max(outputs[first + 1], -4), 2.5))
 
 
 @kernel
@@ -61,18 +44,20 @@ class Plus(Shipped):
 
     Args:
         bler_target: A ceiling on the long-run first-transmission BLER; none by default.
-        rank_db, slow_slots, fast_share: The filters' priors; see `belief.FILTER`.
+        rank_db, slow_slots, fast_share, fast_slots: The filters' priors; see `belief.FILTER`.
+        bias_db, burst_db: The size of a bias in the reports, and of bursts that they miss, should there be any.
+        doubt: The prior odds of each of those two.
         learns, all_ranks, counts_harq, weighs_reports: Switch an idea off, for the ablation.
     """
 
     bler_target: BlerTarget | None = None
-    rank_db: _Db = 0.5
+    rank_db: _Db = 0.15
     slow_slots: _Slots = 20_000.0
-    fast_share: Share = 0.8
+    fast_share: Share = 0.9
     fast_slots: _Slots = 15.0
     bias_db: _Db = 3.0
     burst_db: _Db = 3.0
-    optimism: Annotated[float, within(-10, 10, "dB")] = 0.0
+    doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.1
     learns: bool = True
     all_ranks: bool = True
     counts_harq: bool = True
@@ -80,7 +65,13 @@ class Plus(Shipped):
     weights: Path | None = None
 
     stem = KIND
-    search_space: ClassVar[dict[str, Any]] = {}
+    search_space: ClassVar[dict[str, Any]] = {
+        "bler_target": (None, 0.1),
+        "rank_db": (0.1, 0.2, 0.4),
+        "slow_slots": (1000.0, 5000.0, 50_000.0),
+        "fast_slots": (8.0, 15.0, 30.0),
+        "doubt": (0.02, 0.1, 0.4),
+    }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._clock, self._reports = (
@@ -90,8 +81,7 @@ class Plus(Shipped):
         )
         self._weights = load_weights(self.weights_for(link.family), KIND, link.family)[0]["weights"]
         self._work = np.zeros((N_HIDDEN + 1, WIDTH), np.float32)
-        attempts = link.max_transmissions if self.counts_harq else 1
-        self._waterfalls = np.stack([link.half_point_db, link.width_db], axis=-1)[:, :attempts].astype(np.float32)
+        self._actions = action_table(link, link.max_transmissions if self.counts_harq else 1)
         self._filters, self._gain = self._fresh_filters(), np.zeros(belief.N_PARTS)
         self._outlook = np.zeros((3, link.n_actions))
         is_ue = link.family == "ue"
@@ -101,7 +91,7 @@ class Plus(Shipped):
             if is_ue
             else link.harq_delay_slots
         )
-        self._forecasts = np.zeros((min(max(lag, 1), 64), *FORECAST_SHAPE), np.float32)
+        self._forecasts = np.zeros((min(max(lag, 1), 64), *SHAPE), np.float32)
         self._step_slots = float(link.csi_period_slots if is_ue else 1)
         self._ahead_slots = link.harq_delay_slots + (link.csi_delay_slots + link.csi_period_slots / 2 if is_ue else 0.0)
         self._group = max(link.csi_period_slots // _GROUPS_PER_PERIOD, 4) if is_ue else 1
@@ -110,13 +100,13 @@ class Plus(Shipped):
 
     def _fresh_filters(self) -> np.ndarray:
         fast = [(self.fast_slots / 5, 0.0), (self.fast_slots, 0.0), (4 * self.fast_slots, 0.0), (50.0, self.burst_db)]
-        kinds = list(product((0.3, self.bias_db), fast))
+        kinds = list(product((_STEADY_DB, max(self.bias_db, 2 * _STEADY_DB)), fast))
         filters = np.zeros(len(kinds), belief.FILTER)
         for one, (slow_db, (fast_slots, fast_db)) in zip(filters, kinds, strict=True):
             one["slow_db"], one["rank_db"], one["slow_slots"] = slow_db, self.rank_db, self.slow_slots
             one["fast_share"], one["fast_db"], one["fast_slots"] = self.fast_share, fast_db, fast_slots
             one["covariance"] = np.diag([self.rank_db] * 4 + [slow_db, 1.0]) ** 2
-            one["prior_weight"] = (1.0 if slow_db < 1 else 0.2) * (0.1 if fast_db else 1.0)
+            one["prior_weight"] = (1.0 if slow_db == _STEADY_DB else self.doubt) * (self.doubt if fast_db else 1.0)
         filters["weight"] = filters["prior_weight"] = filters["prior_weight"] / filters["prior_weight"].sum()
         return filters
 
@@ -126,9 +116,8 @@ class Plus(Shipped):
         if self.learns:
             heard = np.array([info["harq_feedback"], info["harq_action"], info["harq_attempt"]])
             known = forecast if self._steps >= len(self._forecasts) else self._forecasts[0]
-            tables = link.action_rank, self._waterfalls
             self.updates += belief.learn(
-                self._filters, heard, known, *tables, self._step_slots, self._group, self._gain
+                self._filters, heard, known, self._actions, self._step_slots, self._group, self._gain
             )
         if self.bler_target is not None:
             self._reprice(observation, info, self.bler_target)
@@ -137,10 +126,8 @@ class Plus(Shipped):
         if link.family == "slot":
             reports.enter_age(link.read(observation, "csi_age_slots"))
         self._steps += 1
-        _forecast(self._weights, reports.features, reports.base_db, self._work, forecast)
-        forecast[:, :, 0] += self.optimism
-        belief.assess(self._filters, forecast, link.action_rank, self._waterfalls, self._ahead_slots, self._outlook)
-        forecast[:, :, 0] -= self.optimism
+        run_network(self._weights, reports.features, reports.base_db, self._work, forecast)
+        belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self._outlook)
         bits = (
             link.block_bits if self.all_ranks else link.block_bits * (link.action_rank == link.read(observation, "ri"))
         )

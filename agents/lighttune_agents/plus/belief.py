@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from lighttune_agents.plus.forecast import DEVIATION, expected_margin_db
 from lighttune_gym._jit import helper, kernel
 
 _COMMON, _FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
@@ -111,8 +112,7 @@ def learn(
     filters: np.ndarray,
     heard: np.ndarray,
     forecast: np.ndarray,
-    action_rank: np.ndarray,
-    waterfalls: np.ndarray,
+    actions: np.ndarray,
     slots: float,
     group: int,
     gain: np.ndarray,
@@ -121,8 +121,7 @@ def learn(
 
     Args:
         heard: [(feedback, action, attempt), entry].
-        forecast: [rank - 1, attempt, (mean, deviation)] in dB, for the time of those blocks.
-        waterfalls: [action, attempt, (half point, width)] in dB.
+        forecast: For the time of those blocks.
     """
     n_entries = n_updates = 0
     while n_entries < heard.shape[1] and heard[2, n_entries]:
@@ -130,48 +129,46 @@ def learn(
     for first in range(0, n_entries, group):
         last = min(first + group, n_entries)
         age(filters, slots * (last - first) / n_entries)
-        action, count, failed = -1, 0, 0
-        for entry in range(first, last):
-            if heard[2, entry] == 1 and (action < 0 or heard[1, entry] == action):
-                action, count, failed = heard[1, entry], count + 1, failed + (heard[0, entry] < 0)
-        if count:
-            rank = action_rank[action] - 1
-            margin_db = forecast[rank, 0, 0] - waterfalls[action, 0, 0]
-            observe(filters, rank, margin_db, forecast[rank, 0, 1], waterfalls[action, 0, 1], failed / count, gain)
-            n_updates += 1
+        for attempt in range(len(actions[0]["half_db"])):
+            chosen, count, failed = -1, 0, 0
+            for entry in range(first, last):
+                if heard[2, entry] == attempt + 1 and (chosen < 0 or heard[1, entry] == chosen):
+                    chosen, count, failed = heard[1, entry], count + 1, failed + (heard[0, entry] < 0)
+            if count:
+                action = actions[chosen]
+                margin_db, deviation_db = expected_margin_db(forecast, action, attempt)
+                observe(
+                    filters, action["rank"], margin_db, deviation_db, action["width_db"][attempt], failed / count, gain
+                )
+                n_updates += 1
     return n_updates
 
 
 @kernel
-def assess(
-    filters: np.ndarray,
-    forecast: np.ndarray,
-    action_rank: np.ndarray,
-    waterfalls: np.ndarray,
-    ahead_slots: float,
-    out: np.ndarray,
-) -> None:
+def assess(filters: np.ndarray, forecast: np.ndarray, actions: np.ndarray, ahead_slots: float, out: np.ndarray) -> None:
     """Write [(first-attempt BLER, share delivered, slots that a block takes), action] for so many slots ahead."""
     rank, mean_db, variance = -1, 0.0, 0.0
-    for action in range(len(action_rank)):
-        if action_rank[action] - 1 != rank:
-            rank = action_rank[action] - 1
-            mean_db = variance = 0.0
-            for index in range(len(filters)):
-                one = filters[index]
-                fast_db, white = _scales_db(one, forecast[rank, 0, 1])
+    for index in range(len(actions)):
+        action = actions[index]
+        first_deviation_db = forecast[action["rank"], 0, DEVIATION]
+        if action["rank"] != rank:
+            rank, mean_db, variance = action["rank"], 0.0, 0.0
+            for number in range(len(filters)):
+                one = filters[number]
+                fast_db, white = _scales_db(one, first_deviation_db)
                 own_db, own_variance = _moments(one, rank, fast_db, math.exp(-ahead_slots / one["fast_slots"]))
                 mean_db += one["weight"] * own_db
                 variance += one["weight"] * (own_variance + white + own_db * own_db)
             variance -= mean_db * mean_db
         decoded, slots = 0.0, 0.0
-        for attempt in range(waterfalls.shape[1]):
+        for attempt in range(len(action["half_db"])):
             slots += 1 - decoded
             if decoded < 0.9999:
-                known = min(attempt, forecast.shape[1] - 1)
-                own = max(variance + forecast[rank, known, 1] ** 2 - forecast[rank, 0, 1] ** 2, 0.25 * variance)
-                margin_db = forecast[rank, known, 0] + mean_db - waterfalls[action, attempt, 0]
-                decoded = max(decoded, _normal_cdf(margin_db / math.sqrt(own + waterfalls[action, attempt, 1] ** 2)))
+                margin_db, deviation_db = expected_margin_db(forecast, action, attempt)
+                own = max(variance + deviation_db**2 - first_deviation_db**2, 0.25 * variance)
+                decoded = max(
+                    decoded, _normal_cdf((margin_db + mean_db) / math.sqrt(own + action["width_db"][attempt] ** 2))
+                )
             if attempt == 0:
-                out[0, action] = 1 - decoded
-        out[1, action], out[2, action] = decoded, slots
+                out[0, index] = 1 - decoded
+        out[1, index], out[2, index] = decoded, slots

@@ -10,14 +10,23 @@ import torch
 
 from lighttune_agents.lighttune.dense import initial_weights
 from lighttune_agents.lighttune.offline import minimise, mlp
-from lighttune_agents.plus.agent import FORECAST_SHAPE, KIND, MEAN_SCALE_DB, N_HIDDEN, WIDTH
+from lighttune_agents.plus.forecast import (
+    DEVIATION,
+    KIND,
+    LOG_DEVIATIONS,
+    MEAN_SCALE_DB,
+    N_HIDDEN,
+    SHAPE,
+    WIDTH,
+    action_table,
+)
 from lighttune_agents.plus.reports import N_FEATURES, ReportStatistics
 from lighttune_agents.seeds import FIRST_TRAINING_SEED, SEEDS_PER_TRAINING
 from lighttune_agents.table import ReportClock
 from lighttune_agents.weights import Arrays, save_weights
 from lighttune_gym.envs.batch import LinkBatch
 
-N_EPISODES = 1500
+N_EPISODES = 3000
 
 
 def _variation(family: str, rng: np.random.Generator) -> dict[str, Any]:
@@ -75,6 +84,8 @@ def _samples(env: Any, seed: int) -> Arrays:
         "used": used[..., :1],
         "features": features,
     }
+    levels = action_table(link, 1)[: len(link.levels)]
+    arrays["basis"] = np.vstack([np.eye(4)[:, levels["modulation"]], levels["rate"]])[None]  # the same in every episode
     return {name: np.asarray(array, np.float16) for name, array in arrays.items()}
 
 
@@ -100,9 +111,11 @@ def fit_forecast(samples: Arrays, seed: int, out: Path, about: dict[str, Any]) -
         features, labels, margins_db, widths_db, used = (
             data[name][batch].float() for name in ("features", "labels", "margins_db", "widths_db", "used")
         )
-        outputs = mlp(weights, features, int(np.prod(FORECAST_SHAPE))).reshape(-1, *FORECAST_SHAPE)
-        variance = torch.exp(2 * outputs[..., 1:].clamp(-4, 2.5)) + widths_db**2
-        z = ((margins_db + MEAN_SCALE_DB * outputs[..., :1]) * variance.rsqrt()).clamp(-30, 30)
+        outputs = mlp(weights, features, int(np.prod(SHAPE))).reshape(-1, *SHAPE)
+        variance = torch.exp(2 * outputs[..., DEVIATION:].clamp(*LOG_DEVIATIONS)) + widths_db**2
+        z = (
+            (margins_db + MEAN_SCALE_DB * outputs[..., :DEVIATION] @ data["basis"][0].float()) * variance.rsqrt()
+        ).clamp(-30, 30)
         # A sigmoid of this cubic is the normal CDF within 0.0002, and its tails keep a gradient.
         logits = z * (1.5976 + 0.070566 * (z * z).clamp(max=16))
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, used) * labels.shape[-1]

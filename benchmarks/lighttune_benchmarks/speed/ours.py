@@ -1,0 +1,131 @@
+"""Our side of the speed table. `python -m ... NAME` prints one measurement, each in a process of its own."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import lighttune_gym  # noqa: F401
+
+_SISO, _MIMO = "LinkAdaptSlot-Siso-v0", "LinkAdapt-TDLB50-v0"
+_SNRS_DB = (2.0, 6.0, 10.0, 14.0, 18.0, 22.0, 26.0, 30.0, 34.0, 38.0)  # the default range, evenly
+
+
+def _cpu_seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    """Return the median of several runs, after one that loads the kernels."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return float(np.median(times[1:]))
+
+
+def siso_steps() -> float:
+    env = gym.make(_SISO)
+
+    def work() -> None:
+        for seed in range(100):
+            env.reset(seed=seed)
+            for _ in range(1000):
+                env.step(10)
+
+    return 100_000 / _cpu_seconds(work)
+
+
+def vector_slots() -> float:
+    env, actions = gym.make_vec(_SISO, 256), np.full(256, 10)
+
+    def work() -> None:
+        env.reset(seed=0)
+        for _ in range(1000):
+            env.step(actions)
+
+    return 256_000 / _cpu_seconds(work)
+
+
+def olla_slots() -> float:
+    from lighttune_agents import make
+
+    envs: list[Any] = [gym.make(_MIMO, snr_db=snr_db) for snr_db in _SNRS_DB]
+    olla = make("olla")
+
+    def work() -> None:
+        for seed, env in enumerate(envs):
+            (observation, info), ended = env.reset(seed=seed), False
+            olla.reset(env.unwrapped.link, seed)
+            while not ended:
+                observation, _, _, ended, info = env.step(olla.act(observation, info))
+
+    return len(envs) * 500 * 160 / _cpu_seconds(work)
+
+
+def further_agent_slots() -> float:
+    from lighttune_benchmarks.harness.entrant import entrant_of
+    from lighttune_benchmarks.harness.episode import Task, play
+    from lighttune_benchmarks.harness.suite import choose_suite, conditions_of
+
+    conditions = conditions_of(choose_suite(envs=[_MIMO], snr_db=_SNRS_DB))
+    players = [(entrant_of(f"olla:bler_target={0.1 + index / 100}"), 0) for index in range(11)]
+    one, eleven = (_cpu_seconds(lambda n=n: [play(Task(c, 0, players[:n])) for c in conditions]) for n in (1, 11))  # type: ignore[misc]
+    return len(conditions) * 100 * 160 * 10 / (eleven - one)
+
+
+def ppo_percent() -> float:
+    import torch
+    from stable_baselines3 import PPO
+
+    from lighttune_agents import make_sb3_env
+
+    torch.set_num_threads(1)
+    real, idle = make_sb3_env(_SISO, 64), make_sb3_env(_SISO, 64)
+    nothing = idle.reset(), np.zeros(64, np.float32), np.zeros(64, bool), [{}] * 64
+    idle.step_wait = lambda: nothing
+    models = [PPO("MlpPolicy", env, n_steps=1024, batch_size=1024, seed=0) for env in (real, idle)]
+    real_s, idle_s = (_cpu_seconds(lambda model=model: model.learn(64 * 1024)) for model in models)  # type: ignore[misc]
+    return 100 * idle_s / real_s
+
+
+def _lighttune_us(is_update: bool) -> float:
+    from lighttune_agents.lighttune import ForwardForward, OnlineTuner
+    from lighttune_agents.weights import DATA
+
+    model = ForwardForward.load(DATA / "cqi-tune-ue.npz")
+    tuner, samples = (
+        OnlineTuner(model, learning_rate=1e-5),
+        np.random.default_rng(0).normal(size=(10_000, 12)).astype("f4"),
+    )
+    return _cpu_seconds(lambda: [tuner.observe(x, 0, 5) if is_update else model.predict(x) for x in samples]) * 100
+
+
+def prediction_us() -> float:
+    return _lighttune_us(False)
+
+
+def update_us() -> float:
+    return _lighttune_us(True)
+
+
+def first_step() -> float:
+    """The caller times the whole process."""
+    env = gym.make(_MIMO)
+    env.reset(seed=0)
+    return float(env.step(0)[1])
+
+
+def peak_mib(env_id: str, n_links: str, n_steps: str) -> float:
+    import resource
+
+    env: Any = gym.make_vec(env_id, int(n_links), episode_steps=int(n_steps))
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(int(n_steps)):
+        env.step(env.action_space.sample())  # uses every rank
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]](*sys.argv[2:]))

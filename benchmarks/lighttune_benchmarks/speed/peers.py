@@ -1,0 +1,46 @@
+"""The peers' side of the speed table. Run as a script by their own Python, it prints one rate."""
+
+import sys
+import time
+from importlib import import_module
+
+
+def _linkgym_rate(with_olla: bool) -> float:
+    import gymnasium as gym
+
+    policy = import_module("linkgym.baselines").OLLAPolicy(0.1)
+    env = gym.make("linkgym/LinkAdaptation-v0")
+    env.reset(seed=0)
+    started = time.process_time()
+    for seed in range(1, 4):
+        observation, info = env.reset(seed=seed)
+        policy.reset()
+        for _ in range(1000):
+            observation, *_, info = env.step(policy.act(observation, info) if with_olla else 7)
+    return 3000 / (time.process_time() - started)
+
+
+def _sionna_rate(n_links: int = 256, n_slots: int = 200) -> float:
+    import torch
+    from sionna.phy.channel import cir_to_ofdm_channel, subcarrier_frequencies
+    from sionna.phy.channel.tr38901 import TDL
+    from sionna.sys import OuterLoopLinkAdaptation, PHYAbstraction
+
+    phy = PHYAbstraction()
+    olla = OuterLoopLinkAdaptation(phy, num_ut=n_links, bler_target=0.1)
+    fading, n_re = TDL("A", 100e-9, 3.5e9, min_speed=15.0, max_speed=15.0), torch.full((n_links,), 52 * 144)
+    feedback, sinr_eff = torch.full((n_links,), -1), torch.ones(n_links)
+    started = time.process_time()
+    # One resource element a PRB stands for all of them, which is the fastest way to use Sionna.
+    response = cir_to_ofdm_channel(subcarrier_frequencies(52, 360e3), *fading(n_links, n_slots, 2000.0))
+    sinr = 10 * response.abs().square().reshape(n_links, n_slots, 52)
+    for slot in range(n_slots):
+        mcs = olla(n_re, feedback, sinr_eff)
+        sinr_eff = phy._sinr_effective_fun(sinr[:, slot].T[None, :, :, None], mcs_index=mcs)
+        feedback = phy(mcs, sinr_eff=sinr_eff, num_allocated_re=n_re)[1]
+    return n_links * n_slots / (time.process_time() - started)
+
+
+if __name__ == "__main__":
+    import_module("torch").set_num_threads(1)
+    print(_sionna_rate() if sys.argv[1] == "sionna" else _linkgym_rate(sys.argv[1] == "linkgym-olla"))

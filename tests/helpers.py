@@ -1,0 +1,55 @@
+"""What several test files need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import lighttune_gym  # noqa: F401
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(__file__).parent / "data"
+UE, SLOT, SISO = "LinkAdapt-TDLB50-v0", "LinkAdaptSlot-TDLB50-v0", "LinkAdaptSlot-Siso-v0"
+FLAT = {"profile": "AWGN", "n_tx": 1, "n_rx": 1, "n_prb": 24, "ideal_receiver": True, "csi_noise": False}
+COMMAND = [sys.executable, "-m", "lighttune_benchmarks"]
+
+
+def make(env_id=SLOT, **fields):
+    return gym.make(env_id, **fields).unwrapped
+
+
+def rollout(env, policy, seed=0):
+    """Play an episode with an agent, a function of the step or a constant; return arrays over the steps."""
+    observation, info = env.reset(seed=seed)
+    if hasattr(policy, "reset"):
+        policy.reset(env.unwrapped.link, seed)
+    rows, ended = [], False
+    while not ended:
+        action = (
+            policy.act(observation, info)
+            if hasattr(policy, "act")
+            else policy(len(rows))
+            if callable(policy)
+            else policy
+        )
+        observation, reward, _, ended, info = env.step(action)
+        rows.append(info | {"action": action, "observation": observation, "reward": reward})
+    return {key: np.array([row[key] for row in rows]) for key in rows[0]}
+
+
+def first_bler(run, start=0):
+    feedback = run["harq_feedback"][start:][run["harq_attempt"][start:] == 1]
+    return np.mean(feedback < 0)
+
+
+def mbps(env, run):
+    return run["acked_bits"].sum() / (env._batch.timing.end_slot * env.link.slot_ms * 1e3)
+
+
+def lighttune(*arguments, cwd, status=0):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done

@@ -1,0 +1,64 @@
+"""The native vector environment and its Stable-Baselines3 adapter."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import SISO, UE
+
+from lighttune_agents import make_sb3_env
+
+
+def both(env_id, **fields):
+    return [gym.make_vec(env_id, 3, mode, **fields) for mode in (None, "sync")]
+
+
+@pytest.mark.parametrize("env_id", [UE, SISO, "LinkAdaptSlot-TDD-v0", "LinkAdaptSlot-Random-v0"])
+@pytest.mark.parametrize("seed", [7, [3, 1, 4]])
+def test_it_equals_the_sync_env_over_episodes_of_unequal_length(env_id, seed):
+    native, sync = both(env_id, episode_steps=12)
+    assert not isinstance(native, gym.vector.SyncVectorEnv)
+    assert native.metadata["autoreset_mode"] == sync.metadata["autoreset_mode"]
+    np.testing.assert_equal(native.reset(seed=seed), sync.reset(seed=seed))
+    native.action_space.seed(0)
+    for step in range(45):
+        if step in (5, 12):
+            mask = np.array([False, True, step == 12])
+            np.testing.assert_equal(*(env.reset(options={"reset_mask": mask}) for env in (native, sync)))
+        actions = native.action_space.sample()
+        np.testing.assert_equal(native.step(actions), sync.step(actions))
+
+
+def test_the_vector_wrappers_work_across_episode_ends():
+    wrappers = gym.wrappers.vector
+    env = wrappers.DictInfoToList(wrappers.RecordEpisodeStatistics(gym.make_vec(SISO, 2, episode_steps=5)))
+    env.reset(seed=0)
+    infos = [env.step(np.array([3, 9]))[4] for _ in range(17)]
+    assert [info[1]["episode"]["l"] for info in infos if "episode" in info[1]] == [5, 5, 5]
+
+
+@pytest.mark.parametrize("actions", [[0, -1], [0, 29], [0.0, 1.0], [0]])
+def test_bad_actions_are_refused(actions):
+    env = gym.make_vec(SISO, 2)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="action"):
+        env.step(actions)
+
+
+def test_the_adapter_equals_sb3s_own_vector_env_and_trains_ppo():
+    sb3 = pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.env_util import make_vec_env
+
+    ours, theirs = make_sb3_env(SISO, 2, episode_steps=4), make_vec_env(SISO, 2, env_kwargs={"episode_steps": 4})
+    for env in ours, theirs:
+        env.seed(3)
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    for step in range(1, 13):
+        (*results, infos), (*expected, their_infos) = (env.step(np.array([4, 12])) for env in (ours, theirs))
+        np.testing.assert_equal(results, expected)
+        if step % 4 == 0:
+            assert infos[1]["TimeLimit.truncated"]
+            np.testing.assert_equal(infos[1]["terminal_observation"], their_infos[1]["terminal_observation"])
+
+    # At 0 dB the lowest levels are the only ones that pay.
+    model = sb3.PPO("MlpPolicy", env := make_sb3_env(SISO, 32, snr_db=0), 3e-3, 64, 512, gamma=0, seed=0).learn(20_000)
+    assert model.predict(env.reset(), deterministic=True)[0].max() < 10

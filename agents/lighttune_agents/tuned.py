@@ -28,7 +28,8 @@ def read_choices(path: Path) -> dict[str, dict[str, dict[str, Any]]]:
         }
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(
-            f"tuned_for must be one of {', '.join(SUITES)}, 'none' or a file from `lighttune tune`, got {str(path)!r}: {error}"
+            f"tuned_for must be one of {', '.join(SUITES)}, 'none' or a file from `lighttune tune`,"
+            f" got {str(path)!r}: {error}"
         ) from None
 
 

@@ -3,11 +3,13 @@
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from lighttune_benchmarks.harness.entrant import entrant_of
 from lighttune_benchmarks.harness.live import live_entrant
 from lighttune_benchmarks.harness.runner import Plan, Workers
 from lighttune_benchmarks.harness.store import Run
@@ -40,7 +42,7 @@ def evaluate(
 
     Args:
         agents: An agent, a Stable-Baselines3 model or a text that `--agent` takes; a list of them; or a dict of
-            objects by name. With an object among them, all episodes are played in this process.
+            them by name. With an object among them, all episodes are played in this process.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
     """
@@ -48,8 +50,13 @@ def evaluate(
         labelled = list(agents.items())
     else:
         labelled = [(None, agent) for agent in (agents if isinstance(agents, list | tuple) else [agents])]
-    entrants = [agent if isinstance(agent, str) else live_entrant(agent, label) for label, agent in labelled]
     chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields)
+    entrants = []
+    for label, agent in labelled:
+        entrant = (
+            entrant_of(agent, chosen.tuned_for, chosen.all_trainings) if isinstance(agent, str) else live_entrant(agent)
+        )
+        entrants.append(replace(entrant, label=str(label or entrant.label)))
     plan = Plan(chosen, entrants, only=only or bool(entrants and envs and not suite), reference=reference)
     with tempfile.TemporaryDirectory() as scratch:
         run = plan.run(Path(out or scratch), Workers(jobs, cluster))

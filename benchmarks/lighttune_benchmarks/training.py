@@ -29,7 +29,14 @@ def _kept(path: Path, make: Callable[[], Arrays]) -> Arrays:
 
 
 def train(
-    name: str, env: str | None, fields: dict[str, Any], seed: int, steps: int | None, out: Path, work: Path
+    name: str,
+    env: str | None,
+    fields: dict[str, Any],
+    seed: int,
+    steps: int | None,
+    out: Path,
+    work: Path,
+    **settings: Any,
 ) -> Path:
     """Write an agent's weights to `out`, and return the folder under `work` that holds its checkpoints and logs."""
     if name not in TRAINABLE:

@@ -81,7 +81,7 @@ def _mix_pairs(mixing: np.ndarray, independent: np.ndarray, grid: np.ndarray) ->
                 store(grid, (row, pair, column), mixed)
 
 
-def draw_grid(key: int, first_row: int, shape: tuple[int, int, int], mixing: np.ndarray | None) -> np.ndarray:
+def draw_grid(key: int, first_row: int, shape: tuple[int, ...], mixing: np.ndarray | None) -> np.ndarray:
     """Return real unit-power processes [row, antenna pair, column, LANES]; a row does not depend on `first_row`.
 
     Args:

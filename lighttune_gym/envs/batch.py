@@ -122,7 +122,7 @@ class LinkBatch:
 
     def _serve_stalled(self) -> None:
         stalls = self.links.states["stall"].reshape(-1, self._rules.links_per_channel)
-        for channel in stalls.any(axis=1).nonzero()[0].tolist():
+        for channel in np.nonzero(stalls.any(axis=1))[0].tolist():
             needs = set(stalls[channel].tolist())
             # A window stays until every link of the group is through it.
             if needs == {NEEDS_WINDOW}:

@@ -39,8 +39,8 @@ class Display:
                 float(sinr_db[rank - 1] if link.family == "ue" else sinr_db),
                 rank,
                 int(link.action_level[action]),
-                np.count_nonzero(feedback > 0),
-                np.count_nonzero(feedback < 0),
+                int(np.count_nonzero(feedback > 0)),
+                int(np.count_nonzero(feedback < 0)),
                 info["acked_bits"] / ((slot - self._slot) * link.slot_ms * 1e3),
             )
         )

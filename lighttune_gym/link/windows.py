@@ -53,7 +53,7 @@ class _Knots(NamedTuple):
 @kernel
 def _place_knots(
     start: int,
-    stretch: tuple[int, int],
+    stretch: tuple[int, ...],
     grid: tuple[int, int],
     snr_lin: np.ndarray,
     knots: np.ndarray,

@@ -99,7 +99,7 @@ def _estimate(
 
 
 @helper
-def _to_db(value_lin: float) -> float:
+def _to_db(value_lin: float) -> Any:
     return np.float32(4.342945) * math.log(np.float32(max(value_lin, 1e-9)))
 
 

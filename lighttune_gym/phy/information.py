@@ -26,7 +26,7 @@ def information_per_bit(sinr_db: np.ndarray | float, bits_per_symbol: int) -> np
 
 def sinr_db_for(information: np.ndarray | float, bits_per_symbol: int) -> np.ndarray:
     """Invert `information_per_bit`."""
-    return np.interp(information, _curves()[bits_per_symbol], SINR_GRID_DB)
+    return np.asarray(np.interp(information, _curves()[bits_per_symbol], SINR_GRID_DB))
 
 
 @cache

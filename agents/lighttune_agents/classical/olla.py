@@ -34,7 +34,7 @@ class Olla:
 
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25),
-        "step_db": {"ue": (0.5, 1.0, 2.0, 4.0), "slot": (0.05, 0.1, 0.25, 0.5)},
+        "step_db": {"ue": (0.25, 0.5, 1.0, 2.0, 4.0), "slot": (0.05, 0.1, 0.25, 0.5)},
         "csi_weight": (0.03, 0.1, 0.3, 1.0),
     }
 
@@ -44,7 +44,7 @@ class Olla:
         self.offset_db = 0.0
         self.sinr_db: Any = 0.0  # filtered: of ranks 1 to 4 in the UE family, of the reported rank in the slot family
         self._mean: Any = 0.0
-        self._n_reports = self._choice = 0
+        self._n_reports = self._n_blocks = self._n_periods = self._choice = 0
         self._rank = link.ranks[0]
 
     def act(self, observation: np.ndarray, info: Info) -> int:
@@ -52,7 +52,10 @@ class Olla:
         if link.family == "ue":
             acks, nacks = link.read(observation, "acks"), link.read(observation, "nacks")
             if acks + nacks:
-                change_db = self._step_db * (self.bler_target - nacks / (acks + nacks))
+                # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
+                self._n_blocks, self._n_periods = self._n_blocks + acks + nacks, self._n_periods + 1
+                weight = (acks + nacks) * self._n_periods / self._n_blocks
+                change_db = weight * self._step_db * (self.bler_target - nacks / (acks + nacks))
                 self._move(change_db, self._choice == 0, self._choice == link.n_actions - 1)
             self.sinr_db = self._filtered(link.read(observation, "sinr_db")).tolist()
             self._choice = table.best(self.sinr_db, self.offset_db)

@@ -84,7 +84,7 @@ class Thompson:
 
     def _weigh_period(self, info: Info) -> None:
         first = info["harq_attempt"] == 1
-        weight = min(1.0, _SAMPLES_PER_PERIOD / max(np.count_nonzero(first), 1))
+        weight = min(1.0, _SAMPLES_PER_PERIOD / max(int(np.count_nonzero(first)), 1))
         actions, nacked = info["harq_action"][first], info["harq_feedback"][first] < 0
         for action in set(actions.tolist()):
             outcomes = nacked[actions == action]

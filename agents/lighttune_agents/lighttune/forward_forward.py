@@ -123,7 +123,8 @@ class ForwardForward:
         array = np.ascontiguousarray(features, np.float32)
         if array.shape[-1] != self.n_features or not math.isfinite(array.sum()):
             raise ValueError(
-                f"features must be {self.n_features} finite numbers a sample, got shape {array.shape} of {array.ravel()[:8]}"
+                f"features must be {self.n_features} finite numbers a sample,"
+                f" got shape {array.shape} of {array.ravel()[:8]}"
             )
         return array
 

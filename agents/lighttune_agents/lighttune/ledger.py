@@ -68,7 +68,7 @@ class Ledger:
                 round(n_heard * min(max(1 + (edge - heard_until) / span, 0), 1)) for edge in (number, number + 1)
             )
             own = (attempts[first:last] == 1) & (info["harq_action"][first:last] == period.action)
-            period.heard += np.count_nonzero(own)
-            period.failed += np.count_nonzero(info["harq_feedback"][first:last][own] < 0)
+            period.heard += int(np.count_nonzero(own))
+            period.failed += int(np.count_nonzero(info["harq_feedback"][first:last][own] < 0))
         while self._open and self._n_closed + _ENOUGH <= heard_until:
             yield self._open.popleft()

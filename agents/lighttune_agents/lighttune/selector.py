@@ -1,4 +1,4 @@
-"""The loop that LightTune and its rivals share: predict each candidate's BLER, choose one, and learn from the result."""
+"""The loop that LightTune and its rivals share: predict each candidate's BLER, choose one, and learn from it."""
 
 import random
 from pathlib import Path

@@ -47,7 +47,8 @@ def collect(
     """Return [sample, the features and then the measured BLER]."""
     link = gym.make(env_id, **fields).unwrapped.link  # type: ignore[attr-defined]
     steps = _EPISODE_PERIODS * (1 if link.family == "ue" else link.csi_period_slots)
-    env: Any = gym.make(env_id, **{"episode_steps": steps} | fields).unwrapped
+    fields = {"episode_steps": steps, **fields}
+    env: Any = gym.make(env_id, **fields).unwrapped
     collector, episode = _Collector(rank_span=1), FIRST_TRAINING_SEED + seed * SEEDS_PER_TRAINING
     collector.samples = []
     while (before := len(collector.samples)) < count:

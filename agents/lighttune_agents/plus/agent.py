@@ -140,7 +140,7 @@ class Plus(Shipped):
         link = self._link
         if link.family == "ue":
             acks, nacks = link.read(observation, "acks"), link.read(observation, "nacks")
-            excess = nacks / (acks + nacks) - target if acks + nacks else 0.0
+            excess = (nacks - target * (acks + nacks)) / link.csi_period_slots
         else:
             excess = sum(nack - target for _, nack in first_attempts(info))
         self._price = min(

@@ -30,7 +30,7 @@ N_EPISODES = 3000
 
 
 def _variation(family: str, rng: np.random.Generator) -> dict[str, Any]:
-    """Draw what `Random` does not: other report periods and antennas, changes, and no bias, which ACK/NACKs must find."""
+    """Draw what `Random` does not: other report periods, antennas and changes. Bias is left to the ACK/NACKs."""
     period_ms = float(rng.choice([10, 10, 20, 40, 80, 80] if family == "ue" else [5, 10, 10, 10, 10, 20]))
     periods = int(rng.choice([30, 100]))
     fields: dict[str, Any] = {"csi_period_ms": period_ms, "csi_bias_db": 0.0}

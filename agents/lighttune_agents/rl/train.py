@@ -130,7 +130,7 @@ def train_policy(
     work: Path,
     progress: Callable[[int, int], None],
 ) -> None:
-    """Train until `steps`, from the checkpoint in the folder `work` if there is one, which also gets TensorBoard logs."""
+    """Train until `steps`, from the checkpoint in `work` if there is one. TensorBoard logs go there too."""
     torch.set_num_threads(1)
     plan = _PLANS[gym.spec(env_id).kwargs["family"]]
     total, checkpoint = steps or plan.steps[algorithm], work / "checkpoint.pt"

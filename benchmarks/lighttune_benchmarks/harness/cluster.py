@@ -68,7 +68,8 @@ class _Workshop(WorkerPlugin):
 
 
 def _play(workshop: str, task: list[Task]) -> list[Result]:
-    return get_worker().plugins[workshop].play(task[0])
+    plugin: Any = get_worker().plugins[workshop]
+    return plugin.play(task[0])
 
 
 def play_on_cluster(tasks: Iterable[Task], files: set[str], address: str, timeout_s: float) -> Generator[list[Result]]:

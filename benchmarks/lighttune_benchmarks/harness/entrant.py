@@ -55,7 +55,7 @@ class Entrant:
     trainings: int = 1
     live: Any = None  # an object that exists only in this process
 
-    def build(self, training: int = 0) -> Agent:
+    def build(self, training: int = 0) -> Any:
         """Return a fresh agent, so that no episode depends on those before it."""
         if self.live is not None:
             return copy.deepcopy(self.live)
@@ -137,7 +137,7 @@ def describe(entrant: Entrant, agent: Any, all_trainings: bool, state: Any = Non
     return entrant
 
 
-def entrant_of(spec: str, tuned_for: str | None = None, all_trainings: bool = False, **more: Any) -> Entrant:
+def entrant_of(spec: str, tuned_for: str | None = None, all_trainings: bool = False, /, **more: Any) -> Entrant:
     """Read NAME, NAME:key=value,..., FILE.py:Class or FILE.py:Class:key=value,..., and try building it."""
     file = None
     name, _, listed = spec.partition(":")

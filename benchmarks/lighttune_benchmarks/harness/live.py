@@ -32,10 +32,10 @@ class _ModelAgent:
         return int(action)
 
 
-def live_entrant(agent: Any, label: str | None) -> Entrant:
+def live_entrant(agent: Any) -> Entrant:
     """Wrap an agent, an agent's class or a model. Each episode runs on a copy."""
     agent = agent() if isinstance(agent, type) else agent
-    name = label or type(getattr(agent, "agent", agent)).__name__
+    name = type(getattr(agent, "agent", agent)).__name__
     if hasattr(agent, "policy") and hasattr(agent, "predict") and not hasattr(agent, "act"):
         state = b"".join(tensor.cpu().numpy().tobytes() for tensor in agent.policy.state_dict().values())
         agent = _ModelAgent(agent.policy)

@@ -26,7 +26,7 @@ def merge_runs(paths: Sequence[Path]) -> Run:
             known = merged.about["agents"].get(agent, identity)
             # A change of source that changes no result is no other agent.
             if known != identity and not _same_results(merged, run, agent):
-                found += differences(known, identity, f"agents / {agent}")
+                found += differences(known, identity, path=f"agents / {agent}")
         if found:
             raise ValueError(f"{paths[0]} and {path} are not comparable: {summarised(found)}")
         rows = pd.concat([merged.rows, run.rows]).sort_values("status", ascending=False, kind="stable")

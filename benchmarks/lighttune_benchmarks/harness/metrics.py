@@ -57,7 +57,7 @@ def link_metrics(batch: LinkBatch, link: int, periods: np.ndarray, predicted: np
     return {name: None if value is None else float(value) for name, value in row.items()} | {"series": series}
 
 
-def _share(part: float, whole: float) -> float | None:
+def _share(part: Any, whole: Any) -> float | None:
     return part / whole if whole else None
 
 

@@ -42,10 +42,8 @@ class Sandbox:
         together = [player for player in task.players if player[0].label not in self._suspects]
         singly = [player for player in task.players if player[0].label in self._suspects]
         results = []
-        try:
+        with suppress(_ChildDiedError):
             results = self._ask(task._replace(players=together)) if together[1:] else []
-        except _ChildDiedError:
-            pass
         for player in singly if results else task.players:
             alone = task._replace(players=[player])
             try:

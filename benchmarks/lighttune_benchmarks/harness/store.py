@@ -39,11 +39,11 @@ def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
     return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
 
-def differences(one: Any, other: Any, path: str = "") -> Iterator[str]:
+def differences(one: Any, other: Any, *, path: str = "") -> Iterator[str]:
     """Name each place where two descriptions differ."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in {**one, **other}:
-            yield from differences(one.get(key), other.get(key), f"{path} / {key}" if path else key)
+            yield from differences(one.get(key), other.get(key), path=f"{path} / {key}" if path else key)
     elif one != other:
         shown = (
             "absent" if side is None else "present" if isinstance(side, dict) else repr(side) for side in (one, other)
@@ -105,7 +105,8 @@ class Store:
         ):
             edited = " (an agent was edited)" if any("/ fingerprint" in line for line in found) else ""
             raise ValueError(
-                f"{path.parent} holds another run{edited}; choose another --out. There against here: {summarised(found)}"
+                f"{path.parent} holds another run{edited}; choose another --out."
+                f" There against here: {summarised(found)}"
             )
 
     def finished(self) -> set[tuple[str, int, str, int]]:

@@ -176,8 +176,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
         name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
         snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
-        for snr_db in list(dict.fromkeys(snrs_db or ())) or [None]:
-            own = fields if snr_db is None else fields | {"snr_db": snr_db}
+        for own in [{**fields, "snr_db": snr_db} for snr_db in snrs_db or ()] or [fields]:
             scenario = resolve_scenario(*ENV_IDS[env_id], own)
             snr_log_of(scenario)
             if scenario.episode_steps > MAX_STEPS:

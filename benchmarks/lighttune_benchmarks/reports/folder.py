@@ -23,7 +23,7 @@ def _title(run: Run) -> str:
 
 
 def write_reports(run: Run, folder: Path) -> Tables:
-    """Write `episodes.csv`, `leaderboard.md`, `leaderboard.tex`, `leaderboard.pdf`, `leaderboard.png` and `report.html`."""
+    """Write `episodes.csv`, `report.html`, and the leaderboard as .md, .tex, .pdf and .png."""
     rows = public_columns(episodes(run)).copy()
     for column in "scenario", "agent", "error":  # A spreadsheet would run these as formulas.
         rows[column] = rows[column].astype("string").str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)

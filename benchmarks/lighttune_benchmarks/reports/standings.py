@@ -33,7 +33,7 @@ def public_columns(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_bler(rows: pd.DataFrame) -> pd.Series:
-    """Return each agent's highest first-transmission BLER over the scenarios, at the SNRs where the limit can be met."""
+    """Return each agent's highest first-transmission BLER over the scenarios, where the limit can be met."""
     feasible = rows[rows.groupby("condition").floor_bler.transform("mean") <= BLER_LIMIT]
     worst = feasible.groupby(["agent", "scenario"]).first_bler.mean().groupby("agent").max()
     return worst.reindex(rows.agent.unique(), fill_value=0.0)

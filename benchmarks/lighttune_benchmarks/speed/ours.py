@@ -82,7 +82,7 @@ def ppo_percent() -> float:
 
     torch.set_num_threads(1)
     real, idle = make_sb3_env(_SISO, 64), make_sb3_env(_SISO, 64)
-    nothing = idle.reset(), np.zeros(64, np.float32), np.zeros(64, bool), [{}] * 64
+    nothing: Any = idle.reset(), np.zeros(64, np.float32), np.zeros(64, bool), [{}] * 64
     idle.step_wait = lambda: nothing
     models = [PPO("MlpPolicy", env, n_steps=1024, batch_size=1024, seed=0) for env in (real, idle)]
     real_s, idle_s = (_cpu_seconds(lambda model=model: model.learn(64 * 1024)) for model in models)  # type: ignore[misc]

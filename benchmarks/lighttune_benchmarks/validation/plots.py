@@ -15,7 +15,7 @@ def plot_checks(title: str, checks: Sequence[Check]) -> Figure:
     heights = [0.2 * len(checks) + 1] + [2.4] * -(-len(curves) // _CURVES_IN_A_ROW)
     figure = Figure(figsize=(12, sum(heights)), layout="constrained")
     figure.suptitle(title, wrap=True)
-    top, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]  # type: ignore[union-attr]
+    top, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     axes, highest = top.subplots(), 1.2 * max(check.measured for check in checks)
     for row, check in enumerate(checks):
         axes.plot(

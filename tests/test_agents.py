@@ -1,0 +1,198 @@
+"""Each agent's defining behaviour."""
+
+import pickle
+from importlib.metadata import EntryPoint
+
+import numpy as np
+import pytest
+from helpers import DATA, FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
+
+import lighttune_agents as agents
+from lighttune_agents import registry
+from lighttune_benchmarks import evaluate
+from lighttune_gym.envs.hindsight import Hindsight
+
+ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
+
+
+def heard(feedback, action, attempt=1):
+    entries = {"harq_feedback": feedback, "harq_action": action, "harq_attempt": attempt * abs(feedback)}
+    return {key: np.array([value]) for key, value in entries.items()}
+
+
+def step_blers(run):
+    first = run["harq_attempt"] == 1
+    return [np.mean(feedback[own] < 0) for feedback, own in zip(run["harq_feedback"], first, strict=True) if own.any()]
+
+
+def started(name, snr_db=12, **parameters):
+    """An agent on a flat gNB link, with that link and its steady observation."""
+    env, agent = make(**FLAT, snr_db=snr_db, csi_period_ms=0.5), agents.make(name, **parameters)
+    agent.reset(env.link, 0)
+    observation, info = env.reset(seed=0)
+    agent.act(observation, info)
+    return agent, env.link, observation
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"snr_db": 15, "n_prb": 52, "tdd_pattern": "DDDSU", "csi_period_ms": 5},
+        {"snr_db": -30, "n_prb": 1, "n_tx": 1, "mcs_table": 3, "max_transmissions": 1, "harq_processes": 2},
+        {"snr_db": 70, "n_prb": 24, "n_tx": 2, "mcs_table": 4, "codebook_subset": "010000", "csi_period_ms": 0.5},
+    ],
+)
+def test_every_agent_runs_on_odd_links_and_forgets_at_reset(name, fields):
+    agent = agents.make(name)
+    assert isinstance(agent, agents.Agent)
+    for family in getattr(agent, "families", ("ue", "slot")):
+        env = make(UE if family == "ue" else SLOT, episode_steps=30 if family == "ue" else 150, **fields)
+        first, _, again = (rollout(env, agent, seed)["action"] for seed in (0, 1, 0))
+        assert np.array_equal(first, again)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "message"),
+    [
+        ("ola", {}, "did you mean 'olla'"),
+        ("olla", {"bler_target": 10}, "bler_target must be a share .* 10"),
+        ("olla", {"step": 1}, "step"),
+        ("olla-tuned", {"step_db": float("nan")}, "step_db must be dB"),
+        ("olla-tuned", {"tuned_for": "nothing"}, "tuned_for"),
+    ],
+)
+def test_a_bad_name_or_parameter_is_named(name, parameters, message):
+    with pytest.raises(ValueError, match=message):
+        agents.make(name, **parameters)
+
+
+def test_another_package_adds_an_agent_by_entry_point(monkeypatch):
+    point = EntryPoint("theirs", "lighttune_agents.classical.fixed:Fixed", "lighttune.agents")
+    monkeypatch.setattr(registry, "_plugins", lambda: {"theirs": point})
+    assert "theirs" in agents.names() and agents.make("theirs", level=3).level == 3
+
+
+@pytest.mark.parametrize("env_id", [UE, SLOT])
+def test_illa_meets_its_target_with_the_highest_level_on_a_flat_channel(env_id):
+    env = make(env_id, **FLAT, snr_db=11, csi_quantized=False, episode_steps=20 if env_id == UE else 2000)
+    run = rollout(env, agents.make("illa"))
+    assert first_bler(run) <= 0.1 < first_bler(rollout(env, int(run["action"][-1]) + 1))
+
+
+@pytest.mark.parametrize("env_id", [UE, SLOT, "LinkAdapt-TDLA10-v0", "LinkAdapt-TDLC200-v0", "LinkAdaptSlot-TDD-v0"])
+@pytest.mark.parametrize(("snr_db", "target"), [(5, 0.1), (20, 0.1), (12, 0.03)])
+def test_olla_settles_at_its_target_with_a_steady_offset(env_id, snr_db, target):
+    env, olla, offsets_db = make(env_id, snr_db=snr_db), agents.make("olla", bler_target=target), []
+    act = olla.act
+    olla.act = lambda *seen: (offsets_db.append(olla.offset_db), act(*seen))[1]
+    run = rollout(env, olla)
+    settled = len(offsets_db) // 4
+    assert first_bler(run, settled) == pytest.approx(target, abs=0.01)
+    assert np.std(offsets_db[settled:]) < 1.3
+
+
+def test_ollas_nack_share_follows_from_its_offset():
+    env, olla = make(SISO, snr_db=10, profile="AWGN"), agents.make("olla", step_db=1)
+    nacks = rollout(env, olla)["harq_feedback"][:-1] < 0
+    assert nacks.mean() == pytest.approx(0.1 - 0.9 * olla.offset_db / len(nacks))
+
+
+@pytest.mark.parametrize("env_id", [UE, SLOT])
+@pytest.mark.parametrize("snr_db", [-15, 60])
+def test_olla_sits_at_the_tables_end_without_winding_up(env_id, snr_db):
+    env, olla = make(env_id, **FLAT, snr_db=snr_db, episode_steps=200), agents.make("olla")
+    assert set(rollout(env, olla)["action"]) == {0 if snr_db < 0 else env.link.n_actions - 1}
+    assert olla.offset_db == 0
+
+
+def test_the_backoff_control_takes_one_level_less():
+    env = make(UE, snr_db=15, episode_steps=1)
+    assert rollout(env, agents.make("olla-backoff"))["action"] == rollout(env, agents.make("olla"))["action"] - 1
+
+
+def test_a_tuned_agent_takes_the_stored_choice_unless_told_otherwise():
+    agent = started("olla-tuned", tuned_for=DATA / "tuned-v1.json", step_db=0.7)[0]
+    assert (agent.bler_target, agent.step_db) == (0.05, 0.7)
+
+
+def test_the_predictor_beats_the_latest_report_on_siso():
+    env = make(SISO, snr_db=10, episode_steps=10_000)
+    plain, predictive = (
+        mbps(env, rollout(env, agent))
+        for agent in (agents.make("olla"), agents.make("olla-predictive", tuned_for="none"))
+    )
+    assert predictive > 1.05 * plain  # linkgym's is 8.5 % above
+
+
+@pytest.mark.parametrize(("feedback", "change_db"), [(1, 0.238), (-1, -1.762)])
+def test_salads_estimate_moves_as_worked_out_by_hand(feedback, change_db):
+    salad, _, observation = started("salad", tuned_for="none")
+    inner = salad.agent
+    inner.sinr_db[1], inner._centres_db[5], inner._scales_db[5] = 11, 10, 0.5
+    salad.act(observation, heard(feedback, 5))
+    assert inner.sinr_db[1] - 11 == pytest.approx(change_db, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["salad", "thompson"])
+def test_ack_driven_agents_find_the_sinr_behind_a_false_report(name):
+    env = make(**FLAT, snr_db=15, csi_bias_db=-8, episode_steps=3000)
+    actions = rollout(env, agents.make(name, tuned_for="none"))["action"]
+    assert abs(np.median(actions[1500:]) - np.flatnonzero(env.link.thresholds_db() < 15)[-1]) <= 1
+
+
+def test_oai_first_rises_at_the_seventh_window_and_then_once_a_window():
+    actions = rollout(make(**FLAT, snr_db=30, episode_steps=2100), agents.make("oai"))["action"]
+    assert actions[0] == 9 and (np.flatnonzero(np.diff(actions)) + 1).tolist() == [1400, 1600, 1800, 2000]
+
+
+def test_srsran_moves_between_the_mcs_of_two_cqis():
+    srsran, link, observation = started("srsran", snr_db=11.5)
+    assert link.read(observation, "cqi") == 7
+    assert [srsran.act(observation, heard(1, 5)) for _ in range(600)][-1] == 12
+    srsran.act(observation, heard(-1, 5, attempt=2))
+    assert srsran.offset_cqi == pytest.approx(0.6 - 0.099)
+
+
+@pytest.mark.parametrize("env_id", [UE, SLOT])
+def test_best_fixed_equals_a_full_search_and_the_genie_beats_it(env_id):
+    fields = {"n_prb": 24, "n_tx": 2, "doppler_hz": 5, "episode_steps": 30 if env_id == UE else 2000}
+    rows = (
+        evaluate(["best-fixed", "genie"], envs=env_id, snr_db=12, seeds=1, fields=fields, jobs=1)
+        .set_index("agent")
+        .throughput_mbps
+    )
+    env = make(env_id, snr_db=12, **fields)
+    all_bits = Hindsight(env.scenario, env.link.family, 0).delivered_bits(range(env.link.n_actions))
+    assert rows["best-fixed"] == pytest.approx(all_bits.max() / (env._batch.timing.end_slot * 500))
+    assert rows["genie"] > 1.03 * max(rows["best-fixed"], rows["olla"])
+
+
+@pytest.mark.parametrize("env_id", ["LinkAdapt-Mismatch-v0", "LinkAdaptSlot-Mismatch-v0"])
+def test_plus_is_calibrated_and_owes_that_to_acks(env_id):
+    env, errors = make(env_id, snr_db=18, episode_steps=6000 if "Slot" in env_id else 150), []
+    for learns in True, False:
+        agent, predicted = agents.make("lighttune-plus", tuned_for="none", learns=learns).agent, []
+        act = agent.act
+        agent.act = lambda *seen, act=act, agent=agent, predicted=predicted: (
+            act(*seen),
+            predicted.append(agent.predicted_bler),
+        )[0]
+        errors.append(abs(np.mean(step_blers(rollout(env, agent))) - np.mean(predicted)))
+    assert errors[0] < 0.04 and errors[1] > 0.2
+
+
+def test_plus_keeps_a_bler_target():
+    env = make("LinkAdaptSlot-Interference-v0", snr_db=15, n_prb=52, episode_steps=15_000)
+    free, held = (
+        first_bler(rollout(env, agents.make("lighttune-plus", bler_target=target)), 3000) for target in (None, 0.06)
+    )
+    assert held < 0.07 < free
+
+
+def test_plus_keeps_under_64_kib():
+    agent = agents.make("lighttune-plus")
+    rollout(make(episode_steps=100), agent)
+    state = {name: value for name, value in vars(agent.agent).items() if name not in ("_link", "_clock", "_reports")}
+    state |= {name: value for name, value in vars(agent.agent._reports).items() if name != "_link"}
+    assert len(pickle.dumps(state)) < 64 * 1024

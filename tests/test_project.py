@@ -1,0 +1,198 @@
+"""The project as a whole: imports, compilation, the package, the docs' code and the published results."""
+
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import DATA, ROOT, lighttune, make, rollout
+
+from lighttune_benchmarks import evaluate
+from lighttune_benchmarks.harness.published import published_run
+from lighttune_benchmarks.harness.runner import Plan
+from lighttune_benchmarks.harness.suite import load_suite
+from lighttune_gym.envs.catalogue import ENV_IDS
+from lighttune_gym.scenario import Scenario
+
+PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
+LAYERS = [f"lighttune_gym.{name}" for name in ("_jit", "_lanes", "nr", "scenario", "channel", "phy", "link", "envs")]
+LAYERS += ["lighttune_gym", "lighttune_agents", "lighttune_benchmarks"]
+ONE_EPISODE = """
+import gymnasium as gym, lighttune_gym
+env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
+env.reset(seed=0)
+print([env.step(40)[4]["acked_bits"] for _ in range(60)])
+"""
+
+
+def python(*arguments, cwd, **variables):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], cwd=cwd, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_imports_point_one_way():
+    def layer(module):
+        return next((index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}.")), -1)
+
+    for package in PACKAGES:
+        for path in package.rglob("*.py"):
+            own = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+                names = (
+                    [a.name for a in node.names]
+                    if isinstance(node, ast.Import)
+                    else [node.module]
+                    if isinstance(node, ast.ImportFrom)
+                    else []
+                )
+                assert all(layer(name) <= layer(own) for name in names), (own, names)
+
+
+def test_workers_can_share_an_empty_cache_and_an_edited_callee_is_not_stale(tmp_path):
+    shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    script = "from lighttune_gym.phy import block_error_rate as rate; print(rate([[5.9] * 24]))"
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | cache, stdout=subprocess.PIPE, text=True
+        )
+        for _ in range(4)
+    ]
+    (agreed,) = {worker.communicate()[0] for worker in workers} | {python("-c", script, cwd=tmp_path, **cache)}
+    callee = tmp_path / "lighttune_gym/phy/decoding.py"
+    callee.write_text(callee.read_text().replace("chance = 1.0", "chance = 0.0"))
+    assert float(agreed) < float(python("-c", script, cwd=tmp_path, **cache)) == 1
+
+
+def test_compiled_and_plain_python_agree(tmp_path):
+    compiled, plain = (python("-c", ONE_EPISODE, cwd=tmp_path, NUMBA_DISABLE_JIT=flag) for flag in "01")
+    assert compiled == plain and len(set(json.loads(plain))) == 2
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    # Files stand where the folders would be made, which stops root too.
+    shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in {path.parent for path in tmp_path.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), os.devnull) | {"NUMBA_CACHE_DIR": ""}
+    assert python("-c", ONE_EPISODE, cwd=tmp_path, **nowhere) == python("-c", ONE_EPISODE, cwd=ROOT)
+
+
+def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
+    pytest.importorskip("hatchling")
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size < 15e6
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    hidden = "import sys; sys.modules.update(dict.fromkeys(['torch', 'stable_baselines3', 'distributed', 'sionna']))"
+    (tmp_path / "site/sitecustomize.py").write_text(hidden)
+    (tmp_path / "agents.py").write_text("raise SystemExit('the package imported a user module')")
+    site = {"PYTHONPATH": str(tmp_path / "site")}
+    assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)
+    table = python("-m", "lighttune_benchmarks", "bench", "--suite", "quick", cwd=tmp_path, **site)
+    assert all(name in table for name in load_suite("quick").agents)
+    done = subprocess.run(
+        [sys.executable, "-m", "lighttune_benchmarks", "train", "ppo"],
+        cwd=tmp_path,
+        env=os.environ | site,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stderr.count("\n") == 1 and 'pip install ".[rl]"' in done.stderr
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
+def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path):
+    text = page.read_text("utf-8")
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)[#)]", text))
+    if code := "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
+        if "stable_baselines3" in code or ".fit(" in code:
+            pytest.importorskip("stable_baselines3")
+        (tmp_path / "page.py").write_text(code)
+        python("page.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_examples_run(example, tmp_path):
+    for module in "stable_baselines3", "sklearn", "sionna":
+        if module in example.read_text("utf-8"):
+            pytest.importorskip(module)
+    assert python(example, cwd=tmp_path).strip()
+
+
+def test_the_manual_names_every_field_and_agent(tmp_path):
+    manual, listing = (
+        "".join(path.read_text("utf-8") for path in ROOT.glob("docs/*.md")),
+        lighttune("list", cwd=tmp_path).stdout,
+    )
+    from lighttune_agents import names
+
+    fields = [*Scenario.model_fields, *make("LinkAdapt-TDLB50-v0").link.fields, *make().link.fields]
+    assert [name for name in [*fields, *names()] if f"`{name}`" not in manual] == []
+    assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
+
+
+def regression_trace(env_id):
+    """Per step of a fixed cycle of actions: ACKs, and the reported SINR."""
+    is_ue = ENV_IDS[env_id][0] == "ue"
+    env = make(env_id, episode_steps=12 if is_ue else 240, **{"trace": DATA / "log.csv"} if "Trace" in env_id else {})
+    run = rollout(env, lambda step: (step * 7) % env.link.n_actions, seed=1)
+    acks = (run["harq_feedback"] > 0).reshape(12, -1).sum(axis=1)
+    return {
+        "acks": acks.tolist(),
+        "sinr_db": env.link.read(run["observation"], "average_sinr_db").reshape(12, -1)[:, 0].round(2).tolist(),
+    }
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_a_released_env_keeps_its_trajectories(env_id):
+    expected, ours = json.loads((DATA / "traces-v0.json").read_text())[env_id], regression_trace(env_id)
+    assert ours["sinr_db"] == pytest.approx(expected["sinr_db"], abs=0.05)
+    # Rounding may flip an ACK, which moves a few retransmissions.
+    assert np.abs(np.subtract(ours["acks"], expected["acks"])).sum() <= 2 + 0.01 * sum(expected["acks"])
+
+
+@pytest.mark.parametrize(("suite", "scenario"), [("paper", "TDLB50"), ("slot", "Slot-TDLA10"), ("shift", "Switch")])
+def test_the_published_results_are_whole_and_not_stale(suite, scenario):
+    from lighttune_benchmarks.harness.episode import play
+
+    plan, published = Plan(load_suite(suite), rerun=True), published_run(suite)
+    assert published.about["conditions"] == plan.about["conditions"]
+    stored = published.rows.set_index(["condition", "seed", "agent", "training"]).throughput_mbps
+    assert not list(plan.tasks(set(stored.index)))
+    tasks = [task for task in plan.tasks(set()) if task.condition.scenario == scenario and task.seed == 0][:3]
+    ratios = {}
+    for row in (row for task in tasks for row in play(task)):
+        ratios.setdefault(row["agent"], []).append(
+            row["throughput_mbps"] / stored[row["condition"], 0, row["agent"], row["training"]]
+        )
+    # One flipped ACK derails a closed loop, so single episodes may differ, but not most of them.
+    assert np.median([abs(ratio - 1) for own in ratios.values() for ratio in own]) < 0.001
+    assert {agent for agent, own in ratios.items() if np.median(np.abs(np.subtract(own, 1))) > 0.02} == set()
+
+
+def test_a_published_suite_plays_only_the_users_agent(monkeypatch):
+    from lighttune_agents import make as make_agent
+    from lighttune_benchmarks.harness import runner
+
+    played, play = set(), runner.play
+    monkeypatch.setattr(runner, "play", lambda task: played.update(e.label for e, _ in task.players) or play(task))
+    table = evaluate({"mine": make_agent("illa")}, suite="paper", snr_db=4, seeds=2, summary=True)
+    assert played == {"mine"} and set(table.index) == {"mine", *load_suite("paper").agents}
+    assert table["rank"]["mine"] == table["rank"]["illa"]
+
+
+def test_the_quick_reproduction_reports_all_five_parts(tmp_path):
+    lighttune("reproduce", "--quick", "--out", tmp_path, cwd=tmp_path)
+    report = (tmp_path / "report.md").read_text("utf-8")
+    assert len(re.findall(r"^## \d", report, re.MULTILINE)) == 5 and "| 12.1 |" in report and "nan" not in report

@@ -1,0 +1,68 @@
+"""Training, export and resume."""
+
+import numpy as np
+import pytest
+from helpers import SISO, UE, make, mbps, rollout
+
+import lighttune_agents as agents
+from lighttune_benchmarks.training import train
+
+pytest.importorskip("sb3_contrib")
+SMALL = {"n_prb": 8, "n_tx": 2, "csi_period_ms": 2}
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "recurrent-ppo"])
+def test_the_exported_arrays_act_as_the_model_does(tmp_path, algorithm):
+    from lighttune_agents.rl.train import build_model, export
+
+    model, task = build_model(algorithm, UE, SMALL, 0)
+    task.fit_whitening(4, 0)
+    export(model.learn(8000), task, tmp_path / "weights.npz")
+    env, agent, state, theirs, ours = (
+        make(UE, episode_steps=150, **SMALL),
+        agents.make(algorithm, weights=tmp_path / "weights.npz"),
+        None,
+        [],
+        [],
+    )
+    agent.reset(env.link, 0)
+    for observation in rollout(env, lambda step: step % 30)["observation"]:
+        action, state = model.predict((observation - task.mean) @ task.whitening, state, deterministic=True)
+        theirs.append(int(action))
+        ours.append(agent.offset_action(observation))
+    assert ours == theirs and len(set(ours)) > 1
+
+
+def test_an_interrupted_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
+    from lighttune_agents.rl import train as module
+
+    monkeypatch.setattr(module, "_CHECKPOINT_S", 0)
+    seen = []
+
+    def progress(done, total):
+        seen.append(done)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+
+    arguments = "ppo", SISO, {}, 0, 300_000, tmp_path / "ppo.npz", tmp_path, progress
+    with pytest.raises(KeyboardInterrupt):
+        module.train_policy(*arguments)
+    module.train_policy(*arguments)
+    assert seen[3] == seen[1] > 0 and list(tmp_path.glob("tensorboard/events*"))
+    env = make(SISO, snr_db=12, episode_steps=5000)
+    assert mbps(env, rollout(env, agents.make("ppo", weights=tmp_path / "ppo.npz"))) > mbps(
+        env, rollout(env, agents.make("illa"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"), [("cqi-tune", 300), ("backprop-tune", 300), ("mlp-se", 300), ("lighttune-plus", 3)]
+)
+def test_training_is_repeatable_and_its_weights_run_in_their_own_family_only(tmp_path, name, steps):
+    for copy in "ab":
+        train(name, "LinkAdapt-Random-v0", {"n_prb": 8}, 0, steps, tmp_path / f"{copy}.npz", tmp_path / copy)
+    env = make(UE, episode_steps=20)
+    one, other = (agents.make(name, weights=tmp_path / f"{copy}.npz") for copy in "ab")
+    assert np.array_equal(rollout(env, one)["action"], rollout(env, other)["action"])
+    with pytest.raises(ValueError, match="family"):
+        one.reset(make(SISO).link, 0)

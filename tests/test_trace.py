@@ -52,6 +52,7 @@ def test_spellings_of_one_log_read_alike(log, text):
     st.booleans(),
 )
 def test_any_values_survive_any_separator(log, tenths, separator, has_header):
+    has_header |= separator is None  # Without one, "5,5" is two columns.
     mark = "," if separator in (";", None) else "."
     rows = [["n", "snr"]] * has_header + [
         [str(n), str(value / 10).replace(".", mark)] for n, value in enumerate(tenths)
@@ -76,6 +77,7 @@ def test_gaps_hold_and_repeated_timestamps_share_their_step(log):
         ("time_s,a,b\n0,5,1\n1,6,1\n", "trace_column"),
         ("time_s,cqi\n0,5\n1,16\n", "line 3 must hold a CQI from 0 to 15, got '16'"),
         ("time_s,snr\n0,5\n1,six\n", "line 3"),
+        ("time_s,snr\n#DIV/0!,5\n1,6\n2,7\n", "line 2"),
         ("time_s,snr\n0,5\n2,6\n1,7\n", "line 4"),
         ("time_s,snr\n0,5\n1,6\n2,7,5\n3,1\n", "more"),
         ("timestamp,snr\n1.69413E+12,5\n1.69413E+12,6\n", "spreadsheet"),

@@ -59,10 +59,10 @@ def _filter_noise(
             for row in range(0, n_rows, 4):
                 a = b = c = d = spread(0.0)
                 for lag in range(len(taps)):
-                    a += taps[lag] * load(white, (row + lag,))
-                    b += taps[lag] * load(white, (row + lag + 1,))
-                    c += taps[lag] * load(white, (row + lag + 2,))
-                    d += taps[lag] * load(white, (row + lag + 3,))
+                    a = a + taps[lag] * load(white, (row + lag,))
+                    b = b + taps[lag] * load(white, (row + lag + 1,))
+                    c = c + taps[lag] * load(white, (row + lag + 2,))
+                    d = d + taps[lag] * load(white, (row + lag + 3,))
                 store(grid, (row, pair, column), a)
                 store(grid, (row + 1, pair, column), b)
                 store(grid, (row + 2, pair, column), c)

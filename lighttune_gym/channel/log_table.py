@@ -15,6 +15,7 @@ MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147
 _SAMPLE_LINES = 300
 _MAX_COLUMNS = 2000
 _CELLS_AT_ONCE = 1_000_000
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?\s*(db)?", re.IGNORECASE)
 
 
@@ -46,16 +47,17 @@ class LogTable:
         with path.open(encoding="utf-8-sig") as file:
             filled = ((number, line) for number, line in enumerate(file) if line.strip(' \t\n,;|"'))
             lines = dict(islice(filled, _SAMPLE_LINES))
-        body = [line for line in lines.values() if re.search(r"\d", line) and not line.startswith("#")]
+        body = [line for line in lines.values() if re.search(r"\d", line) and not _COMMENT.match(line)]
         if not body:
             raise ValueError("it holds no numbers")
         # Commas come after the others, because beside those they are decimal marks.
         widths = {separator: _usual_width(body, separator) for separator in "\t;|, "}
         self._separator = next((mark for mark, (width, share) in widths.items() if width > 1 and share > 0.5), "\t")
-        if all(_NUMBER.fullmatch(line.strip()) for line in body) and not any(
-            self._separator in line and line not in body for line in lines.values()
-        ):
-            self._separator = "\t"  # One column, perhaps with decimal commas or a unit.
+        if all(_NUMBER.fullmatch(line.strip()) for line in body):
+            # "5,5" is one number if other rows have no comma or one name heads it; "7 dB" always is.
+            headed = any(is_wanted(line) and "," not in line for line in lines.values())
+            if self._separator != "," or any("," not in line for line in body) or headed:
+                self._separator = "\t"
         rows = {number: _split(line, self._separator) for number, line in lines.items()}
         usual = median(_count_numbers(_split(line, self._separator)) for line in body)
         starts = [n for n, row in rows.items() if lines[n] in body and _count_numbers(row) >= max(1, usual / 2)]
@@ -100,7 +102,7 @@ class LogTable:
         ) as chunks:
             for chunk in chunks:
                 chunk = chunk.fillna("").set_axis(chunk.index + self._first_line + 1)
-                chunk = chunk[~chunk[0].str.startswith("#") | (chunk[0].str.lower() == "#n/a")]
+                chunk = chunk[~chunk[0].str.match(_COMMENT)]
                 if (surplus := chunk[self.n_columns].str.strip() != "").any():
                     raise ValueError(f"line {surplus.idxmax()} has more than the {self.n_columns} cells of the others")
                 cells = pd.DataFrame({column: chunk[column].str.strip() for column in columns})

@@ -147,7 +147,7 @@ def choose_suite(
         row.fields |= fields
         if snr_db or "snr_db" in fields:
             row.snr_db = list(snr_db)
-        elif not name and {"snr_db", "trace"} & {*base_of(row.env)[1], *row.fields}:
+        elif not name and (row.env.endswith("-Trace-v0") or {"snr_db", "trace"} & {*base_of(row.env)[1], *row.fields}):
             row.snr_db = []
     changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
     return _checked(suite.model_dump() | changes, "")

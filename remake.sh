@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# Makes every shipped table, weight file and result again, in this order. Each step resumes from results/, so empty
+# that folder after a change to the simulator. Needs an editable install with the rl and calibration extras.
+set -euo pipefail
+cd "$(dirname "$0")"
+data=agents/lighttune_agents/data
+
+calibration() {
+    lighttune calibrate --out results/calibration
+    cp results/calibration/{information,waterfall}.json lighttune_gym/phy/data/
+    cp results/calibration/points.jsonl benchmarks/lighttune_benchmarks/calibration/data/
+}
+
+weights() {
+    for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
+        family=${pair%:*} random=${pair#*:}-Random-v0 narrow=${pair#*:}-TDLA30-v0
+        for agent in cqi-tune backprop-tune mlp-se; do
+            lighttune train $agent --env $narrow --out $data/$agent-$family.npz
+        done
+        for agent in lighttune-plus dqn recurrent-ppo; do
+            lighttune train $agent --env $random --out $data/$agent-$family.npz
+        done
+        for seed in 0 1 2; do
+            lighttune train ppo --env $random --seed $seed --out $data/ppo-$seed-$family.npz
+        done
+        lighttune train ppo --env $narrow --out $data/ppo-narrow-$family.npz
+    done
+    lighttune train ppo --env LinkAdaptSlot-Siso-v0 --out $data/ppo-siso-slot.npz
+    lighttune train lighttune-plus --env LinkAdapt-TDLA30-v0 --steps 1000 --out $data/lighttune-plus-narrow-ue.npz
+    lighttune train lighttune-plus --env LinkAdaptSlot-TDLA30-v0 --steps 1000 --out $data/lighttune-plus-narrow-slot.npz
+    for threshold in 0 2 4; do
+        lighttune train cqi-tune --threshold $threshold --out $data/cqi-tune-t$threshold-ue.npz
+    done
+}
+
+tuning() {
+    for agent in olla olla-predictive thompson lighttune-plus salad srsran; do
+        if [ $agent != salad ] && [ $agent != srsran ]; then
+            lighttune tune --agent $agent --suite paper --seeds 1 --out $data/tuned/$agent-paper.json
+        fi
+        lighttune tune --agent $agent --suite slot --seeds 1 --out $data/tuned/$agent-slot.json
+        lighttune tune --agent $agent --suite shift --seeds 2 --out $data/tuned/$agent-shift.json
+    done
+}
+
+results() {
+    for suite in paper slot shift; do
+        lighttune bench --suite $suite --rerun --out results/$suite
+        python -m lighttune_benchmarks.harness.published results/$suite
+    done
+    cp results/paper/leaderboard.png docs/leaderboard.png
+}
+
+ablation() {
+    for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
+        envs=() agents=()
+        for scenario in Switch Drive Interference Mismatch HighSpeed LineOfSight TDD Random; do
+            envs+=(--env "${pair#*:}-$scenario-v0")
+        done
+        for change in {learns,all_ranks,counts_harq,weighs_reports}=false "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
+            agents+=(--agent "lighttune-plus:$change")
+        done
+        lighttune bench --suite shift --seeds 5 --only --reference lighttune-plus "${envs[@]}" "${agents[@]}" --out "results/ablation-${pair%:*}"
+    done
+}
+
+for step in ${@:-calibration weights tuning results ablation}; do
+    $step
+done

@@ -124,7 +124,7 @@ def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path):
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_the_examples_run(example, tmp_path):
-    for module in "stable_baselines3", "sklearn", "sionna":
+    for module in "stable_baselines3", "sklearn", "sionna", "torch":
         if module in example.read_text("utf-8"):
             pytest.importorskip(module)
     assert python(example, cwd=tmp_path).strip()

@@ -1,5 +1,6 @@
 """lighttune-plus: a small network forecasts each rank's SINR with its uncertainty, and ACK/NACKs correct it."""
 
+import math
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -17,7 +18,7 @@ from lighttune_gym._jit import kernel
 
 _GROUPS_PER_PERIOD = 16
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
-_PRICE_STEP = {"ue": 0.1, "slot": 0.002}
+_DEBT_STEPS = {"ue": 12, "slot": 600}  # so many steps at twice the target add 1 to the debt
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
 
@@ -51,13 +52,13 @@ class Plus(Shipped):
     """
 
     bler_target: BlerTarget | None = None
-    rank_db: _Db = 0.15
+    rank_db: _Db = 0.4
     slow_slots: _Slots = 20_000.0
     fast_share: Share = 0.9
     fast_slots: _Slots = 15.0
     bias_db: _Db = 3.0
     burst_db: _Db = 3.0
-    doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.1
+    doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.02
     learns: bool = True
     all_ranks: bool = True
     counts_harq: bool = True
@@ -66,11 +67,11 @@ class Plus(Shipped):
 
     stem = KIND
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (None, 0.1),
-        "rank_db": (0.1, 0.2, 0.4),
-        "slow_slots": (1000.0, 5000.0, 50_000.0),
+        "bler_target": (None, 0.08, 0.1),
+        "rank_db": (0.2, 0.4, 0.7),
+        "slow_slots": (2000.0, 10_000.0, 50_000.0),
         "fast_slots": (8.0, 15.0, 30.0),
-        "doubt": (0.02, 0.1, 0.4),
+        "doubt": (0.005, 0.02, 0.1),
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
@@ -96,7 +97,7 @@ class Plus(Shipped):
         self._ahead_slots = link.harq_delay_slots + (link.csi_delay_slots + link.csi_period_slots / 2 if is_ue else 0.0)
         self._group = max(link.csi_period_slots // _GROUPS_PER_PERIOD, 4) if is_ue else 1
         self._steps = self.updates = 0
-        self.predicted_bler = self._price = 0.0
+        self.predicted_bler = self._price = self._debt = 0.0
 
     def _fresh_filters(self) -> np.ndarray:
         fast = [(self.fast_slots / 5, 0.0), (self.fast_slots, 0.0), (4 * self.fast_slots, 0.0), (50.0, self.burst_db)]
@@ -143,6 +144,6 @@ class Plus(Shipped):
             excess = (nacks - target * (acks + nacks)) / link.csi_period_slots
         else:
             excess = sum(nack - target for _, nack in first_attempts(info))
-        self._price = min(
-            max(self._price + _PRICE_STEP[link.family] * (0.1 / target + 4 * self._price) * excess, 0.0), 1e3
-        )
+        # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
+        self._debt = min(max(self._debt + excess / (target * _DEBT_STEPS[link.family]), -1.0), 8.0)
+        self._price = math.expm1(max(self._debt, 0.0)) / 4

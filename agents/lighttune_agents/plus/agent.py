@@ -48,6 +48,8 @@ class Plus(Shipped):
         rank_db, slow_slots, fast_share, fast_slots: The filters' priors; see `belief.FILTER`.
         bias_db, burst_db: The size of a bias in the reports, and of bursts that they miss, should there be any.
         doubt: The prior odds of each of those two.
+        sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
+        trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
         learns, all_ranks, counts_harq, weighs_reports: Switch an idea off, for the ablation.
     """
 
@@ -59,6 +61,8 @@ class Plus(Shipped):
     bias_db: _Db = 3.0
     burst_db: _Db = 3.0
     doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.02
+    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.3
+    trust: Share = 0.7
     learns: bool = True
     all_ranks: bool = True
     counts_harq: bool = True
@@ -127,8 +131,8 @@ class Plus(Shipped):
         if link.family == "slot":
             reports.enter_age(link.read(observation, "csi_age_slots"))
         self._steps += 1
-        run_network(self._weights, reports.features, reports.base_db, self._work, forecast)
-        belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self._outlook)
+        run_network(self._weights, reports.features, reports.base_db, self.sharpness, self._work, forecast)
+        belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self.trust, self._outlook)
         bits = (
             link.block_bits if self.all_ranks else link.block_bits * (link.action_rank == link.read(observation, "ri"))
         )

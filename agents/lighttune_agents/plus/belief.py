@@ -145,7 +145,9 @@ def learn(
 
 
 @kernel
-def assess(filters: np.ndarray, forecast: np.ndarray, actions: np.ndarray, ahead_slots: float, out: np.ndarray) -> None:
+def assess(
+    filters: np.ndarray, forecast: np.ndarray, actions: np.ndarray, ahead_slots: float, trust: float, out: np.ndarray
+) -> None:
     """Write [(first-attempt BLER, share delivered, slots that a block takes), action] for so many slots ahead."""
     rank, mean_db, variance = -1, 0.0, 0.0
     for index in range(len(actions)):
@@ -156,7 +158,8 @@ def assess(filters: np.ndarray, forecast: np.ndarray, actions: np.ndarray, ahead
             for number in range(len(filters)):
                 one = filters[number]
                 fast_db, white = _scales_db(one, first_deviation_db)
-                own_db, own_variance = _moments(one, rank, fast_db, math.exp(-ahead_slots / one["fast_slots"]))
+                kept = math.exp(-ahead_slots / one["fast_slots"]) * (1.0 if one["fast_db"] else trust)
+                own_db, own_variance = _moments(one, rank, fast_db, kept)
                 mean_db += one["weight"] * own_db
                 variance += one["weight"] * (own_variance + white + own_db * own_db)
             variance -= mean_db * mean_db

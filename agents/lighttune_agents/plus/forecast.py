@@ -42,7 +42,7 @@ def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
 
 @kernel
 def run_network(
-    weights: np.ndarray, features: np.ndarray, base_db: np.ndarray, work: np.ndarray, out: np.ndarray
+    weights: np.ndarray, features: np.ndarray, base_db: np.ndarray, sharpness: float, work: np.ndarray, out: np.ndarray
 ) -> None:
     """Write a forecast; `work` is [N_HIDDEN + 1, WIDTH]."""
     outputs = work[N_HIDDEN][: out.size]
@@ -52,7 +52,9 @@ def run_network(
             own = outputs[(rank * SHAPE[1] + attempt) * SHAPE[2] :]
             for column in range(DEVIATION):
                 out[rank, attempt, column] = MEAN_SCALE_DB * own[column] + base_db[rank] * (column < SLOPE)
-            out[rank, attempt, DEVIATION] = math.exp(min(max(own[DEVIATION], LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1]))
+            out[rank, attempt, DEVIATION] = (
+                math.exp(min(max(own[DEVIATION], LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1])) / sharpness
+            )
 
 
 @helper

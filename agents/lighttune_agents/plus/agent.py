@@ -61,8 +61,8 @@ class Plus(Shipped):
     bias_db: _Db = 3.0
     burst_db: _Db = 3.0
     doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.02
-    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.3
-    trust: Share = 0.7
+    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.2
+    trust: Share = 0.6
     learns: bool = True
     all_ranks: bool = True
     counts_harq: bool = True
@@ -74,8 +74,8 @@ class Plus(Shipped):
         "bler_target": (None, 0.08, 0.1),
         "rank_db": (0.2, 0.4, 0.7),
         "slow_slots": (2000.0, 10_000.0, 50_000.0),
-        "fast_slots": (8.0, 15.0, 30.0),
-        "doubt": (0.005, 0.02, 0.1),
+        "sharpness": (1.0, 1.2, 1.4),
+        "trust": (0.3, 0.6, 1.0),
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:

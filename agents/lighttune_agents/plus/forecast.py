@@ -1,7 +1,7 @@
 """The network's forecast of the SINR that a block will meet.
 
 That SINR depends on the block: a high code rate suffers more from fades, and each modulation saturates elsewhere. So
-for each rank, and for the first attempt and later ones, a forecast has a mean for each of four modulations, two slopes
+for each rank, and for the first attempt and later ones, a forecast has a mean for each of four modulations, a slope
 over the code rate, and a standard deviation, all in dB.
 """
 
@@ -17,8 +17,8 @@ from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 
 KIND = "lighttune-plus"
 WIDTH, N_HIDDEN = 64, 2
-SLOPE, DEVIATION = 4, 6
-SHAPE = (4, 2, 7)
+SLOPE, DEVIATION = 4, 5
+SHAPE = (4, 2, 6)
 MEAN_SCALE_DB = 3.0
 LOG_DEVIATIONS = (-4.0, 2.5)
 
@@ -26,7 +26,7 @@ LOG_DEVIATIONS = (-4.0, 2.5)
 def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
     """Return what the kernels need of each action."""
     by_attempt = (np.float32, (attempts,))
-    columns = [("bits", np.float32), ("rate", np.float32, (2,)), ("rank", np.int16), ("modulation", np.int16)]
+    columns = [("bits", np.float32), ("rate", np.float32), ("rank", np.int16), ("modulation", np.int16)]
     table = np.zeros(
         link.n_actions, np.dtype([*columns, ("half_db", *by_attempt), ("width_db", *by_attempt)], align=True)
     )
@@ -34,8 +34,7 @@ def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
     schemes = [mcs_schemes(link.mcs_table)[mcs_of_cqi(link.mcs_table)[n] if link.family == "ue" else n] for n in levels]
     table["bits"], table["rank"] = link.block_bits, link.action_rank - 1
     table["modulation"] = [min(scheme.bits_per_symbol // 2 - 1, 3) for scheme in schemes]
-    rates = np.array([scheme.rate_x1024 / 1024 for scheme in schemes])
-    table["rate"] = np.c_[2 * (rates - 0.6), rates**12]  # The highest rates have almost nothing to spare for a fade.
+    table["rate"] = [2 * (scheme.rate_x1024 / 1024 - 0.6) for scheme in schemes]  # centred, and of about unit size
     table["half_db"], table["width_db"] = link.half_point_db[:, :attempts], link.width_db[:, :attempts]
     return table
 
@@ -61,5 +60,4 @@ def run_network(
 def expected_margin_db(forecast: np.ndarray, action: Any, attempt: int) -> tuple[float, float]:
     """Return how far above its half point an action is expected to be, and the standard deviation of that."""
     own = forecast[action["rank"], min(attempt, 1)]
-    mean_db = own[action["modulation"]] + own[SLOPE] * action["rate"][0] + own[SLOPE + 1] * action["rate"][1]
-    return mean_db - action["half_db"][attempt], own[DEVIATION]
+    return own[action["modulation"]] + own[SLOPE] * action["rate"] - action["half_db"][attempt], own[DEVIATION]

@@ -85,9 +85,7 @@ def _samples(env: Any, seed: int) -> Arrays:
         "features": features,
     }
     levels = action_table(link, 1)[: len(link.levels)]
-    arrays["basis"] = np.vstack([np.eye(4)[:, levels["modulation"]], levels["rate"].T])[
-        None
-    ]  # the same in every episode
+    arrays["basis"] = np.vstack([np.eye(4)[:, levels["modulation"]], levels["rate"]])[None]  # the same in every episode
     return {name: np.asarray(array, np.float16) for name, array in arrays.items()}
 
 

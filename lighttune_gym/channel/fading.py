@@ -155,11 +155,16 @@ class Fading:
             phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, self._mixing, key)
             self._specular += math.sqrt(taps.specular_power_lin) * np.exp(1j * phases)
         self._gains = empty_lanes(len(self._specular), -(-2 * len(self._basis) // LANES))
+        self._latest: tuple[np.ndarray, np.ndarray] | None = None
         self._first_row = 0
         self._grid = self._gains[None][:0]
 
     def response(self, slots: np.ndarray) -> np.ndarray:
         """Return the response at the given slots, which ascend."""
+        # With a report in every slot, the data meets the very slots that were just measured.
+        latest, self._latest = self._latest, None
+        if latest and latest[0][-1] == slots[-1] and np.array_equal(latest[0][-len(slots) :], slots):
+            return latest[1][-len(slots) :]
         low, high = (math.floor(int(slot) * self._rows_per_slot) for slot in (slots[0], slots[-1]))
         if low < self._first_row or high + NEIGHBOURS > self._first_row + len(self._grid):
             n_rows = max(high, min(high + _ROWS_AHEAD, self._last_row)) - low + NEIGHBOURS
@@ -177,4 +182,5 @@ class Fading:
             self._gains,
             out,
         )
+        self._latest = slots.copy(), out
         return out

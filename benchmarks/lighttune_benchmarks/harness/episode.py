@@ -1,5 +1,6 @@
 """Plays one episode: every agent on a link of its own, and all links on one computed channel."""
 
+import math
 import random
 import traceback
 from collections.abc import Callable, Sequence
@@ -64,7 +65,8 @@ class _Player:
             started = perf_counter()
             action = self.agent.act(observation, info)
             self.seconds += perf_counter() - started
-            if (predicted := getattr(self.agent, "predicted_bler", None)) is not None:
+            predicted = getattr(self.agent, "predicted_bler", None)
+            if predicted is not None and not math.isnan(predicted):
                 if not 0 <= predicted <= 1:
                     raise ValueError(f"predicted_bler must be a share from 0 to 1, got {predicted!r}")
                 self._predicted += float(predicted)

@@ -17,7 +17,7 @@ _MAX_VIEWS = 600  # beyond it the page filters by scenario or by SNR, but not by
 
 
 def _records(table: pd.DataFrame) -> dict[str, Any]:
-    return json.loads(table.to_json(orient="split", double_precision=4))
+    return json.loads(table.to_json(orient="split", double_precision=5))
 
 
 def _timelines(board: Board) -> list[dict[str, Any]]:

@@ -213,7 +213,7 @@ def speed(
     ] = None,
 ) -> None:
     """Measure speed and memory, beside the peers if given."""
-    from lighttune_benchmarks.speed import print_speeds
+    from lighttune_benchmarks.speed.table import print_speeds
 
     print_speeds(peer_python)
 

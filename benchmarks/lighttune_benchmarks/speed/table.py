@@ -12,8 +12,10 @@ from pathlib import Path
 from lighttune_agents.extras import MissingExtraError, require
 from lighttune_benchmarks.console import announce_compiling, console
 from lighttune_benchmarks.harness.sandbox import ONE_THREAD
+from lighttune_benchmarks.reports.text import print_table
 
 _SISO, _MIMO = "LinkAdaptSlot-Siso-v0", "LinkAdapt-TDLB50-v0"
+_OURS = sys.executable, "-P", "-m", f"{__package__}.ours"
 
 
 def _run(*command: str | Path, **variables: str) -> str:
@@ -26,7 +28,13 @@ def _run(*command: str | Path, **variables: str) -> str:
 
 
 def _ours(*arguments: str, **variables: str) -> float:
-    return float(_run(sys.executable, "-P", "-m", f"{__package__}.ours", *arguments, **variables).split()[-1])
+    return float(_run(*_OURS, *arguments, **variables).split()[-1])
+
+
+def _peak_mib(env_id: str, n_links: int, n_steps: int) -> float:
+    # A process's peak memory starts at its parent's, so a bare interpreter stands between.
+    relay = sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    return float(_run(*relay, *_OURS, "peak_mib", env_id, str(n_links), str(n_steps)).split()[-1])
 
 
 def _start_s(cache_folder: str) -> float:
@@ -67,21 +75,11 @@ def _others() -> Iterator[list[str]]:
         yield ["Process start to first step, cold cache", f"{cold_s:.1f} s", "", "20 s"]
         yield ["Process start to first step, warm cache", f"{statistics.median(warm_s):.2f} s", "", "1.5 s"]
 
-    siso_mib, mimo_mib = _ours("peak_mib", _SISO, "1", "1000"), _ours("peak_mib", _MIMO, "1", "100")
+    siso_mib, mimo_mib = _peak_mib(_SISO, 1, 1000), _peak_mib(_MIMO, 1, 100)
     yield ["Memory, one TDLB50 env", f"{mimo_mib:.0f} MiB", "", "250 MiB"]
-    yield ["The same, ten times as long", f"{_ours('peak_mib', _MIMO, '1', '1000'):.0f} MiB", "", "flat"]
-    yield [
-        "Each further Siso link",
-        f"{(_ours('peak_mib', _SISO, '257', '1000') - siso_mib) / 256:.2f} MiB",
-        "",
-        "1 MiB",
-    ]
-    yield [
-        "Each further TDLB50 link",
-        f"{(_ours('peak_mib', _MIMO, '33', '100') - mimo_mib) / 32:.2f} MiB",
-        "",
-        "4 MiB",
-    ]
+    yield ["The same, ten times as long", f"{_peak_mib(_MIMO, 1, 1000):.0f} MiB", "", "flat"]
+    yield ["Each further Siso link", f"{(_peak_mib(_SISO, 257, 1000) - siso_mib) / 256:.2f} MiB", "", "1 MiB"]
+    yield ["Each further TDLB50 link", f"{(_peak_mib(_MIMO, 33, 100) - mimo_mib) / 32:.2f} MiB", "", "4 MiB"]
 
 
 def print_speeds(peer_python: Path | None) -> None:
@@ -89,7 +87,4 @@ def print_speeds(peer_python: Path | None) -> None:
     announce_compiling()
     console.print("Measuring takes a few minutes; leave the machine idle.")
     rows = [["Work", "Ours", "Beside the peer", "Target"], *_rates(peer_python), *_others()]
-    # Only now, since a child's peak memory starts at its parent's, and this brings pandas with it.
-    from lighttune_benchmarks.reports.text import print_table
-
     print_table("Speed and memory", rows)

@@ -68,7 +68,14 @@ def fit_predictor(name: str, samples: np.ndarray, seed: int, out: Path, about: d
     torch.set_num_threads(1)
     if name == "cqi-tune":
         labels = np.abs(samples[:, -1:] - BLER_CLASSES).argmin(axis=1)
-        model = ForwardForward(N_FEATURES, len(BLER_CLASSES), ordinal=True, seed=seed, **settings)
+        is_ue = about["family"] == "ue"
+        if not is_ue:
+            # The gNB chooses by the best class, which leans to the commonest, BLER 0. Drawing rarer classes more
+            # often, and a one-hot label, reduce that bias. The UE's throughput is better without either.
+            odds = np.bincount(labels)[labels] ** -0.5
+            drawn = np.random.default_rng(seed).choice(len(labels), len(labels), p=odds / odds.sum())
+            samples, labels = samples[drawn], labels[drawn]
+        model = ForwardForward(N_FEATURES, len(BLER_CLASSES), ordinal=is_ue, seed=seed, **settings)
         model.fit(samples[:, :-1], labels, epochs=20, seed=seed).save(out, **about)
         return
     features, blers = torch.tensor(samples[:, :-1]), torch.tensor(samples[:, -1:])

@@ -100,7 +100,7 @@ def _theorem(runs: Runs) -> Iterator[Part]:
     yield "## 4. The theorem's claim"
     yield (
         "The paper bounds the share of periods with an error of at least delta by terms that shrink with time, for"
-        " plain gradient steps. Here is the running share for an error of 0.3, under a steady shift and on `Switch`."
+        " plain gradient steps. Here is the running share for an error of 0.3, under steady shifts and on `Switch`."
     )
     table = [["Scenario", "Rule", "First twentieth", "First half", "Whole episode"]]
     for (scenario, agent), own in runs["theorem"].groupby(["scenario", "agent"], sort=False):

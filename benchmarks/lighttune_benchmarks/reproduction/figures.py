@@ -40,8 +40,9 @@ def running_misses(rows: pd.DataFrame) -> np.ndarray:
 
 def misses_over_time(rows: pd.DataFrame) -> Figure:
     """Draw the running share for each scenario."""
-    figure = Figure(figsize=(9, 3.2), layout="constrained")
-    for axes, (scenario, own) in zip(figure.subplots(1, 2), rows.groupby("scenario", sort=False), strict=True):
+    figure = Figure(figsize=(12, 3.2), layout="constrained")
+    scenarios = rows.groupby("scenario", sort=False)
+    for axes, (scenario, own) in zip(figure.subplots(1, len(scenarios)), scenarios, strict=True):
         for agent, episodes in own.groupby("agent", sort=False):
             means, errors = np.array([mean_and_error(part) for part in running_misses(episodes).T]).T
             percent = np.linspace(0, 100, len(means) + 1)[1:]

@@ -17,6 +17,12 @@ _LABELS = {
 _COLUMNS = 4
 
 
+def _with_legend(figure: Figure) -> Figure:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=len(labels), frameon=False)
+    return figure
+
+
 def against_snr(rows: pd.DataFrame, agents: Sequence[str], metrics: Sequence[str]) -> Figure:
     """Draw a panel for each metric and scenario."""
     panels = [(metric, scenario) for metric in metrics for scenario in rows.scenario.unique()]
@@ -28,8 +34,7 @@ def against_snr(rows: pd.DataFrame, agents: Sequence[str], metrics: Sequence[str
             axes.errorbar(list(groups), means, errors, label=agent, marker=".", linewidth=1)
         axes.set(title=scenario, xlabel="SNR (dB)", ylabel=_LABELS[metric])
         axes.set_ylim(bottom=0)
-    figure.axes[0].legend(frameon=False, fontsize=8)
-    return figure
+    return _with_legend(figure)
 
 
 def running_misses(rows: pd.DataFrame) -> np.ndarray:
@@ -51,5 +56,4 @@ def misses_over_time(rows: pd.DataFrame) -> Figure:
         axes.set(
             title=scenario, xlabel="Share of the episode (%)", ylabel="Periods so far with error ≥ 0.3", ylim=(0, None)
         )
-    figure.axes[0].legend(frameon=False)
-    return figure
+    return _with_legend(figure)

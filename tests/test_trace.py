@@ -62,6 +62,19 @@ def test_any_values_survive_any_separator(log, tenths, separator, has_header):
     assert (read(path, trace_step_ms=1, trace_kind="snr", **options).values * 10).round().tolist() == tenths
 
 
+def test_a_row_without_its_value_keeps_its_step_and_an_empty_row_does_not(log):
+    trace = read(log("cell,snr\n1,5\n1,\n\n , \n1,7\n"), trace_step_ms=100)
+    assert (trace.values.tolist(), trace.duration_ms) == ([5, 5, 7], 300)
+
+
+@pytest.mark.parametrize("title", ["", "SNR\n", "SNR log, north route\n\n", "# snr\n"])
+@pytest.mark.parametrize(
+    ("header", "values"), [("n,snr", [5, 25]), ("n,snr\n-,dB", [5, 25]), ("snr", [5.5, 6.25]), ("SNR, dB", [5.5, 6.25])]
+)
+def test_the_header_and_no_title_says_what_a_comma_between_digits_is(log, title, header, values):
+    assert read(log(f"{title}{header}\n5,5\n6,25\n"), trace_step_ms=1).values.tolist() == values
+
+
 def test_gaps_hold_and_repeated_timestamps_share_their_step(log):
     trace = read(log("time_s,cqi\n0,-\n1,4\n1,5\n2,-\n5,9\n6,\n"))
     assert (trace.values.tolist(), trace.times_ms.tolist()) == ([4, 4, 5, 5, 9, 9], [0, 1000, 1500, 2000, 5000, 6000])
@@ -72,6 +85,7 @@ def test_gaps_hold_and_repeated_timestamps_share_their_step(log):
     [
         ("", "no numbers"),
         ("5\n6\n", "trace_kind"),
+        ("time_s,snr\n0,5\n1,7\n2", "separators or decimal marks"),
         ("snr\n5\n6\n", "trace_step_ms"),
         ("time,snr\n0,5\n1,6\n", "no unit"),
         ("time_s,a,b\n0,5,1\n1,6,1\n", "trace_column"),

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +16,7 @@ _SAMPLE_LINES = 300
 _MAX_COLUMNS = 2000
 _CELLS_AT_ONCE = 1_000_000
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
+_COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*db\b)", re.IGNORECASE)  # "SNR, dB" is one name
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?\s*(db)?", re.IGNORECASE)
 
 
@@ -31,6 +32,21 @@ def _usual_width(lines: list[str], separator: str) -> tuple[int, float]:
 
 def _count_numbers(row: list[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+
+
+def _commas_are_decimal(above: list[str], body: list[str], is_wanted: Callable[[str], bool]) -> bool:
+    """Tell whether "5,5" is one number: it is if one name heads it, or if other rows have no comma."""
+    # The lowest line that names the column is the header; a title above it may name it too.
+    named = [line for line in above if any(map(is_wanted, [line, *line.split(",")]))]
+    header = (named or above or [""])[-1]
+    has_several_names = _COMMA_BETWEEN_NAMES.search(header)
+    without_comma = [line.strip() for line in body if "," not in line]
+    if has_several_names and without_comma:
+        raise ValueError(
+            f"the header {header.strip()[:80]!r} has a comma and the row {without_comma[0][:80]!r} has none, so"
+            " commas may be separators or decimal marks; complete that row, or take the comma out of the header"
+        )
+    return not has_several_names and bool(named or without_comma)
 
 
 class LogTable:
@@ -54,10 +70,9 @@ class LogTable:
         widths = {separator: _usual_width(body, separator) for separator in "\t;|, "}
         self._separator = next((mark for mark, (width, share) in widths.items() if width > 1 and share > 0.5), "\t")
         if all(_NUMBER.fullmatch(line.strip()) for line in body):
-            # "5,5" is one number if other rows have no comma or one name heads it; "7 dB" always is.
-            headed = any(is_wanted(line) and "," not in line for line in lines.values())
-            if self._separator != "," or any("," not in line for line in body) or headed:
-                self._separator = "\t"
+            above_body = list(takewhile(body[0].__ne__, lines.values()))
+            if self._separator != "," or _commas_are_decimal(above_body, body, is_wanted):
+                self._separator = "\t"  # One column; "7 dB" is one number.
         rows = {number: _split(line, self._separator) for number, line in lines.items()}
         usual = median(_count_numbers(_split(line, self._separator)) for line in body)
         starts = [n for n, row in rows.items() if lines[n] in body and _count_numbers(row) >= max(1, usual / 2)]
@@ -106,7 +121,8 @@ class LogTable:
                 if (surplus := chunk[self.n_columns].str.strip() != "").any():
                     raise ValueError(f"line {surplus.idxmax()} has more than the {self.n_columns} cells of the others")
                 cells = pd.DataFrame({column: chunk[column].str.strip() for column in columns})
-                keep = (cells != "").any(axis=1)
+                # Without a time column each row is a step, so one that lacks only its value is a gap and stays.
+                keep = ((chunk if len(columns) == 1 else cells) != "").any(axis=1)
                 if columns[0] < len(self.names):
                     keep &= cells[columns[0]] != self.names[columns[0]]
                 pieces.append(cells[keep])

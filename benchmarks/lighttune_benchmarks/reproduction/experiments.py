@@ -75,6 +75,8 @@ def run_experiments(folder: Path, n_periods: int, few_seeds: int | None, workers
             (2, 6, 10),
             10,
         ),
-        "theorem": run("theorem", {"frozen": "cqi-tune-frozen"} | _RULES, ["TDLA10", "TDLC200", "Switch"], (12, 20), 10),
+        "theorem": run(
+            "theorem", {"frozen": "cqi-tune-frozen"} | _RULES, ["TDLA10", "TDLC200", "Switch"], (12, 20), 10
+        ),
         "sweeps": run("sweeps", {"olla": "olla"} | _SWEEPS | _RULES, ["TDLB50", "TDLC200"], (12, 20, 28), 5),
     }

@@ -17,6 +17,7 @@ from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.runner import Plan
 from lighttune_benchmarks.harness.suite import load_suite
+from lighttune_benchmarks.reports.standings import boards
 from lighttune_gym.envs.catalogue import ENV_IDS
 from lighttune_gym.scenario import Scenario
 
@@ -179,6 +180,16 @@ def test_the_published_results_are_whole_and_not_stale(suite, scenario):
     # One flipped ACK derails a closed loop, so single episodes may differ, but not most of them.
     assert np.median([abs(ratio - 1) for own in ratios.values() for ratio in own]) < 0.001
     assert {agent for agent, own in ratios.items() if np.median(np.abs(np.subtract(own, 1))) > 0.02} == set()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_manual_quotes_the_published_gains(page):
+    tables = [board.table() for suite in ("paper", "slot", "shift") for board in boards(published_run(suite))]
+    rows = re.findall(r"^\| `([\w-]+)`[^|]*\|((?:[^|]*\|){4})$", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    assert len(rows) > 5
+    for agent, cells in rows:
+        quoted = [float(cell.split()[0]) for cell in cells.split("|") if cell.strip()]
+        assert quoted == pytest.approx([100 * t.gain[agent] for t in tables if agent in t.index], abs=0.051), agent
 
 
 def test_a_published_suite_plays_only_the_users_agent(monkeypatch):

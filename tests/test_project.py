@@ -30,6 +30,11 @@ env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
 env.reset(seed=0)
 print([env.step(40)[4]["acked_bits"] for _ in range(60)])
 """
+HIDE_EXTRAS = """
+from importlib.machinery import PathFinder
+find, extras = PathFinder.find_spec, ("torch", "stable_baselines3", "sb3_contrib", "distributed", "sionna")
+PathFinder.find_spec = lambda name, *where: None if name in extras else find(name, *where)
+"""
 
 
 def python(*arguments, cwd, **variables):
@@ -95,8 +100,7 @@ def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
     assert wheel.stat().st_size < 15e6
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
-    hidden = "import sys; sys.modules.update(dict.fromkeys(['torch', 'stable_baselines3', 'distributed', 'sionna']))"
-    (tmp_path / "site/sitecustomize.py").write_text(hidden)
+    (tmp_path / "site/sitecustomize.py").write_text(HIDE_EXTRAS)
     (tmp_path / "agents.py").write_text("raise SystemExit('the package imported a user module')")
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)

@@ -11,7 +11,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import DATA, ROOT, lighttune, make, rollout
+from helpers import ROOT, lighttune, make
 
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.harness.published import published_run
@@ -145,26 +145,6 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
     fields = [*Scenario.model_fields, *make("LinkAdapt-TDLB50-v0").link.fields, *make().link.fields]
     assert [name for name in [*fields, *names()] if f"`{name}`" not in manual] == []
     assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
-
-
-def regression_trace(env_id):
-    """Per step of a fixed cycle of actions: ACKs, and the reported SINR."""
-    is_ue = ENV_IDS[env_id][0] == "ue"
-    env = make(env_id, episode_steps=12 if is_ue else 240, **{"trace": DATA / "log.csv"} if "Trace" in env_id else {})
-    run = rollout(env, lambda step: (step * 7) % env.link.n_actions, seed=1)
-    acks = (run["harq_feedback"] > 0).reshape(12, -1).sum(axis=1)
-    return {
-        "acks": acks.tolist(),
-        "sinr_db": env.link.read(run["observation"], "average_sinr_db").reshape(12, -1)[:, 0].round(2).tolist(),
-    }
-
-
-@pytest.mark.parametrize("env_id", ENV_IDS)
-def test_a_released_env_keeps_its_trajectories(env_id):
-    expected, ours = json.loads((DATA / "traces-v0.json").read_text())[env_id], regression_trace(env_id)
-    assert ours["sinr_db"] == pytest.approx(expected["sinr_db"], abs=0.05)
-    # Rounding may flip an ACK, which moves a few retransmissions.
-    assert np.abs(np.subtract(ours["acks"], expected["acks"])).sum() <= 2 + 0.01 * sum(expected["acks"])
 
 
 @pytest.mark.parametrize(("suite", "scenario"), [("paper", "TDLB50"), ("slot", "Slot-TDLA10"), ("shift", "Switch")])

@@ -219,6 +219,18 @@ def speed(
 
 
 @app.command()
+def compare(
+    revision: Annotated[str, Argument(help="A commit, branch or tag of the checkout in the working folder.")],
+    speed: Annotated[bool, Option("--speed", help="Also measure both speeds, in turns.")] = False,
+) -> None:
+    """Check that the envs' trajectories equal those of a git revision."""
+    from lighttune_benchmarks.regression.revision import compare
+
+    if not compare(revision, speed):
+        raise typer.Exit(1)
+
+
+@app.command()
 def calibrate(jobs: _Jobs = None, out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "calibration") -> None:
     """Measure Sionna's bit-level chain and fit the error model to it. The same command resumes."""
     from lighttune_benchmarks.calibration import calibrate

@@ -16,9 +16,24 @@ from lighttune_benchmarks.reports.text import print_table
 
 _SISO, _MIMO = "LinkAdaptSlot-Siso-v0", "LinkAdapt-TDLB50-v0"
 _OURS = sys.executable, "-P", "-m", f"{__package__}.ours"
+# name: (work, unit). Every release can take these, so `lighttune compare` sets them side by side.
+MEASURES = {
+    "siso_steps": ("Siso, env.step through gym.make", "steps/s"),
+    "vector_slots": ("Siso, 256 links in the vector env", "link-slots/s"),
+    "olla_slots": ("TDLB50 (4x4, 273 PRBs, HARQ) with olla", "slots/s"),
+    "further_agent_slots": ("Each further OLLA on a shared TDLB50 episode", "slots/s"),
+    "ppo_percent": ("PPO on Siso, against an env that does nothing", "%"),
+    "prediction_us": ("LightTune, a prediction over ten classes", "us"),
+    "update_us": ("LightTune, an update", "us"),
+    "quick_suite": ("The quick suite, wall time on all cores", "s"),
+    "cold_start": ("Process start to first step, cold cache", "s"),
+    "warm_start": ("Process start to first step, warm cache", "s"),
+    "memory": ("Memory, one TDLB50 env", "MiB"),
+}
 
 
-def _run(*command: str | Path, **variables: str) -> str:
+def run_alone(*command: str | Path, **variables: str) -> str:
+    """Run a command on one thread, with further environment variables, and return what it prints."""
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD | variables, check=False)
     if done.returncode:
         raise ValueError(
@@ -28,55 +43,68 @@ def _run(*command: str | Path, **variables: str) -> str:
 
 
 def _ours(*arguments: str, **variables: str) -> float:
-    return float(_run(*_OURS, *arguments, **variables).split()[-1])
+    return float(run_alone(*_OURS, *arguments, **variables).split()[-1])
 
 
-def _peak_mib(env_id: str, n_links: int, n_steps: int) -> float:
+def _peak_mib(env_id: str, n_links: int, n_steps: int, **variables: str) -> float:
     # A process's peak memory starts at its parent's, so a bare interpreter stands between.
     relay = sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
-    return float(_run(*relay, *_OURS, "peak_mib", env_id, str(n_links), str(n_steps)).split()[-1])
+    return float(run_alone(*relay, *_OURS, "peak_mib", env_id, str(n_links), str(n_steps), **variables).split()[-1])
 
 
-def _start_s(cache_folder: str) -> float:
+def _wall_s(*command: str, **variables: str) -> float:
     started = time.perf_counter()
-    _ours("first_step", NUMBA_CACHE_DIR=cache_folder)
+    run_alone(*command, **variables)
     return time.perf_counter() - started
 
 
+def measure(name: str, **variables: str) -> float:
+    """Take one of MEASURES, in a process of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "quick_suite":
+            return _wall_s(sys.executable, "-P", "-m", "lighttune_benchmarks", "bench", "--out", folder, **variables)
+        if name == "cold_start":
+            return _wall_s(*_OURS, "first_step", **variables, NUMBA_CACHE_DIR=folder)
+    if name == "warm_start":
+        return statistics.median(_wall_s(*_OURS, "first_step", **variables) for _ in range(5))
+    return _peak_mib(_MIMO, 1, 100, **variables) if name == "memory" else _ours(name, **variables)
+
+
+def _row(name: str, target: str, peer: str = "", peer_rate: float | None = None) -> list[str]:
+    work, unit = MEASURES[name]
+    value = measure(name)
+    beside = f"{value / peer_rate:,.0f} x {peer}'s {peer_rate:,.0f}" if peer_rate else ""
+    return [work, f"{value:,.{0 if value >= 50 else 2}f} {unit}", beside, target]
+
+
+def _peer_rate(peer_python: Path | None, name: str) -> float | None:
+    if peer_python is None:
+        return None
+    return float(run_alone(str(peer_python), "-P", Path(__file__).with_name("peers.py"), name).split()[-1])
+
+
 def _rates(peer_python: Path | None) -> Iterator[list[str]]:
-    peers: dict[str, float] = {}
-    for name in ("linkgym", "sionna", "linkgym-olla") if peer_python else ():
-        peers[name] = float(_run(str(peer_python), "-P", Path(__file__).with_name("peers.py"), name).split()[-1])
-    for work, measurement, unit, peer, factor in (
-        ("Siso, env.step through gym.make", "siso_steps", "steps/s", "linkgym", 150),
-        ("Siso, 256 links in the vector env", "vector_slots", "link-slots/s", "sionna", 50),
-        ("TDLB50 (4x4, 273 PRBs, HARQ) with olla", "olla_slots", "slots/s", "linkgym-olla", 500),
-        ("Each further OLLA on a shared TDLB50 episode", "further_agent_slots", "slots/s", "linkgym-olla", 2000),
+    peers = {name: _peer_rate(peer_python, name) for name in ("linkgym", "sionna", "linkgym-olla")}
+    for name, peer, factor in (
+        ("siso_steps", "linkgym", 150),
+        ("vector_slots", "sionna", 50),
+        ("olla_slots", "linkgym-olla", 500),
+        ("further_agent_slots", "linkgym-olla", 2000),
     ):
-        rate = _ours(measurement)
-        beside = f"{rate / peers[peer]:,.0f} x {peer}'s {peers[peer]:,.0f}" if peers else ""
-        yield [work, f"{rate:,.0f} {unit}", beside, f"{factor} x {peer}"]
+        yield _row(name, f"{factor} x {peer}", peer, peers[peer])
 
 
 def _others() -> Iterator[list[str]]:
     try:
         require("rl")
-        ppo = f"{_ours('ppo_percent'):.0f} %"
+        yield _row("ppo_percent", "80 %")
     except MissingExtraError:
-        ppo = "needs the rl extra"
-    yield ["PPO on Siso, against an env that does nothing", ppo, "", "80 %"]
-    yield ["LightTune, a prediction over ten classes", f"{_ours('prediction_us'):.1f} us", "", "20 us"]
-    yield ["LightTune, an update", f"{_ours('update_us'):.1f} us", "", "20 us"]
-    with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        _run(sys.executable, "-P", "-m", "lighttune_benchmarks", "bench", "--out", folder)
-        yield ["The quick suite, wall time on all cores", f"{time.perf_counter() - started:.0f} s", "", "60 s"]
-        cold_s, *warm_s = (_start_s(folder) for _ in range(6))
-        yield ["Process start to first step, cold cache", f"{cold_s:.1f} s", "", "20 s"]
-        yield ["Process start to first step, warm cache", f"{statistics.median(warm_s):.2f} s", "", "1.5 s"]
+        yield [MEASURES["ppo_percent"][0], "needs the rl extra", "", "80 %"]
+    targets = {"prediction_us": "20 us", "update_us": "20 us", "quick_suite": "60 s", "cold_start": "20 s"}
+    for name, target in (targets | {"warm_start": "1.5 s", "memory": "250 MiB"}).items():
+        yield _row(name, target)
 
-    siso_mib, mimo_mib = _peak_mib(_SISO, 1, 1000), _peak_mib(_MIMO, 1, 100)
-    yield ["Memory, one TDLB50 env", f"{mimo_mib:.0f} MiB", "", "250 MiB"]
+    siso_mib, mimo_mib = _peak_mib(_SISO, 1, 1000), measure("memory")
     yield ["The same, ten times as long", f"{_peak_mib(_MIMO, 1, 1000):.0f} MiB", "", "flat"]
     yield ["Each further Siso link", f"{(_peak_mib(_SISO, 257, 1000) - siso_mib) / 256:.2f} MiB", "", "1 MiB"]
     yield ["Each further TDLB50 link", f"{(_peak_mib(_MIMO, 33, 100) - mimo_mib) / 32:.2f} MiB", "", "4 MiB"]

@@ -2,6 +2,7 @@
 
 python3 run.py bench --suite quick    any `lighttune` command
 python3 run.py test                   the tests; those of extras that are not installed are skipped
+python3 run.py test -m slow           the long end-to-end tests, which that leaves out
 """
 
 import os
@@ -31,7 +32,8 @@ def main(arguments: "list[str]") -> int:
             return status
         stamp.write_bytes(wanted)
     if testing:
-        return subprocess.call([python, "-m", "pytest", "-n", "auto", "--maxprocesses", "4", *arguments[1:]], cwd=ROOT)
+        options = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", "-m", "not slow"]
+        return subprocess.call([python, "-m", "pytest", *options, *arguments[1:]], cwd=ROOT)
     return subprocess.call([python, "-m", "lighttune_benchmarks", *arguments])
 
 

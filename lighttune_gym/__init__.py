@@ -5,23 +5,61 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from lighttune_gym.envs.catalogue import ENV_IDS, register
-from lighttune_gym.envs.scenario_file import register_scenario
+from lighttune_gym.envs.catalogue import ENV_IDS, register, scenario_of
+from lighttune_gym.files import register_scenario
 
 if TYPE_CHECKING:
-    from lighttune_gym import phy
-    from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction
+    from lighttune_gym import files, jit, nr, phy
+    from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction, OffsetTable
+    from lighttune_gym.families import FAMILIES
+    from lighttune_gym.families.family import Report
+    from lighttune_gym.hindsight import Hindsight
     from lighttune_gym.link.info import LinkInfo
+    from lighttune_gym.reader import Outcome, Reader
+    from lighttune_gym.scenario import Scenario
+    from lighttune_gym.simulation import Simulation
 
-__all__ = ["CqiOffsetAction", "FixedRankAction", "LinkInfo", "phy", "register_scenario"]
+__all__ = [
+    "ENV_IDS",
+    "FAMILIES",
+    "SIMULATOR_REVISION",
+    "CqiOffsetAction",
+    "FixedRankAction",
+    "Hindsight",
+    "LinkInfo",
+    "OffsetTable",
+    "Outcome",
+    "Reader",
+    "Report",
+    "Scenario",
+    "Simulation",
+    "files",
+    "jit",
+    "nr",
+    "phy",
+    "register_scenario",
+    "scenario_of",
+]
 
-# These bring numba with them, so they are imported on first use.
-_HOMES = {"CqiOffsetAction": "envs.wrappers", "FixedRankAction": "envs.wrappers", "LinkInfo": "link.info"}
+# Raised when a correction changes the trajectories of a released env, so that old and new results are not mixed.
+SIMULATOR_REVISION = 1
+
+# These bring numba or pydantic with them, so they are imported on first use.
+_HOMES = {
+    **dict.fromkeys(("CqiOffsetAction", "FixedRankAction", "OffsetTable"), "envs.wrappers"),
+    **dict.fromkeys(("Outcome", "Reader"), "reader"),
+    "FAMILIES": "families",
+    "Hindsight": "hindsight",
+    "LinkInfo": "link.info",
+    "Report": "families.family",
+    "Scenario": "scenario",
+    "Simulation": "simulation",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "phy":
-        return import_module(f"{__name__}.phy")
+    if name in ("files", "jit", "nr", "phy"):
+        return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

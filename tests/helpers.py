@@ -45,7 +45,7 @@ def first_bler(run, start=0):
 
 
 def mbps(env, run):
-    return run["acked_bits"].sum() / (env._batch.timing.end_slot * env.link.slot_ms * 1e3)
+    return run["acked_bits"].sum() / (env.simulation.timing.end_slot * env.link.slot_ms * 1e3)
 
 
 def lighttune(*arguments, cwd, status=0):

@@ -1,5 +1,6 @@
 """Each agent's defining behaviour."""
 
+import json
 import pickle
 from importlib.metadata import EntryPoint
 
@@ -10,7 +11,6 @@ from helpers import DATA, FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
 import lighttune_agents as agents
 from lighttune_agents import registry
 from lighttune_benchmarks import evaluate
-from lighttune_gym.envs.hindsight import Hindsight
 
 ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
 
@@ -163,8 +163,9 @@ def test_best_fixed_equals_a_full_search_and_the_genie_beats_it(env_id):
         .throughput_mbps
     )
     env = make(env_id, snr_db=12, **fields)
-    all_bits = Hindsight(env.scenario, env.link.family, 0).delivered_bits(range(env.link.n_actions))
-    assert rows["best-fixed"] == pytest.approx(all_bits.max() / (env._batch.timing.end_slot * 500))
+    env.reset(seed=0)
+    all_bits = env.simulation.hindsight().delivered_bits(range(env.link.n_actions))
+    assert rows["best-fixed"] == pytest.approx(all_bits.max() / (env.simulation.timing.end_slot * 500))
     assert rows["genie"] > 1.03 * max(rows["best-fixed"], rows["olla"])
 
 
@@ -193,6 +194,41 @@ def test_plus_keeps_a_bler_target():
 def test_plus_keeps_under_64_kib():
     agent = agents.make("lighttune-plus")
     rollout(make(episode_steps=100), agent)
-    state = {name: value for name, value in vars(agent.agent).items() if name not in ("_link", "_clock", "_reports")}
+    state = {name: value for name, value in vars(agent.agent).items() if name not in ("_link", "_reader", "_reports")}
     state |= {name: value for name, value in vars(agent.agent._reports).items() if name != "_link"}
     assert len(pickle.dumps(state)) < 64 * 1024
+
+
+def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
+    from types import SimpleNamespace
+
+    from lighttune_benchmarks.training import train
+
+    def trainer(training):
+        training.out.write_text(f"{training.family} {training.seed}")
+
+    factory = agents.spec_of("fixed").factory
+    spec = agents.AgentSpec(factory=factory, families=("slot",), track="bler", trainer=trainer, training_env=SISO)
+    monkeypatch.setattr(registry, "_plugins", lambda: {"theirs": SimpleNamespace(load=lambda: spec)})
+    train("theirs", None, {}, 3, None, tmp_path / "out", tmp_path)
+    assert (tmp_path / "out").read_text() == "slot 3" and agents.make("theirs", level=3).level == 3
+    with pytest.raises(ValueError, match="only in the slot family"):
+        evaluate("theirs", envs=UE)
+
+
+def test_the_specs_of_built_in_agents():
+    specs = {name: agents.spec_of(name) for name in agents.names()}
+    assert [name for name, spec in specs.items() if spec.oracle] == ["genie", "best-fixed"]
+    assert specs["salad-capped"].families == ("slot",) and specs["salad-capped"].track == "bler"
+    assert "step_db" in specs["olla"].search_space and specs["ppo"].trainer and not specs["olla"].trainer
+
+
+@pytest.mark.parametrize("name", ["cqi-tune", "backprop-tune", "lighttune-plus", "ppo"])
+def test_weights_for_other_features_are_refused(name, tmp_path):
+    from lighttune_agents.weights import save_weights
+
+    with np.load(next(path for path in agents.make(name).files if path.name.endswith("-ue.npz"))) as file:
+        arrays = dict(file)
+    save_weights(tmp_path / "other.npz", arrays, **json.loads(arrays.pop("about").item()) | {"features": ["colour"]})
+    with pytest.raises(ValueError, match="the feature 'colour' where"):
+        agents.make(name, weights=tmp_path / "other.npz").reset(make(UE).link, 0)

@@ -64,8 +64,8 @@ def test_an_agent_in_the_harness_sees_and_earns_what_it_would_in_the_env(env_id)
     run = rollout(env, agents.make("olla"), 9)
     for key in seen[0]:
         assert np.array_equal([step[key] for step in seen[1:]], run[key][:-1])
-    bits = run["reward"].sum() * env.link.block_bits.max() * env._batch.timing.data_slots_per_step
-    assert row.throughput_mbps == pytest.approx(bits / (env._batch.timing.end_slot * 500))
+    bits = run["reward"].sum() * env.link.block_bits.max() * env.simulation.timing.data_slots_per_step
+    assert row.throughput_mbps == pytest.approx(bits / (env.simulation.timing.end_slot * 500))
     assert row.first_bler == pytest.approx(first_bler(run), abs=0.015)
 
 
@@ -129,6 +129,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here):
     run = [*SMALL, "--agent", "agents.py:Mine:pause_s=0.02", "--seeds", "150", "--jobs", "1", "--out"]
     for stop in signal.SIGINT, signal.SIGKILL:
@@ -237,6 +238,7 @@ def test_tuning_finds_the_best_level_on_tuning_seeds_and_stores_its_budget(here)
     assert (record["budget"]["slot"]["configurations"], record["budget"]["slot"]["first_seed"]) == (4, 2_000_000)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(here, tmp_path_factory):
     pytest.importorskip("distributed")
     (here / "log.csv").write_text("time_ms,snr\n0,5\n20,15\n")

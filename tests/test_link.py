@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from gymnasium.utils import seeding
 from helpers import FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lighttune_benchmarks.validation.fading import responses
-from lighttune_gym.envs.batch import LinkBatch
+from lighttune_gym import Simulation
 from lighttune_gym.phy import block_error_rate
 
 
@@ -95,14 +94,12 @@ def test_neither_window_size_nor_company_changes_a_link(preset):
     scenario = make(f"LinkAdaptSlot-{preset}-v0", snr_db=14, n_prb=52, episode_steps=1200).scenario
     traces = []
     for n_links, window_slots in (1, 1024), (3, 37):
-        batch = LinkBatch(scenario, "slot", 1, n_links, window_slots)
-        batch.begin(0, seeding.np_random(5)[0])
-        batch.run()
+        simulation = Simulation(scenario, "slot", 1, n_links, window_slots)
+        simulation.reset(5)
         traces.append([])
         for step in range(1200):
-            batch.exchange.actions[:] = [65 + step % 5, 100, 3][:n_links]
-            batch.run()
-            traces[-1].append(batch.exchange.observations[0].copy())
+            simulation.step([65 + step % 5, 100, 3][:n_links])
+            traces[-1].append(simulation.observations[0].copy())
     assert np.array_equal(*traces)
 
 

@@ -78,6 +78,7 @@ def numbers_in(path):
     return np.array([float(n) for n in re.findall(r"-?\d+\.\d+(?:e-?\d+)?|\d+e-\d+", path.read_text())])
 
 
+@pytest.mark.slow
 def test_the_shipped_model_is_what_the_shipped_points_give(tmp_path):
     points = read_points(POINTS_PATH)
     assert set(points) == set(grid())
@@ -87,6 +88,7 @@ def test_the_shipped_model_is_what_the_shipped_points_give(tmp_path):
     assert numbers_in(tmp_path / "information.json") == pytest.approx(numbers_in(INFORMATION_PATH), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_bit_level_chain_finds_the_fitted_half_point():
     pytest.importorskip("sionna")
     block, transmissions = next(point for point in grid() if 200 < point[0].info_bits < 400 and point[1] == 2)

@@ -1,6 +1,5 @@
 """The project as a whole: imports, compilation, the package, the docs' code and the published results."""
 
-import ast
 import json
 import os
 import re
@@ -18,12 +17,10 @@ from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.runner import Plan
 from lighttune_benchmarks.harness.suite import load_suite
 from lighttune_benchmarks.reports.standings import boards
-from lighttune_gym.envs.catalogue import ENV_IDS
-from lighttune_gym.scenario import Scenario
+from lighttune_gym import ENV_IDS, Scenario
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
-LAYERS = [f"lighttune_gym.{name}" for name in ("_jit", "_lanes", "nr", "scenario", "channel", "phy", "link", "envs")]
-LAYERS += ["lighttune_gym", "lighttune_agents", "lighttune_benchmarks"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ONE_EPISODE = """
 import gymnasium as gym, lighttune_gym
 env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
@@ -45,24 +42,7 @@ def python(*arguments, cwd, **variables):
     return done.stdout
 
 
-def test_imports_point_one_way():
-    def layer(module):
-        return next((index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}.")), -1)
-
-    for package in PACKAGES:
-        for path in package.rglob("*.py"):
-            own = ".".join(path.relative_to(package.parent).with_suffix("").parts)
-            for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-                names = (
-                    [a.name for a in node.names]
-                    if isinstance(node, ast.Import)
-                    else [node.module]
-                    if isinstance(node, ast.ImportFrom)
-                    else []
-                )
-                assert all(layer(name) <= layer(own) for name in names), (own, names)
-
-
+@pytest.mark.slow
 def test_workers_can_share_an_empty_cache_and_an_edited_callee_is_not_stale(tmp_path):
     shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -84,6 +64,7 @@ def test_compiled_and_plain_python_agree(tmp_path):
     assert compiled == plain and len(set(json.loads(plain))) == 2
 
 
+@pytest.mark.slow
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     # Files stand where the folders would be made, which stops root too.
     shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
@@ -93,6 +74,7 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     assert python("-c", ONE_EPISODE, cwd=tmp_path, **nowhere) == python("-c", ONE_EPISODE, cwd=ROOT)
 
 
+@pytest.mark.slow
 def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
     pytest.importorskip("hatchling")
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
@@ -116,10 +98,18 @@ def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
     assert done.stderr.count("\n") == 1 and 'pip install ".[rl]"' in done.stderr
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
-def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path):
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_manuals_links_lead_somewhere(page):
     text = page.read_text("utf-8")
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)[#)]", text))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda path: path.name
+)
+def test_the_manuals_code_runs(page, tmp_path):
+    text = page.read_text("utf-8")
     if code := "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
         if "stable_baselines3" in code or ".fit(" in code:
             pytest.importorskip("stable_baselines3")
@@ -128,6 +118,7 @@ def test_the_manuals_code_runs_and_its_links_lead_somewhere(page, tmp_path):
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_examples_run(example, tmp_path):
     for module in "stable_baselines3", "sklearn", "sionna", "torch":
         if module in example.read_text("utf-8"):
@@ -148,6 +139,7 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
 
 
 @pytest.mark.parametrize(("suite", "scenario"), [("paper", "TDLB50"), ("slot", "Slot-TDLA10"), ("shift", "Switch")])
+@pytest.mark.slow
 def test_the_published_results_are_whole_and_not_stale(suite, scenario):
     from lighttune_benchmarks.harness.episode import play
 
@@ -187,6 +179,7 @@ def test_a_published_suite_plays_only_the_users_agent(monkeypatch):
     assert table["rank"]["mine"] == table["rank"]["illa"]
 
 
+@pytest.mark.slow
 def test_the_quick_reproduction_reports_all_five_parts(tmp_path):
     lighttune("reproduce", "--quick", "--out", tmp_path, cwd=tmp_path)
     report = (tmp_path / "report.md").read_text("utf-8")

@@ -33,6 +33,7 @@ def test_the_exported_arrays_act_as_the_model_does(tmp_path, algorithm):
     assert ours == theirs and len(set(ours)) > 1
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     from lighttune_agents.rl import train as module
 
@@ -44,7 +45,8 @@ def test_an_interrupted_training_resumes_from_its_checkpoint(tmp_path, monkeypat
         if len(seen) == 3:
             raise KeyboardInterrupt
 
-    arguments = "ppo", SISO, {}, 0, 300_000, tmp_path / "ppo.npz", tmp_path, progress
+    where = {"out": tmp_path / "ppo.npz", "folder": tmp_path, "progress": progress}
+    arguments = "ppo", agents.Training(env_id=SISO, family="slot", fields={}, seed=0, steps=300_000, **where)
     with pytest.raises(KeyboardInterrupt):
         module.train_policy(*arguments)
     module.train_policy(*arguments)

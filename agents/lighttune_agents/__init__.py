@@ -5,11 +5,24 @@ from typing import Any
 import gymnasium as gym
 
 import lighttune_gym  # noqa: F401  (registers the environments)
-from lighttune_agents.extras import require
+from lighttune_agents.extras import MissingExtraError, require
 from lighttune_agents.protocol import Agent
-from lighttune_agents.registry import make, names
+from lighttune_agents.registry import construct, is_built_in, make, names, spec_of
+from lighttune_agents.spec import AgentSpec, Training
 
-__all__ = ["Agent", "make", "make_sb3_env", "names"]
+__all__ = [
+    "Agent",
+    "AgentSpec",
+    "MissingExtraError",
+    "Training",
+    "construct",
+    "is_built_in",
+    "make",
+    "make_sb3_env",
+    "names",
+    "require",
+    "spec_of",
+]
 
 
 def make_sb3_env(env_id: str, num_envs: int, **fields: Any) -> Any:
@@ -17,4 +30,4 @@ def make_sb3_env(env_id: str, num_envs: int, **fields: Any) -> Any:
     require("rl")
     from lighttune_agents.rl.vec_env import NativeVecEnv
 
-    return NativeVecEnv(gym.make_vec(env_id, num_envs, **fields))  # type: ignore[arg-type]
+    return NativeVecEnv(gym.make_vec(env_id, num_envs, **fields))

@@ -10,32 +10,37 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from lighttune_agents.extras import require
 from lighttune_agents.protocol import Agent
+from lighttune_agents.spec import AgentSpec, Training
 
 
-class Entry(NamedTuple):
-    """A built-in agent."""
+class _Entry(NamedTuple):
+    """A built-in agent's spec, by the names of its parts: an agent is imported only when it is asked for."""
 
     home: str
     summary: str
     defaults: dict[str, Any] = {}  # noqa: RUF012
     tuning: str | None = None  # the stem of its shipped tuning files
     track: str | None = None
+    trainer: str | None = None
+    training_env: str = AgentSpec.training_env
 
 
-def _for_both_tracks(name: str, home: str, summary: str, tuning: str) -> dict[str, Entry]:
+def _for_both_tracks(name: str, home: str, summary: str, tuning: str, **more: Any) -> dict[str, _Entry]:
     return {
-        name: Entry(home, f"{summary}, tuned for throughput", tuning=tuning, track="throughput"),
-        f"{name}-capped": Entry(home, f"{summary}, tuned for a BLER of at most 12 %", tuning=tuning, track="bler"),
+        name: _Entry(home, f"{summary}, tuned for throughput", tuning=tuning, track="throughput", **more),
+        f"{name}-capped": _Entry(home, f"{summary}, tuned for a BLER of at most 12 %", tuning=tuning, track="bler"),
     }
 
 
 _OLLA, _CQI_TUNE = "classical.olla:Olla", "lighttune.cqi_tune:CqiTune"
-BUILT_IN = {
-    "fixed": Entry("classical.fixed:Fixed", "One rank and level throughout"),
-    "illa": Entry("classical.illa:Illa", "The table alone"),
-    "olla": Entry(_OLLA, "The table with an outer loop, at a 10 % target"),
-    "olla-backoff": Entry(_OLLA, "OLLA that always takes one level less", {"backoff": 1}),
+_NARROW = "LinkAdapt-TDLA30-v0"
+_BUILT_IN = {
+    "fixed": _Entry("classical.fixed:Fixed", "One rank and level throughout"),
+    "illa": _Entry("classical.illa:Illa", "The table alone"),
+    "olla": _Entry(_OLLA, "The table with an outer loop, at a 10 % target"),
+    "olla-backoff": _Entry(_OLLA, "OLLA that always takes one level less", {"backoff": 1}),
     **_for_both_tracks("olla-tuned", _OLLA, "OLLA with a CSI filter", "olla"),
     **_for_both_tracks(
         "olla-predictive",
@@ -44,35 +49,61 @@ BUILT_IN = {
         "olla-predictive",
     ),
     **_for_both_tracks("salad", "classical.salad:Salad", "SALAD", "salad"),
-    "thompson": Entry("classical.thompson:Thompson", "Latent Thompson sampling, tuned", tuning="thompson"),
-    "oai": Entry("classical.oai:Oai", "OpenAirInterface's rule of March 2024"),
-    "srsran": Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
-    "srsran-tuned": Entry("classical.srsran:Srsran", "The same, tuned for throughput", tuning="srsran"),
-    "cqi-tune": Entry(_CQI_TUNE, "LightTune, choosing the level"),
-    "ri-cqi-tune": Entry(_CQI_TUNE, "LightTune, choosing rank and level", {"rank_span": 1}),
-    "cqi-tune-frozen": Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}),
-    "ri-cqi-tune-frozen": Entry(_CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}),
-    "backprop-tune": Entry("lighttune.rivals:BackpropTune", "cqi-tune's loop, by backpropagation"),
-    "mlp-se": Entry("lighttune.rivals:MlpSe", "A spectral-efficiency network with an ACK/NACK correction"),
-    **_for_both_tracks("lighttune-plus", "plus.agent:Plus", "Our calibrated BLER predictor", "lighttune-plus"),
-    "ppo": Entry("rl.policy:Ppo", "PPO trained on Random"),
-    "dqn": Entry("rl.policy:Dqn", "DQN trained on Random"),
-    "recurrent-ppo": Entry("rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random"),
-    "ppo-narrow": Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
-    "ppo-siso": Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
-    "genie": Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),
-    "best-fixed": Entry("classical.oracles:BestFixed", "Oracle: the best constant action in hindsight"),
+    "thompson": _Entry("classical.thompson:Thompson", "Latent Thompson sampling, tuned", tuning="thompson"),
+    "oai": _Entry("classical.oai:Oai", "OpenAirInterface's rule of March 2024"),
+    "srsran": _Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
+    "srsran-tuned": _Entry("classical.srsran:Srsran", "The same, tuned for throughput", tuning="srsran"),
+    "cqi-tune": _Entry(
+        _CQI_TUNE, "LightTune, choosing the level", trainer="lighttune.train:classifier", training_env=_NARROW
+    ),
+    "ri-cqi-tune": _Entry(
+        _CQI_TUNE,
+        "LightTune, choosing rank and level",
+        {"rank_span": 1},
+        trainer="lighttune.train:classifier",
+        training_env=_NARROW,
+    ),
+    "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}),
+    "ri-cqi-tune-frozen": _Entry(_CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}),
+    "backprop-tune": _Entry(
+        "lighttune.rivals:BackpropTune",
+        "cqi-tune's loop, by backpropagation",
+        trainer="lighttune.train:bler_regressor",
+        training_env=_NARROW,
+    ),
+    "mlp-se": _Entry(
+        "lighttune.rivals:MlpSe",
+        "A spectral-efficiency network with an ACK/NACK correction",
+        trainer="lighttune.train:efficiency_regressor",
+        training_env=_NARROW,
+    ),
+    **_for_both_tracks(
+        "lighttune-plus",
+        "plus.agent:Plus",
+        "Our calibrated BLER predictor",
+        "lighttune-plus",
+        trainer="plus.train:forecast",
+    ),
+    "ppo": _Entry("rl.policy:Ppo", "PPO trained on Random", trainer="rl.train:ppo"),
+    "dqn": _Entry("rl.policy:Dqn", "DQN trained on Random", trainer="rl.train:dqn"),
+    "recurrent-ppo": _Entry(
+        "rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random", trainer="rl.train:recurrent_ppo"
+    ),
+    "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
+    "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
+    "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),
+    "best-fixed": _Entry("classical.oracles:BestFixed", "Oracle: the best constant action in hindsight"),
 }
 
 
 @cache
 def _plugins() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group="lighttune.agents") if point.name not in BUILT_IN}
+    return {point.name: point for point in entry_points(group="lighttune.agents") if point.name not in _BUILT_IN}
 
 
 def names() -> list[str]:
     """Return every name that `make` takes."""
-    return [*BUILT_IN, *sorted(_plugins())]
+    return [*_BUILT_IN, *sorted(_plugins())]
 
 
 def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) -> Agent:
@@ -95,19 +126,51 @@ def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) ->
         raise ValueError(f"agent {name!r}: {first['loc'][0]} {rule}, got {first['input']!r}") from None
 
 
-def make(name: str, /, **parameters: Any) -> Agent:
-    """Build an agent. Tuned ones also take `tuned_for`: "paper", "slot", "shift", "none" or a tuning file."""
-    if name not in BUILT_IN:
-        if name not in _plugins():
-            close = difflib.get_close_matches(name, names(), n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"the agents are {', '.join(names())}"
-            raise ValueError(f"unknown agent {name!r}; {hint}")
-        return construct(name, _plugins()[name].load(), **parameters)
-    entry = BUILT_IN[name]
-    build = partial(construct, name, resolve_name(f"lighttune_agents.{entry.home}"), **entry.defaults)
-    if entry.tuning is None:
-        return build(**parameters)
+def _train(home: str, training: Training, **settings: Any) -> None:
+    require("rl")
+    trainer = resolve_name(f"lighttune_agents.{home}")
+    if unknown := settings.keys() - inspect.signature(trainer).parameters.keys():
+        raise ValueError(f"only LightTune takes {', '.join(unknown)}, got another agent")
+    trainer(training, **settings)
+
+
+def _tuned(build: Callable[..., Agent], entry: _Entry, /, tuned_for: Any = None, **parameters: Any) -> Agent:
     from lighttune_agents.tuned import Tuned
 
-    tuned_for = parameters.pop("tuned_for", None)
-    return Tuned(build, entry.tuning, entry.track or "throughput", tuned_for and str(tuned_for), parameters)
+    return Tuned(build, str(entry.tuning), entry.track or "throughput", tuned_for and str(tuned_for), parameters)
+
+
+def _built_in_spec(name: str, entry: _Entry) -> AgentSpec:
+    cls = resolve_name(f"lighttune_agents.{entry.home}")
+    build = partial(construct, name, cls, **entry.defaults)
+    spec = AgentSpec(
+        factory=partial(_tuned, build, entry) if entry.tuning else build,
+        summary=entry.summary,
+        track=entry.track,
+        is_tuned=bool(entry.tuning),
+        trainer=partial(_train, entry.trainer) if entry.trainer else None,
+        training_env=entry.training_env,
+    )
+    return spec.with_attributes_of(cls)
+
+
+def spec_of(name: str) -> AgentSpec:
+    """Return what is known of an agent before it is built."""
+    if name in _BUILT_IN:
+        return _built_in_spec(name, _BUILT_IN[name])
+    if name not in _plugins():
+        close = difflib.get_close_matches(name, names(), n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"the agents are {', '.join(names())}"
+        raise ValueError(f"unknown agent {name!r}; {hint}")
+    loaded = _plugins()[name].load()
+    return loaded if isinstance(loaded, AgentSpec) else AgentSpec(factory=loaded).with_attributes_of(loaded)
+
+
+def is_built_in(name: str) -> bool:
+    """Return whether an agent comes with this package."""
+    return name in _BUILT_IN
+
+
+def make(name: str, /, **parameters: Any) -> Agent:
+    """Build an agent. Tuned ones also take `tuned_for`: "paper", "slot", "shift", "none" or a tuning file."""
+    return construct(name, spec_of(name).factory, **parameters)

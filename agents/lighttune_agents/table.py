@@ -1,12 +1,10 @@
 """The inner loop that table-based agents share, and the readings that feed it."""
 
-import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from lighttune_agents.protocol import Info
 from lighttune_gym import LinkInfo
 
 
@@ -41,38 +39,12 @@ class LevelTable:
         return action - level + min(max(level - steps, 0), self.n_levels - 1)
 
 
-class ReportClock:
-    """Tells when the observation holds a new CSI report. Call it once a step."""
-
-    def __init__(self, link: LinkInfo) -> None:
-        self._link, self._age_slots = link, math.inf
-
-    def is_new(self, observation: np.ndarray) -> bool:
-        """Return whether the report differs from that of the step before."""
-        if self._link.family == "ue":
-            return True
-        before, self._age_slots = self._age_slots, self._link.read(observation, "csi_age_slots")
-        return self._age_slots <= before
-
-
-def first_attempts(info: Info) -> Iterator[tuple[int, bool]]:
-    """Yield (action, was NACKed) for each first transmission heard in this step, oldest first."""
-    for entry, attempt in enumerate(info["harq_attempt"].tolist()):
-        if attempt == 1:
-            yield info["harq_action"].item(entry), info["harq_feedback"].item(entry) < 0
-
-
-def capacity_bits(rank: int, sinr_db: float) -> float:
-    """Return Shannon's bits per resource element: a scale on which reports of different rank compare."""
-    return rank * math.log2(1 + 10 ** (sinr_db / 10))
-
-
-def sinr_db_at(rank: int, bits: float) -> float:
-    """Invert `capacity_bits`."""
-    return 10 * math.log10(2 ** min(max(bits / rank, 1e-3), 30) - 1)
-
-
 def usual_rank(link: LinkInfo, observation: np.ndarray) -> int:
     """Return the link's rank nearest to the mean of recent reports (slot family)."""
     mean = link.read(observation, "average_ri")
     return min(link.ranks, key=lambda rank: abs(rank - mean))
+
+
+def first_counts(link: LinkInfo, observation: np.ndarray) -> tuple[int, int]:
+    """Return the last period's ACKs and NACKs of first transmissions (UE family)."""
+    return link.read(observation, "acks"), link.read(observation, "nacks")

@@ -11,6 +11,8 @@ from lighttune_agents.protocol import Agent, Info
 from lighttune_agents.weights import DATA
 from lighttune_gym import LinkInfo
 
+__all__ = ["FORMAT_VERSION"]
+
 FORMAT_VERSION = 1
 SUITES = ("paper", "slot", "shift")
 _USUAL_SUITE = {"ue": "paper", "slot": "slot"}

@@ -1,11 +1,16 @@
 """Weight files: plain arrays in a .npz, with a format version and a description. Nothing is unpickled."""
 
 import json
+import math
 import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+__all__ = ["DATA", "load_weights", "save_weights"]
 
 FORMAT_VERSION = 1
 DATA = Path(__file__).parent / "data"
@@ -23,8 +28,10 @@ def save_weights(path: Path, arrays: Arrays, **about: Any) -> None:
     partial.replace(path)
 
 
-def load_weights(path: Path, kind: str, family: str | None = None) -> tuple[Arrays, dict[str, Any]]:
-    """Return a file's arrays and description, if it is of the wanted kind and env family."""
+def load_weights(
+    path: Path, kind: str, family: str | None = None, features: Sequence[str] | None = None
+) -> tuple[Arrays, dict[str, Any]]:
+    """Return a file's arrays and description, if its kind, its env family and any feature names are those wanted."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
@@ -37,9 +44,29 @@ def load_weights(path: Path, kind: str, family: str | None = None) -> tuple[Arra
     for name, wanted in ("format_version", FORMAT_VERSION), ("kind", kind), ("family", family):
         if wanted is not None and about.get(name) != wanted:
             raise ValueError(f"weights {str(path)!r} have {name} {about.get(name)!r}, and {wanted!r} is needed here")
+    if features is not None:
+        for stored, wanted in zip_longest(about.get("features", features), features):
+            if stored != wanted:
+                raise ValueError(f"weights {str(path)!r} have the feature {stored!r} where {wanted!r} is needed here")
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError(f"weights {str(path)!r} hold NaN or infinity")
     return arrays, about
+
+
+def feature_names(shapes: Mapping[str, Any]) -> list[str]:
+    """Name each element of fields, in order, given anything with a `shape` for each."""
+    return [
+        f"{name}[{index}]" if field.shape else name
+        for name, field in shapes.items()
+        for index in range(math.prod(field.shape))
+    ]
+
+
+def kept_samples(path: Path, collect: Callable[[], Arrays]) -> Arrays:
+    """Return the samples of an interrupted training, or collect and keep them."""
+    if not path.exists():
+        save_weights(path, collect(), kind="samples")
+    return load_weights(path, "samples")[0]
 
 
 class Shipped:

@@ -107,15 +107,16 @@ def leaderboard(
 @app.command("list")
 def list_all() -> None:
     """Show the envs, agents and suites."""
-    from lighttune_agents.registry import BUILT_IN, names
+    from lighttune_agents import names, spec_of
     from lighttune_benchmarks.harness.suite import load_suite, suite_names
     from lighttune_benchmarks.reports.text import print_table
-    from lighttune_gym.envs.catalogue import ENV_IDS, PRESETS
+    from lighttune_gym import ENV_IDS
 
     ids = {key: env_id for env_id, key in ENV_IDS.items()}
-    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in PRESETS]
+    presets = dict.fromkeys(preset for _, preset in ids)
+    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in presets]
     print_table("Environments", [["The agent is the UE", "The agent is the gNB"], *envs], (0, 1))
-    agents = [[name, BUILT_IN[name].summary if name in BUILT_IN else "From another package"] for name in names()]
+    agents = [[name, spec_of(name).summary] for name in names()]
     print_table("Agents", [["Name", ""], *agents], (0, 1))
     print_table("Suites", [["Name", ""], *([name, load_suite(name).description] for name in suite_names())], (0, 1))
 
@@ -242,7 +243,7 @@ def calibrate(jobs: _Jobs = None, out: Annotated[Path, Option(help="A folder.")]
 
 def main() -> None:
     """Run the command; a user's mistake gets one line."""
-    from lighttune_agents.extras import MissingExtraError
+    from lighttune_agents import MissingExtraError
 
     try:
         app()

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.registry import BUILT_IN
 from lighttune_agents.seeds import FIRST_TUNING_SEED
 from lighttune_agents.tuned import FORMAT_VERSION
 from lighttune_benchmarks.harness.digests import digest
@@ -45,8 +44,8 @@ def _search(spec: str, suite: Suite, space: Space, budget: int, work: Path, work
     """Return each tried configuration's parameters, throughput and worst BLER."""
     trials: dict[Point, dict[str, Any]] = {}
     scores: dict[Point, float] = {}
-    rng, name = random.Random(0), spec.partition(":")[0]
-    untuned = {"tuned_for": "none"} if name in BUILT_IN and BUILT_IN[name].tuning else {}
+    rng = random.Random(0)
+    untuned = {"tuned_for": "none"} if entrant_of(spec, "none").spec().is_tuned else {}
     for count in np.diff(np.ceil(budget * np.array([0, *np.linspace(0.5, 1, _ROUNDS)]))).astype(int):
         points = {str(point): point for point in _untried(space, scores, count, rng)}
         if not points:
@@ -81,7 +80,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
     entrant = entrant_of(spec, "none")
     declared = {
         key: values
-        for key, values in getattr(entrant.build(), "search_space", {}).items()
+        for key, values in entrant.spec().with_attributes_of(entrant.build()).search_space.items()
         if key not in entrant.parameters
     }
     if not (given or declared):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lighttune_gym.channel.fading import Propagation, to_tiles
+from lighttune_gym.channel.fading import Propagation
+from lighttune_gym.channel.tiles import to_tiles
 
 _SLOTS_AT_ONCE = 256
 

@@ -9,6 +9,7 @@ from lighttune_gym.channel.array import ArrayFading
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.snr import SnrLog, SnrProcess
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
+from lighttune_gym.channel.tdl import TdlFading
 from lighttune_gym.scenario import Choice, Drawn, Scenario
 
 _FOREVER = 2**60
@@ -30,11 +31,11 @@ class ChannelEpisode:
     """The channel of one (scenario, key), at any slot. Agents have no way to change it."""
 
     def __init__(self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None = None) -> None:
-        self.scenario, self.key, self.n_slots = scenario, key, n_slots
+        self.scenario, self.key, self.n_slots, self._log = scenario, key, n_slots, log
         self.snr = SnrProcess(scenario, key, n_slots, log)
         self.propagations: list[Propagation] = []
         self._starts: list[int] = []
-        self._fadings: dict[int, Fading | ArrayFading] = {}
+        self._fadings: dict[int, Fading] = {}
         n_stretches = scenario.switches + 1
         draws = uniforms(subkey(key, Stream.SEGMENT), 5 * n_stretches).reshape(-1, 5).tolist()
         for stretch, (when, profile, spread, doppler, correlation) in enumerate(draws):
@@ -49,6 +50,10 @@ class ChannelEpisode:
                 )
             )
 
+    def copy(self) -> "ChannelEpisode":
+        """Return the same channel, with nothing computed yet."""
+        return ChannelEpisode(self.scenario, self.key, self.n_slots, self._log)
+
     @property
     def changes(self) -> list[tuple[int, str]]:
         """When the channel changes abruptly, and how."""
@@ -57,7 +62,7 @@ class ChannelEpisode:
             changes += [(first, "blockage starts"), (end, "blockage ends")]
         return sorted(changes)
 
-    def stretch_at(self, slot: int) -> tuple[Fading | ArrayFading, int, int]:
+    def stretch_at(self, slot: int) -> tuple[Fading, int, int]:
         """Return the fading in force at a slot, with its first slot and its end."""
         stretch = bisect_right(self._starts, slot) - 1
         end = self._starts[stretch + 1] if stretch + 1 < len(self._starts) else _FOREVER
@@ -69,11 +74,11 @@ class ChannelEpisode:
             self._fadings[stretch] = (
                 ArrayFading(path, propagation)
                 if path
-                else Fading(self.scenario, propagation, key, min(end, self.n_slots), self.snr.high_db)
+                else TdlFading(self.scenario, propagation, key, min(end, self.n_slots), self.snr.high_db)
             )
         return self._fadings[stretch], self._starts[stretch], end
 
-    def split(self, slots: np.ndarray) -> Iterator[tuple[Fading | ArrayFading, slice]]:
+    def split(self, slots: np.ndarray) -> Iterator[tuple[Fading, slice]]:
         """Group ascending slots by the fading in force."""
         first = 0
         while first < len(slots):

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from lighttune_gym._jit import helper, kernel
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.scenario import Drawn
 
 NORMAL_BITS = 12

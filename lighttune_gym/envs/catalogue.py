@@ -1,7 +1,7 @@
 """The registered scenarios. `-v0` freezes every value here and every default of `Scenario`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
@@ -48,7 +48,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"csi_wideband_mean": True, "harq_processes": 1, "harq_delay_slots": 1, "max_transmissions": 1},
 }
 _FAMILY_DEFAULTS: dict[str, dict[str, Any]] = {"ue": {}, "slot": {"csi_period_ms": 10.0, "episode_steps": 20_000}}
-_PREFIXES: dict[Literal["ue", "slot"], str] = {"ue": "LinkAdapt", "slot": "LinkAdaptSlot"}
+_PREFIXES: dict[str, str] = {"ue": "LinkAdapt", "slot": "LinkAdaptSlot"}
 ENV_IDS = {
     f"{prefix}-{preset}-v0": (family, preset)
     for family, prefix in _PREFIXES.items()
@@ -65,6 +65,15 @@ def register(env_id: str, **keywords: Any) -> None:
         vector_entry_point="lighttune_gym.envs.vector:LinkAdaptVectorEnv",
         kwargs=keywords,
     )
+
+
+def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
+    """Return the scenario of a registered id, with the fields laid over it, and the name of its family."""
+    keywords = dict(gym.registry[env_id].kwargs) if env_id in gym.registry else {}
+    if "preset" not in keywords:
+        raise ValueError(f"env_id must be a registered id such as 'LinkAdapt-TDLB50-v0', got {env_id!r}")
+    family, preset = keywords.pop("family"), keywords.pop("preset")
+    return resolve_scenario(family, preset, keywords | fields), family
 
 
 def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Scenario":

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from lighttune_gym.envs.batch import LinkBatch
 from lighttune_gym.envs.catalogue import resolve_scenario
-from lighttune_gym.link.timing import Family
+from lighttune_gym.simulation import Simulation
 
 if TYPE_CHECKING:
     from lighttune_gym.envs.rendering import Display
@@ -19,18 +18,19 @@ class LinkAdaptEnv(gym.Env):
     Attributes:
         link: What an agent may know of the link.
         scenario: Every field in force.
+        simulation: What stands behind the env. It knows the truth, so it is not for agents.
     """
 
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 12}  # noqa: RUF012
 
-    def __init__(self, family: Family, preset: str, render_mode: str | None = None, **fields: Any) -> None:
+    def __init__(self, family: str, preset: str, render_mode: str | None = None, **fields: Any) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(f"render_mode must be 'rgb_array', 'ansi' or None, got {render_mode!r}")
         self.render_mode = render_mode
         self.scenario = resolve_scenario(family, preset, fields)
-        self._batch = LinkBatch(self.scenario, family)
-        self.link = self._batch.describe()
-        self.observation_space, self.action_space = self._batch.spaces()
+        self.simulation = Simulation(self.scenario, family)
+        self.link = self.simulation.describe()
+        self.observation_space, self.action_space = self.simulation.spaces()
         self._n_actions = self.link.n_actions
         self._steps_left = 0
         self._display: Display | None = None
@@ -40,15 +40,14 @@ class LinkAdaptEnv(gym.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Draw a new episode."""
         super().reset(seed=seed)
-        self._batch.begin(0, self.np_random)
-        self._batch.run()
+        self.simulation.reset(self.np_random)
         self._steps_left = self.scenario.episode_steps
-        observation = self._batch.exchange.observations[0].copy()
+        observation, _, info = self.simulation.result()
         if self.render_mode:
             from lighttune_gym.envs.rendering import Display
 
-            self._display = Display(self.link, observation)
-        return observation, self._batch.info(0)
+            self._display = Display(self.link, observation, info)
+        return observation, info
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Send with the action's rank and level for one step. A link never terminates; it is truncated."""
@@ -57,14 +56,13 @@ class LinkAdaptEnv(gym.Env):
         if not self._steps_left:
             raise gym.error.ResetNeeded("the episode has ended or not begun; call reset() before step()")
         self._steps_left -= 1
-        batch = self._batch
-        exchange = batch.exchange
-        exchange.actions[0] = action
-        batch.run()
-        observation, info = exchange.observations[0].copy(), batch.info(0)
+        simulation = self.simulation
+        simulation.put_one(0, action)
+        simulation.run()
+        observation, reward, info = simulation.result()
         if self._display:
-            self._display.record(int(batch.links.states["slot"][0]), action, observation, info)
-        return observation, exchange.rewards.item(0), False, not self._steps_left, info
+            self._display.record(action, observation, info)
+        return observation, reward, False, not self._steps_left, info
 
     def render(self) -> Any:
         """Return a picture of the latest steps, or a line of text on the last one."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.families import FAMILIES
 from lighttune_gym.link.info import LinkInfo
 
 _STEPS_SHOWN = 200
@@ -23,36 +24,34 @@ class _Step(NamedTuple):
 class Display:
     """Keeps the latest steps, and draws them on request."""
 
-    def __init__(self, link: LinkInfo, observation: np.ndarray) -> None:
-        self._link, self._observation = link, observation.copy()
-        self._level_name = "CQI" if link.family == "ue" else "MCS"
+    def __init__(self, link: LinkInfo, observation: np.ndarray, info: dict[str, Any]) -> None:
+        self._link, self._read_report = link, FAMILIES[link.family].read_report
+        self._report, self._slot = self._read_report(link, observation), info["slot"]
         self._steps: deque[_Step] = deque(maxlen=_STEPS_SHOWN)
-        self._slot = 0
 
-    def record(self, slot: int, action: int, observation: np.ndarray, info: dict[str, Any]) -> None:
-        """Add the step that ended at `slot`."""
+    def record(self, action: int, observation: np.ndarray, info: dict[str, Any]) -> None:
+        """Add a step."""
         link, rank, feedback = self._link, int(self._link.action_rank[action]), info["harq_feedback"]
-        sinr_db = link.read(self._observation, "sinr_db")
-        self._steps.append(
-            _Step(
-                slot * link.slot_ms / 1e3,
-                float(sinr_db[rank - 1] if link.family == "ue" else sinr_db),
-                rank,
-                int(link.action_level[action]),
-                int(np.count_nonzero(feedback > 0)),
-                int(np.count_nonzero(feedback < 0)),
-                info["acked_bits"] / ((slot - self._slot) * link.slot_ms * 1e3),
-            )
+        step = _Step(
+            time_s=info["slot"] * link.slot_ms / 1e3,
+            sinr_db=self._report.sinr_db_by_rank[rank - 1],
+            rank=rank,
+            level=int(link.action_level[action]),
+            acks=int(np.count_nonzero(feedback > 0)),
+            nacks=int(np.count_nonzero(feedback < 0)),
+            throughput_mbps=info["acked_bits"] / ((info["slot"] - self._slot) * link.slot_ms * 1e3),
         )
-        self._slot, self._observation = slot, observation.copy()
+        self._steps.append(step)
+        self._report, self._slot = self._read_report(link, observation), info["slot"]
 
     def text(self) -> str:
         """Describe the last step in one line."""
         if not self._steps:
-            return f"t=0.0000 s  reported rank {self._link.read(self._observation, 'ri')}  nothing sent yet"
+            return f"t=0.0000 s  reported rank {self._report.rank}  nothing sent yet"
         step = self._steps[-1]
         return (
-            f"t={step.time_s:.4f} s  SINR {step.sinr_db:5.1f} dB  rank {step.rank}  {self._level_name} {step.level:2d}"
+            f"t={step.time_s:.4f} s  SINR {step.sinr_db:5.1f} dB  rank {step.rank}"
+            f"  {self._link.level_name} {step.level:2d}"
             f"  ACK {step.acks:3d}  NACK {step.nacks:3d}  {step.throughput_mbps:7.1f} Mbit/s"
         )
 
@@ -64,7 +63,13 @@ class Display:
         time_s, sinr_db, rank, level, acks, nacks, mbps = np.array(self._steps).reshape(-1, len(_Step._fields)).T
         figure = Figure(figsize=(8, 6), dpi=80)
         axes = figure.subplots(5, sharex=True, gridspec_kw={"left": 0.11, "right": 0.98, "top": 0.98, "bottom": 0.08})
-        lines = {"SINR, dB": sinr_db, "Rank": rank, self._level_name: level, "ACK / NACK": acks * 0, "Mbit/s": mbps}
+        lines = {
+            "SINR, dB": sinr_db,
+            "Rank": rank,
+            self._link.level_name: level,
+            "ACK / NACK": acks * 0,
+            "Mbit/s": mbps,
+        }
         for panel, (label, values) in zip(axes, lines.items(), strict=True):
             panel.step(time_s, values, color="#1f4e79", linewidth=1.2)
             panel.set_ylabel(label)

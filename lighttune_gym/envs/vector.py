@@ -9,10 +9,8 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from lighttune_gym.envs.batch import LinkBatch
 from lighttune_gym.envs.catalogue import resolve_scenario
-from lighttune_gym.link.harq import ACTION, ATTEMPT, FEEDBACK
-from lighttune_gym.link.timing import Family
+from lighttune_gym.simulation import Simulation
 
 
 class LinkAdaptVectorEnv(VectorEnv):
@@ -26,7 +24,7 @@ class LinkAdaptVectorEnv(VectorEnv):
     def __init__(
         self,
         num_envs: int,
-        family: Family,
+        family: str,
         preset: str,
         *,
         links_per_channel: int = 1,
@@ -41,9 +39,9 @@ class LinkAdaptVectorEnv(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.num_envs, self._group = num_envs, links_per_channel
         self.scenario = resolve_scenario(family, preset, fields)
-        self._batch = LinkBatch(self.scenario, family, num_envs // links_per_channel, links_per_channel)
-        self.link = self._batch.describe()
-        self.single_observation_space, self.single_action_space = self._batch.spaces()
+        self.simulation = Simulation(self.scenario, family, num_envs // links_per_channel, links_per_channel)
+        self.link = self.simulation.describe()
+        self.single_observation_space, self.single_action_space = self.simulation.spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._horizon = min(self.scenario.episode_steps, max_episode_steps or self.scenario.episode_steps)
@@ -69,44 +67,37 @@ class LinkAdaptVectorEnv(VectorEnv):
         for channel in mask[:: self._group].nonzero()[0].tolist():
             if seeds[channel * self._group] is not None or channel not in self._rngs:
                 self._rngs[channel] = seeding.np_random(seeds[channel * self._group])[0]
-        self._begin(mask)
-        self._batch.run()
-        return self._batch.exchange.observations.copy(), self._infos(mask)
+        self._prepare(mask)
+        self.simulation.run()
+        observations, _, infos = self.simulation.results()
+        return observations, _masked(infos, mask)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Step every link; one whose episode ended in the step before is reset instead."""
-        actions, exchange = np.asarray(actions), self._batch.exchange
-        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+        actions = np.asarray(actions)
+        if actions.shape != (self.num_envs,):
             raise ValueError(f"actions must be {self.num_envs} integers, got {actions.dtype} {actions.shape}")
-        if actions.astype(np.uint64).max() >= self.link.n_actions:  # Negative ones wrap around to huge.
-            for action in actions.tolist():
-                self.link.checked(action)
         if len(self._rngs) * self._group < self.num_envs:
             raise gym.error.ResetNeeded("call reset() before step()")
-        exchange.actions[:] = actions
+        self.simulation.put(actions)
         ended = self._steps_left == 0
         self._steps_left -= 1
         if np.count_nonzero(ended):
-            self._begin(ended)
-        self._batch.run()
+            self._prepare(ended)
+        self.simulation.run()
+        observations, rewards, infos = self.simulation.results()
         terminated = np.zeros(self.num_envs, bool)
-        infos = self._infos(~terminated)
-        return exchange.observations.copy(), exchange.rewards.copy(), terminated, self._steps_left == 0, infos
+        return observations, rewards, terminated, self._steps_left == 0, _masked(infos, ~terminated)
 
-    def _begin(self, mask: np.ndarray) -> None:
+    def _prepare(self, mask: np.ndarray) -> None:
         for channel in mask[:: self._group].nonzero()[0].tolist():
-            self._batch.begin(channel, self._rngs[channel])
+            self.simulation.prepare(self._rngs[channel], channel)
         self._steps_left[mask] = self._horizon
 
-    def _infos(self, mask: np.ndarray) -> dict[str, Any]:
-        feedback = self._batch.links.feedback.copy()
-        infos = {
-            "harq_feedback": feedback[:, FEEDBACK],
-            "harq_action": feedback[:, ACTION],
-            "harq_attempt": feedback[:, ATTEMPT],
-            "acked_bits": self._batch.exchange.acked_bits.copy(),
-        }
-        if np.count_nonzero(mask) < len(mask):
-            for values in infos.values():
-                values[~mask] = 0
-        return infos | {f"_{key}": mask.copy() for key in infos}
+
+def _masked(infos: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, Any]:
+    """Add Gymnasium's masks, which tell the links that have an info."""
+    if np.count_nonzero(mask) < len(mask):
+        for values in infos.values():
+            values[~mask] = 0
+    return infos | {f"_{key}": mask.copy() for key in infos}

@@ -25,7 +25,8 @@ class OffsetTable:
         self._rank = ranks[self._rank_index]
         # [reported rank, CQI, offset action]
         levels = np.array(link.level_of_cqi)[None, :, None] - link.levels[0] + 0 * self._rank[:, None]
-        if link.family == "slot":
+        self._has_cqi_by_rank = bool(link.fields["cqi"].shape)
+        if not self._has_cqi_by_rank:
             # The gNB has one CQI. At another rank it starts from the level of the most similar block size.
             bits = link.block_bits.reshape(-1, n_levels)
             reported_bits = bits[np.abs(np.arange(5)[:, None] - ranks).argmin(axis=1)[:, None, None], levels]
@@ -37,7 +38,7 @@ class OffsetTable:
     def link_action(self, action: Any, observation: np.ndarray) -> Any:
         """Offset the reported rank, then the level of the reported CQI; both stop at the ends of their ranges."""
         ri, cqi = self._link.read(observation, "ri"), self._link.read(observation, "cqi")
-        if self._link.family == "ue":  # The UE has a CQI for each rank.
+        if self._has_cqi_by_rank:
             rank = self._rank[ri, action]
             cqi = cqi[rank - 1] if observation.ndim == 1 else cqi[np.arange(len(cqi)), rank - 1]
         return self._actions[ri, cqi, action]
@@ -66,7 +67,7 @@ class CqiOffsetAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         """Step with the action that the offset stands for."""
         _check(action, self.action_space)
         # From the env itself: a wrapper in between may have rescaled what it returned.
-        observation = self.get_wrapper_attr("_batch").exchange.observations[0]
+        observation = self.get_wrapper_attr("simulation").observations[0]
         return self.env.step(int(self._table.link_action(action, observation)))
 
 

@@ -1,16 +1,25 @@
 """What each action would achieve on the coming channel. Only marked oracles and validation use this."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._jit import kernel
 from lighttune_gym.channel.episode import ChannelEpisode
+from lighttune_gym.jit import kernel
 from lighttune_gym.link.timing import Timing
 from lighttune_gym.link.windows import ChannelBank, Windows, add_slot_information
 from lighttune_gym.phy.decoding import Tables, success_chance
 
 _SLOTS_PER_STEP = 20  # looked at, at the most
+
+
+class _Work(NamedTuple):
+    """Arrays over the code blocks."""
+
+    fresh: np.ndarray  # information per bit in one transmission
+    held: np.ndarray
+    passed: np.ndarray
 
 
 @kernel
@@ -19,11 +28,11 @@ def _add_outlook(
     formats: np.ndarray,
     n_levels: int,
     tables: Tables,
-    soft: np.ndarray,
+    work: _Work,
     slot: int,
     out: np.ndarray,
 ) -> None:
-    fresh, held, passed = soft[0], soft[1], soft[2]
+    fresh, held, passed = work.fresh, work.held, work.passed
     for first in range(0, len(formats), n_levels):
         certain_from = len(out)  # Below a level that is certain to pass by some attempt, all are.
         for action in range(first + n_levels - 1, first - 1, -1):
@@ -32,7 +41,7 @@ def _add_outlook(
             if certain_from:
                 for block in range(n_blocks):
                     fresh[block] = passed[block] = 0.0
-                add_slot_information(windows, 0, slot, block_format, len(tables.information), fresh)
+                add_slot_information(windows, 0, slot, block_format, 0, windows.n_prb, tables, fresh)
                 for block in range(n_blocks):
                     worst = min(worst, fresh[block])
             # Retransmissions are taken to meet the channel of the first attempt.
@@ -55,12 +64,12 @@ class Foresight:
         self._scenario, self._timing, self._formats = episode.scenario, timing, formats
         self._ranks = episode.scenario.ranks
         self._bank = ChannelBank(episode.scenario, 1)
-        self._bank.begin(0, episode)
+        self._bank.begin(0, episode, 0)
         self._window_end = self._fill_window()
         self._slot = timing.first_slot
-        self._soft = np.zeros((3, formats["n_code_blocks"].max()), np.float32)
+        work = _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
         n_levels = len(formats) // len(self._ranks)
-        self._add_outlook = partial(_add_outlook, self._bank.windows, formats, n_levels, self._bank.tables, self._soft)
+        self._add_outlook = partial(_add_outlook, self._bank.windows, formats, n_levels, self._bank.tables, work)
 
     def _fill_window(self) -> int:
         for rank in self._ranks:
@@ -69,7 +78,7 @@ class Foresight:
 
     def skip_step(self) -> range:
         """Move past the next step, and return the slots by which it is judged."""
-        first, pattern = self._slot, self._timing.step_slots
+        first, pattern = self._slot, self._timing.phases["step_slots"]
         n_slots = int(pattern[first % len(pattern)])
         self._slot += n_slots
         return range(

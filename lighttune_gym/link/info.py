@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym.link.timing import Family
-from lighttune_gym.nr.tables import cqi_schemes, mcs_of_cqi, mcs_schemes
+from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy.formats import build_formats, thresholds_db
 from lighttune_gym.scenario import Scenario
 
@@ -27,11 +26,13 @@ class ObservationField(NamedTuple):
 class LinkInfo:
     """The link as an agent may know it; nothing here tells the channel. Arrays run over the actions."""
 
-    family: Family
+    family: str  # "ue" or "slot"
+    level_name: str  # "CQI" or "MCS"
     ranks: tuple[int, ...]
     levels: tuple[int, ...]  # CQI indices in the UE family, MCS indices in the slot family
     action_rank: np.ndarray
     action_level: np.ndarray
+    action_mcs: np.ndarray
     block_bits: np.ndarray
     half_point_db: np.ndarray  # [action, attempt]: the AWGN SINR at which half the blocks are still undecoded
     width_db: np.ndarray  # [action, attempt]: of that waterfall, as the deviation of a normal CDF
@@ -57,7 +58,7 @@ class LinkInfo:
         if rank not in self.ranks:
             raise ValueError(f"rank must be a number of layers among {self.ranks}, got {rank!r}")
         if level not in self.levels:
-            kind = "a CQI" if self.family == "ue" else "an MCS"
+            kind = {"CQI": "a CQI", "MCS": "an MCS"}[self.level_name]
             raise ValueError(f"level must be {kind} index from {self.levels[0]} to {self.levels[-1]}, got {level!r}")
         return self.ranks.index(rank) * len(self.levels) + self.levels.index(level)
 
@@ -91,19 +92,25 @@ class LinkInfo:
         return np.rint(values).astype(int) if scale == "integer" else 10**values if scale == "log" else values
 
 
-def action_formats(scenario: Scenario, family: Family) -> np.ndarray:
+def action_formats(scenario: Scenario, mcs_of_level: Mapping[int, int]) -> np.ndarray:
     """Return the transport format of each action."""
     schemes = mcs_schemes(scenario.mcs_table)
-    levels = {cqi: schemes[mcs] for cqi, mcs in mcs_of_cqi(scenario.mcs_table).items()} if family == "ue" else schemes
+    levels = {level: schemes[mcs] for level, mcs in mcs_of_level.items()}
     return build_formats(
         tuple(levels.items()), scenario.ranks, scenario.n_prb, scenario.data_re_per_prb, scenario.max_transmissions
     )
 
 
-def describe_link(scenario: Scenario, family: Family, fields: Mapping[str, ObservationField]) -> LinkInfo:
+def describe_link(
+    scenario: Scenario,
+    family: str,
+    level_name: str,
+    mcs_of_level: Mapping[int, int],
+    by_cqi: list[int],
+    fields: Mapping[str, ObservationField],
+) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
-    formats = action_formats(scenario, family).copy()
-    by_cqi = list(cqi_schemes(scenario.mcs_table) if family == "ue" else mcs_of_cqi(scenario.mcs_table).values())
+    formats = action_formats(scenario, mcs_of_level).copy()
     # A transport block fails with its first code block, which moves the half point up and narrows the waterfall.
     low_db, half_db, high_db = (
         np.stack([thresholds_db(formats, bler, attempt) for attempt in range(scenario.max_transmissions)], axis=1)
@@ -111,10 +118,12 @@ def describe_link(scenario: Scenario, family: Family, fields: Mapping[str, Obser
     )
     return LinkInfo(
         family=family,
+        level_name=level_name,
         ranks=scenario.ranks,
         levels=tuple(dict.fromkeys(formats["level"].tolist())),
         action_rank=formats["rank"].astype(int),
         action_level=formats["level"].astype(int),
+        action_mcs=np.tile(list(mcs_of_level.values()), len(scenario.ranks)),
         block_bits=formats["size_bits"].copy(),
         half_point_db=half_db,
         width_db=(high_db - low_db) / 2,

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym._jit import helper, kernel
 from lighttune_gym._lanes import LANES, empty_lanes
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import Stream, subkey
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy.csi import REPORT, CsiMeter
-from lighttune_gym.phy.decoding import add_block_information, decoding_tables
+from lighttune_gym.phy.decoding import Tables, add_block_information, decoding_tables, profile_at, span_of
 from lighttune_gym.phy.receiver import precoding, receive, receiver_of
 from lighttune_gym.scenario import Scenario
 
@@ -42,6 +42,7 @@ class Windows(NamedTuple):
     places: np.ndarray  # [channel, slot - start]
     reports: np.ndarray  # [channel, report - first_report]; includes the one in force at `end`
     profiles: np.ndarray  # [channel, rank - 1, row, 4]
+    n_prb: int
 
 
 class _Knots(NamedTuple):
@@ -88,14 +89,21 @@ def _place_knots(
 
 @helper
 def add_slot_information(
-    windows: Windows, channel: int, slot: int, block_format: Any, n_planes: int, out: np.ndarray
+    windows: Windows,
+    channel: int,
+    slot: int,
+    block_format: Any,
+    first_prb: int,
+    n_prb: int,
+    tables: Tables,
+    out: np.ndarray,
 ) -> None:
-    """Add to `out` the information per bit that each code block gets in a slot of the window."""
+    """Add to `out` the information per bit that each code block gets on some PRBs, in a slot of the window."""
     header = windows.headers[channel]
-    place = windows.places[channel, slot - header["start"]]
-    profiles, n_samples = windows.profiles[channel, block_format["rank"] - 1], header["n_samples"]
-    rows = n_planes * (n_samples + 1)
-    add_block_information(block_format, profiles, place["knot"] * rows, rows, place["past"], n_samples, out)
+    place, n_samples = windows.places[channel, slot - header["start"]], header["n_samples"]
+    rows = windows.profiles[channel, block_format["rank"] - 1]
+    profile = profile_at(rows, place["knot"], place["past"], n_samples, block_format["modulation"], tables)
+    add_block_information(block_format, profile, span_of(first_prb, n_prb, windows.n_prb, n_samples), out)
 
 
 class ChannelBank:
@@ -111,15 +119,18 @@ class ChannelBank:
             np.zeros((n_channels, window_slots), _PLACE),
             np.zeros((n_channels, window_slots // scenario.csi_period_slots + 3), REPORT),
             np.zeros((n_channels, self._ranks[-1], _PROFILE_ROWS, 4), np.float32),
+            scenario.n_prb,
         )
         self.episodes: dict[int, ChannelEpisode] = {}
         self._knots: dict[int, _Knots] = {}
 
-    def begin(self, channel: int, episode: ChannelEpisode) -> None:
-        """Open the first window of a new episode."""
+    def begin(self, channel: int, episode: ChannelEpisode, first_slot: int) -> None:
+        """Open the window of a new episode that holds its first slot."""
         self.episodes[channel] = episode
         self.windows.headers["decoding_key"][channel] = subkey(episode.key, Stream.DECODING)
         self._open(channel, 0, None)
+        while self.windows.headers["end"][channel] < first_slot:
+            self.advance(channel)
 
     def advance(self, channel: int) -> None:
         """Move on to the next window."""

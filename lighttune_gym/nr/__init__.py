@@ -1,1 +1,18 @@
 """What the 3GPP standard fixes: tables, block sizes, codebooks, delay profiles and antenna correlation."""
+
+from lighttune_gym.nr.codebook import precoders
+from lighttune_gym.nr.propagation import correlation_matrix, delay_profile
+from lighttune_gym.nr.tables import cqi_schemes, mcs_of_cqi, mcs_schemes
+from lighttune_gym.nr.transport import CodeBlock, circular_buffer, transport_block
+
+__all__ = [
+    "CodeBlock",
+    "circular_buffer",
+    "correlation_matrix",
+    "cqi_schemes",
+    "delay_profile",
+    "mcs_of_cqi",
+    "mcs_schemes",
+    "precoders",
+    "transport_block",
+]

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym._jit import helper, kernel
 from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.tables import cqi_schemes
-from lighttune_gym.phy.decoding import Tables, add_block_information, effective_sinr_db, fill_profiles
+from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
 from lighttune_gym.phy.formats import build_formats
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
 from lighttune_gym.scenario import Scenario
@@ -125,7 +125,7 @@ def _mean_sinr_lin(band: _Band, rank: int) -> float:
 def _worst_block_db(block_format: Any, band: _Band, tables: Tables) -> float:
     for block in range(block_format["n_code_blocks"]):
         band.held[block] = 0.0
-    add_block_information(block_format, band.profiles, 0, 0, 0.0, band.n_samples, band.held)
+    add_band_information(block_format, band.profiles, band.n_samples, tables, band.held)
     worst = 1.0
     for block in range(block_format["n_code_blocks"]):
         worst = min(worst, band.held[block])

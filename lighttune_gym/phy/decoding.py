@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym._jit import helper
 from lighttune_gym._lanes import LANES, at_least, at_most, load, load_four, store
+from lighttune_gym.jit import helper
 from lighttune_gym.phy.formats import CERTAIN_WIDTHS
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit, sinr_db_for
 
@@ -71,37 +71,74 @@ def fill_profiles(sinr_lin: np.ndarray, rank: int, n_samples: int, table: np.nda
         at += n_samples + 1
 
 
-@helper
-def _between(profiles: np.ndarray, row: int, column: int, later_rows: int, past: float) -> float:
-    earlier = profiles[np.uint64(row), np.uint64(column)]
-    return earlier + past * (profiles[np.uint64(row + later_rows), np.uint64(column)] - earlier)
+class Profile(NamedTuple):
+    """Where one modulation's profile lies, at a time between two that were computed."""
+
+    rows: np.ndarray  # [row, 4]
+    first_row: int
+    column: int
+    later_rows: int  # from the earlier time's profile to the later one's
+    past: float  # the share of the way to the later time
 
 
 @helper
-def add_block_information(
-    block_format: Any, profiles: np.ndarray, at: int, later_rows: int, past: float, n_samples: int, out: np.ndarray
-) -> None:
-    """Add each code block's information per bit to `out`.
+def profile_at(rows: np.ndarray, time: int, past: float, n_samples: int, modulation: int, tables: Tables) -> Profile:
+    """Find a modulation's profile among those that `fill_profiles` wrote for one time after another."""
+    rows_per_time = len(tables.information) * (n_samples + 1)
+    first_row = time * rows_per_time + modulation // 4 * (n_samples + 1)
+    return Profile(rows, first_row, modulation % 4, rows_per_time if past > 0 else 0, past)
 
-    The profiles are those at row `at`, moved the share `past` of the way to those `later_rows` further on.
-    """
-    column = block_format["modulation"] % 4
-    at += block_format["modulation"] // 4 * (n_samples + 1)
-    later_rows = later_rows if past > 0 else 0
-    whole_band = _between(profiles, at + n_samples, column, later_rows, past)
+
+@helper
+def _up_to_sample(profile: Profile, sample: int) -> float:
+    row, column = profile.first_row + sample, np.uint64(profile.column)
+    earlier, later = profile.rows[np.uint64(row), column], profile.rows[np.uint64(row + profile.later_rows), column]
+    return earlier + profile.past * (later - earlier)
+
+
+@helper
+def information_up_to(profile: Profile, position: float) -> float:
+    """Return the running sum at a position along the band, in samples."""
+    sample = int(position)
+    low = _up_to_sample(profile, sample)
+    return low + (position - sample) * (_up_to_sample(profile, sample + (position > sample)) - low)
+
+
+class Span(NamedTuple):
+    """The part of the band that a grant covers."""
+
+    first_sample: float
+    n_samples: float
+    share: float  # of the band
+
+
+@helper
+def span_of(first_prb: int, n_prb: int, band_prbs: int, band_samples: int) -> Span:
+    """Return the span of some PRBs."""
+    return Span(first_prb * band_samples / band_prbs, n_prb * band_samples / band_prbs, n_prb / band_prbs)
+
+
+@helper
+def add_block_information(block_format: Any, profile: Profile, span: Span, out: np.ndarray) -> None:
+    """Add each code block's information per bit to `out`."""
+    before = information_up_to(profile, span.first_sample)
+    one_sweep = information_up_to(profile, span.first_sample + span.n_samples) - before
     sweeps_per_block = block_format["sweeps_per_block"]
-    scale = 1 / sweeps_per_block
-    before = 0.0
+    scale = 1 / (sweeps_per_block * span.share)
     for block in range(block_format["n_code_blocks"]):
-        position = (block + 1) * sweeps_per_block
-        sweeps = int(position)
-        position = (position - sweeps) * n_samples
-        sample = int(position)
-        low = _between(profiles, at + sample, column, later_rows, past)
-        high = _between(profiles, at + sample + 1, column, later_rows, past)
-        so_far = sweeps * whole_band + low + (position - sample) * (high - low)
+        end = (block + 1) * sweeps_per_block
+        whole_sweeps = int(end)
+        position = span.first_sample + (end - whole_sweeps) * span.n_samples
+        so_far = whole_sweeps * one_sweep + information_up_to(profile, position)
         out[block] += (so_far - before) * scale
         before = so_far
+
+
+@helper
+def add_band_information(block_format: Any, rows: np.ndarray, n_samples: int, tables: Tables, out: np.ndarray) -> None:
+    """Do the same for a block on the whole band, at the only time that `rows` holds."""
+    profile = profile_at(rows, 0, 0.0, n_samples, block_format["modulation"], tables)
+    add_block_information(block_format, profile, span_of(0, 1, 1, n_samples), out)
 
 
 @helper

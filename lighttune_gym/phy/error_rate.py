@@ -5,23 +5,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lighttune_gym._jit import kernel
 from lighttune_gym._lanes import LANES
+from lighttune_gym.jit import kernel
 from lighttune_gym.nr.tables import mcs_schemes
-from lighttune_gym.phy.decoding import Tables, add_block_information, decoding_tables, fill_profiles, success_chance
+from lighttune_gym.phy.decoding import Tables, add_band_information, decoding_tables, fill_profiles, success_chance
 from lighttune_gym.phy.formats import build_formats
 from lighttune_gym.scenario import MAX_TRANSMISSIONS, build_scenario
 
 
 @kernel
 def _error_rate(
-    sinr_lin: np.ndarray, n_prb: int, block_format: Any, tables: Tables, profiles: np.ndarray, soft: np.ndarray
+    sinr_lin: np.ndarray,
+    n_prb: int,
+    block_format: Any,
+    tables: Tables,
+    profiles: np.ndarray,
+    held: np.ndarray,
+    passed: np.ndarray,
 ) -> float:
     chance = 0.0
     for attempt in range(len(sinr_lin)):
         fill_profiles(sinr_lin[attempt], block_format["rank"], n_prb, tables.information, profiles, 0)
-        add_block_information(block_format, profiles, 0, 0, 0.0, n_prb, soft[0])
-        chance = success_chance(block_format, attempt, soft[0], soft[1], tables)
+        add_band_information(block_format, profiles, n_prb, tables, held)
+        chance = success_chance(block_format, attempt, held, passed, tables)
     return 1 - chance
 
 
@@ -53,5 +59,5 @@ def block_error_rate(
     sinr_lin = np.zeros((transmissions, rank, -(-n_prb // LANES), LANES), np.float32)
     sinr_lin.reshape(transmissions, rank, -1)[..., :n_prb] = 10 ** (values_db.clip(-100, 100) / 10)
     profiles = np.empty((2 * (n_prb + 1), 4), np.float32)
-    soft = np.zeros((2, block_format["n_code_blocks"]))
-    return _error_rate(sinr_lin, n_prb, block_format, decoding_tables(2), profiles, soft)
+    held, passed = np.zeros((2, block_format["n_code_blocks"]))
+    return _error_rate(sinr_lin, n_prb, block_format, decoding_tables(2), profiles, held, passed)

@@ -8,6 +8,8 @@ import numpy as np
 
 from lighttune_gym.nr.transport import CodeBlock, repetitions
 
+__all__ = ["BITS_PER_SYMBOL", "INFORMATION_PATH", "SINR_GRID_DB", "capacity_limit_db", "information_per_bit"]
+
 INFORMATION_PATH = Path(__file__).parent / "data" / "information.json"
 BITS_PER_SYMBOL = (2, 4, 6, 8, 10)
 SINR_GRID_DB = np.linspace(-50.0, 50.0, 401)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._jit import helper, kernel
 from lighttune_gym._lanes import LANES, Lanes, at_least, conj, empty_lanes, load_complex, power, spread, store
 from lighttune_gym.channel.streams import uniform
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.phy.decoding import fill_profiles
 from lighttune_gym.scenario import Scenario

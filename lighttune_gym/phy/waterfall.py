@@ -11,6 +11,8 @@ import numpy as np
 from lighttune_gym.nr.transport import CodeBlock, repetitions
 from lighttune_gym.phy.information import capacity_limit_db
 
+__all__ = ["CALIBRATED_TRANSMISSIONS", "FIT_PATH", "monomials"]
+
 FIT_PATH = Path(__file__).parent / "data" / "waterfall.json"
 CALIBRATED_TRANSMISSIONS = 4
 NEVER_DB = 200.0

@@ -4,7 +4,7 @@ import numpy as np
 
 from lighttune_agents.protocol import BlerTarget, Info, parameters
 from lighttune_agents.table import LevelTable
-from lighttune_gym import LinkInfo
+from lighttune_gym import LinkInfo, Reader, Report
 
 
 @parameters
@@ -14,11 +14,16 @@ class Illa:
     bler_target: BlerTarget = 0.1
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._table = link, LevelTable(link, self.bler_target)
+        self._reader, self._table = Reader(link), LevelTable(link, self.bler_target)
+        self._choose = {"ue": self._largest_block, "slot": self._at_reported_rank}[link.family]
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        sinr_db = self._link.read(observation, "sinr_db")
-        if self._link.family == "ue":
-            return self._table.best(sinr_db.tolist())
+        self._reader.take(observation, info)
+        return self._choose(self._reader.report())
+
+    def _largest_block(self, report: Report) -> int:
+        return self._table.best(report.sinr_db_by_rank)
+
+    def _at_reported_rank(self, report: Report) -> int:
         # A quantised report sits exactly on a threshold, and rounding must not put it below.
-        return self._table.at_rank(self._link.read(observation, "ri"), sinr_db + 1e-3)
+        return self._table.at_rank(report.rank, report.sinr_db + 1e-3)

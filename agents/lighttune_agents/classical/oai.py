@@ -9,8 +9,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from lighttune_agents.protocol import Info, Share, parameters, within
-from lighttune_agents.table import first_attempts
-from lighttune_gym import LinkInfo
+from lighttune_gym import LinkInfo, Reader
 
 _START_MCS, _FLOOR_MCS = 9, 6
 _FEW_BLOCKS = 3
@@ -29,23 +28,23 @@ class Oai:
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._mcs = link, _START_MCS
         self._bler = (self.lower_bler + self.upper_bler) / 2
-        self._sent = self._failed = self._slots = 0
-        self._age_slots: int | None = None
+        self._reader = Reader(link)
+        self._sent = self._failed = self._window_start_slot = 0
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        link = self._link
-        rank, cqi, age_slots = (link.read(observation, name) for name in ("ri", "cqi", "csi_age_slots"))
-        if self._age_slots is not None:  # In TDD a step may span several slots; the report's age tells how many.
-            self._slots += (age_slots - self._age_slots - 1) % link.csi_period_slots + 1
-        self._age_slots = age_slots
+        link, reader = self._link, self._reader
+        reader.take(observation, info)
+        if not reader.step:
+            self._window_start_slot = reader.slot
+        rank, cqi = link.read(observation, "ri"), link.read(observation, "cqi")
         ceiling = link.level_of_cqi[cqi] if cqi else _START_MCS
         if link.max_transmissions == 1:
             return link.action(rank, ceiling)
-        for _, nack in first_attempts(info):
+        for outcome in reader.outcomes(attempt=1):
             self._sent += 1
-            self._failed += nack
+            self._failed += not outcome.ack
         mcs = min(self._mcs, ceiling)
-        if self._slots * link.slot_ms >= self.window_ms:
+        if (reader.slot - self._window_start_slot) * link.slot_ms >= self.window_ms:
             if self._sent:
                 self._bler = 0.9 * self._bler + 0.1 * self._failed / self._sent
             busy = self._sent > _FEW_BLOCKS
@@ -54,5 +53,5 @@ class Oai:
             elif (self._bler > self.upper_bler and mcs > _FLOOR_MCS) or (not busy and mcs > _START_MCS):
                 mcs -= 1
             self._mcs = mcs
-            self._sent = self._failed = self._slots = 0
+            self._sent, self._failed, self._window_start_slot = 0, 0, reader.slot
         return link.action(rank, mcs)

@@ -9,10 +9,58 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import LevelTable, ReportClock, capacity_bits, first_attempts, sinr_db_at
-from lighttune_gym import LinkInfo
+from lighttune_agents.table import LevelTable, first_counts
+from lighttune_gym import LinkInfo, Reader
+from lighttune_gym.phy import capacity_bits, sinr_db_at
 
-_USUAL_STEP_DB = {"ue": 1.0, "slot": 0.25}
+
+class _PeriodLoop:
+    """The UE's loop: one move a period, and then the rank with the largest block."""
+
+    usual_step_db = 1.0
+
+    def __init__(self, link: LinkInfo, table: LevelTable) -> None:
+        self._link, self._table, self._last_action = link, table, link.n_actions - 1
+        self._n_blocks = self._n_periods = self._choice = 0
+
+    def choose(self, olla: "Olla", observation: np.ndarray, info: Info) -> int:
+        acks, nacks = first_counts(self._link, observation)
+        if n_blocks := acks + nacks:
+            # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
+            self._n_blocks, self._n_periods = self._n_blocks + n_blocks, self._n_periods + 1
+            weight = n_blocks * self._n_periods / self._n_blocks
+            steps = weight * (olla.bler_target - nacks / n_blocks)
+            olla.move(steps, at_lowest=self._choice == 0, at_highest=self._choice == self._last_action)
+        olla.sinr_db = olla.filtered(self._link.read(observation, "sinr_db")).tolist()
+        self._choice = self._table.best(olla.sinr_db, olla.offset_db)
+        return self._choice
+
+
+class _BlockLoop:
+    """The gNB's loop: one move for each ACK or NACK, at the reported rank."""
+
+    usual_step_db = 0.25
+
+    def __init__(self, link: LinkInfo, table: LevelTable) -> None:
+        self._reader, self._table = Reader(link), table
+        self._rank, self._level = link.ranks[0], 0
+
+    def choose(self, olla: "Olla", observation: np.ndarray, info: Info) -> int:
+        reader, table = self._reader, self._table
+        reader.take(observation, info)
+        for outcome in reader.outcomes(attempt=1):
+            steps = olla.bler_target / (1 - olla.bler_target) if outcome.ack else -1
+            olla.move(steps, at_lowest=self._level == 0, at_highest=self._level == table.n_levels - 1)
+        if reader.has_new_report:
+            report = reader.report()
+            self._rank = report.rank
+            olla.sinr_db = sinr_db_at(report.rank, olla.filtered(capacity_bits(report.rank, report.sinr_db)))
+        choice = table.at_rank(self._rank, olla.sinr_db + olla.offset_db)
+        self._level = choice % table.n_levels
+        return choice
+
+
+_LOOPS: dict[str, type[_PeriodLoop | _BlockLoop]] = {"ue": _PeriodLoop, "slot": _BlockLoop}
 
 
 @parameters
@@ -39,44 +87,27 @@ class Olla:
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._table, self._clock = link, LevelTable(link, self.bler_target), ReportClock(link)
-        self._step_db = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
+        self._table = LevelTable(link, self.bler_target)
+        self._loop = _LOOPS[link.family](link, self._table)
+        self._step_db = self._loop.usual_step_db if self.step_db is None else self.step_db
         self.offset_db = 0.0
         self.sinr_db: Any = 0.0  # filtered: of ranks 1 to 4 in the UE family, of the reported rank in the slot family
         self._mean: Any = 0.0
-        self._n_reports = self._n_blocks = self._n_periods = self._choice = 0
-        self._rank = link.ranks[0]
+        self._n_reports = 0
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        link, table = self._link, self._table
-        if link.family == "ue":
-            acks, nacks = link.read(observation, "acks"), link.read(observation, "nacks")
-            if acks + nacks:
-                # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
-                self._n_blocks, self._n_periods = self._n_blocks + acks + nacks, self._n_periods + 1
-                weight = (acks + nacks) * self._n_periods / self._n_blocks
-                change_db = weight * self._step_db * (self.bler_target - nacks / (acks + nacks))
-                self._move(change_db, self._choice == 0, self._choice == link.n_actions - 1)
-            self.sinr_db = self._filtered(link.read(observation, "sinr_db")).tolist()
-            self._choice = table.best(self.sinr_db, self.offset_db)
-        else:
-            level = self._choice % table.n_levels
-            for _, nack in first_attempts(info):
-                change_db = self._step_db * (-1 if nack else self.bler_target / (1 - self.bler_target))
-                self._move(change_db, level == 0, level == table.n_levels - 1)
-            if self._clock.is_new(observation):
-                self._rank = link.read(observation, "ri")
-                bits = self._filtered(capacity_bits(self._rank, link.read(observation, "sinr_db")))
-                self.sinr_db = sinr_db_at(self._rank, bits)
-            self._choice = table.at_rank(self._rank, self.sinr_db + self.offset_db)
-        return table.lowered(self._choice, self.backoff) if self.backoff else self._choice
+        choice = self._loop.choose(self, observation, info)
+        return self._table.lowered(choice, self.backoff) if self.backoff else choice
 
-    def _move(self, change_db: float, at_lowest: bool, at_highest: bool) -> None:
+    def move(self, steps: float, *, at_lowest: bool, at_highest: bool) -> None:
+        """Add so many steps to the offset."""
         # At either end of the table the offset changes nothing and would only wind up.
-        if not (at_highest if change_db > 0 else at_lowest):
-            self.offset_db = min(max(self.offset_db + change_db, -self.max_offset_db), self.max_offset_db)
+        if not (at_highest if steps > 0 else at_lowest):
+            moved_db = self.offset_db + steps * self._step_db
+            self.offset_db = min(max(moved_db, -self.max_offset_db), self.max_offset_db)
 
-    def _filtered(self, report: Any) -> Any:
+    def filtered(self, report: Any) -> Any:
+        """Take a new report, a number or one for each rank, and return what to go by."""
         self._n_reports += 1
         self._mean = self._mean + max(self.csi_weight, 1 / self._n_reports) * (report - self._mean)
         return self._mean

@@ -1,5 +1,6 @@
 """OLLA behind a linear predictor of the next report. The predictor is textbook; its use here is our choice."""
 
+import math
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -24,12 +25,12 @@ class PredictiveOlla(Olla):
     def reset(self, link: LinkInfo, seed: int) -> None:
         super().reset(link, seed)
         # The ranks share one predictor.
-        self._recent = np.zeros((self.order + 1, 4 if link.family == "ue" else 1))
+        self._recent = np.zeros((self.order + 1, math.prod(link.fields["sinr_db"].shape)))
         self._moments = np.zeros((self.order + 1, self.order + 1))
         self._identity = np.eye(self.order)
 
-    def _filtered(self, report: Any) -> Any:
-        mean = super()._filtered(report)
+    def filtered(self, report: Any) -> Any:
+        mean = super().filtered(report)
         self._recent[1:] = self._recent[:-1] if self._n_reports > 1 else report
         self._recent[0] = report
         deviations = self._recent - mean
@@ -37,4 +38,4 @@ class PredictiveOlla(Olla):
         ridge = _RIDGE * self._moments[0, 0] / min(self._n_reports, self.memory) + 1e-9
         weights = np.linalg.solve(self._moments[1:, 1:] + ridge * self._identity, self._moments[0, 1:])
         predicted = mean + weights @ deviations[:-1]
-        return predicted if self._link.family == "ue" else predicted.item()
+        return predicted if np.ndim(report) else predicted.item()

@@ -5,8 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from lighttune_agents.protocol import Info, parameters
-from lighttune_gym import LinkInfo
-from lighttune_gym.envs.hindsight import Hindsight
+from lighttune_gym import Hindsight, LinkInfo
 
 _RATE_WEIGHT = 1 / 32
 _CANDIDATES, _CLOSE = 8, 0.93  # at most so many actions, within this share of the best estimate, are played in full

@@ -13,8 +13,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import capacity_bits, first_attempts, sinr_db_at, usual_rank
-from lighttune_gym import LinkInfo
+from lighttune_agents.table import usual_rank
+from lighttune_gym import LinkInfo, Reader
 
 _LOGISTIC_PER_NORMAL = 1 / 1.702  # the scale of the sigmoid closest to a normal CDF
 
@@ -40,22 +40,21 @@ class Salad:
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._random = link, random.Random(seed)
+        self._link, self._reader, self._random = link, Reader(link), random.Random(seed)
         self._centres_db = link.half_point_db[:, 0].tolist()
         self._scales_db = (link.width_db[:, 0] * _LOGISTIC_PER_NORMAL).tolist()
         self._ranks = link.action_rank.tolist()
         self.sinr_db: dict[int, float] = {}
         self._recent: deque[tuple[float, float]] = deque(maxlen=self.window)  # (surprise, its variance)
         self._credit = self._score = 0.0
-        self._rank = 0
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        for action, nack in first_attempts(info):
-            self._learn(action, nack)
+        self._reader.take(observation, info)
+        for outcome in self._reader.outcomes(attempt=1):
+            self._learn(outcome.action, not outcome.ack)
         link, rank = self._link, usual_rank(self._link, observation)
         if rank not in self.sinr_db:
-            bits = capacity_bits(link.read(observation, "ri"), link.read(observation, "sinr_db"))
-            self.sinr_db[rank] = sinr_db_at(rank, bits)
+            self.sinr_db[rank] = self._reader.report().sinr_db_by_rank[rank - 1]
         probe = self._score > self.probe_score and self._random.random() < self.probe_chance
         target = (self.probe_target if probe else self.bler_target) + self.feedback_gain * self._credit
         target = min(max(target, 0.001), 0.99)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.protocol import BlerTarget, Info, parameters, within
-from lighttune_gym import LinkInfo
+from lighttune_gym import LinkInfo, Reader
 
 
 @parameters
@@ -27,15 +27,16 @@ class Srsran:
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self.offset_cqi = link, 0.0
+        self._link, self._reader, self.offset_cqi = link, Reader(link), 0.0
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         link = self._link
-        for feedback, action in zip(info["harq_feedback"].tolist(), info["harq_action"].tolist(), strict=True):
-            mcs = action % len(link.levels)
-            if feedback > 0 and mcs != link.levels[-1]:
+        self._reader.take(observation, info)
+        for outcome in self._reader.outcomes():
+            mcs = outcome.action % len(link.levels)
+            if outcome.ack and mcs != link.levels[-1]:
                 self.offset_cqi += self.ack_step_cqi
-            elif feedback < 0 and mcs != 0:
+            elif not outcome.ack and mcs != 0:
                 self.offset_cqi -= self.ack_step_cqi * (1 - self.bler_target) / self.bler_target
             self.offset_cqi = min(max(self.offset_cqi, -self.max_offset_cqi), self.max_offset_cqi)
         cqi = link.read(observation, "cqi")

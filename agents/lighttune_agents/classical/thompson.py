@@ -12,13 +12,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.table import LevelTable, capacity_bits, first_attempts, sinr_db_at, usual_rank
-from lighttune_gym import LinkInfo
+from lighttune_agents.table import LevelTable, usual_rank
+from lighttune_gym import LinkInfo, Reader
 
 _GRID_STEP_DB = 0.25
 _GRID_DB = np.arange(-15, 45, _GRID_STEP_DB)
 _PRIOR_DB = 4.0
 _SAMPLES_PER_PERIOD = 4  # a period's ACK/NACKs are far from independent, so they count as this many at most
+
+
+def _prior(reported_db: float) -> np.ndarray:
+    return np.exp(-0.5 * ((_GRID_DB - reported_db) / _PRIOR_DB) ** 2) + 1e-9
 
 
 @parameters
@@ -55,32 +59,37 @@ class Thompson:
         self._kernel = self._kernel[max(moves - 100, 0) : moves + 101]
         self.beliefs: dict[int, np.ndarray] = {}
         self._ranks = link.action_rank.tolist()
-        self._action = 0
+        self._reader = Reader(link)
+        self._learn = {"ue": self._learn_period, "slot": self._learn_blocks}[link.family]
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        link = self._link
-        if link.family == "ue":
-            self._weigh_period(info)
-            sinr_db = link.read(observation, "average_sinr_db").tolist()
-            rank = self._ranks[self._table.best(sinr_db)]
-        else:
-            for action, nack in first_attempts(info):
-                self.beliefs[self._ranks[action]] *= self._bler[action] if nack else 1 - self._bler[action]
-            rank = usual_rank(link, observation)
-        if rank not in self.beliefs:
-            start_db = sinr_db[rank - 1] if link.family == "ue" else self._reported_db(rank, observation)
-            self.beliefs[rank] = np.exp(-0.5 * ((_GRID_DB - start_db) / _PRIOR_DB) ** 2) + 1e-9
-
+        rank = self._learn(observation, info)
         belief = np.convolve(self.beliefs[rank], self._kernel, "same")
         running = belief.cumsum()
         self.beliefs[rank] = belief = belief / running[-1] + 1e-12
         drawn = running.searchsorted(self._random.random() * running[-1])
         mean = round((belief @ _GRID_DB - _GRID_DB[0]) / _GRID_STEP_DB)
-        self._action = self._best[rank][min(drawn, mean)]
-        return self._action
+        return self._best[rank][min(drawn, mean)]
 
-    def _reported_db(self, rank: int, observation: np.ndarray) -> float:
-        return sinr_db_at(rank, capacity_bits(*(self._link.read(observation, name) for name in ("ri", "sinr_db"))))
+    def _learn_period(self, observation: np.ndarray, info: Info) -> int:
+        """Take the UE's feedback, and return the rank to report."""
+        self._weigh_period(info)
+        sinr_db = self._link.read(observation, "average_sinr_db").tolist()
+        rank = self._ranks[self._table.best(sinr_db)]
+        if rank not in self.beliefs:
+            self.beliefs[rank] = _prior(sinr_db[rank - 1])
+        return rank
+
+    def _learn_blocks(self, observation: np.ndarray, info: Info) -> int:
+        """Take the gNB's feedback, and return the rank to send with."""
+        self._reader.take(observation, info)
+        for outcome in self._reader.outcomes(attempt=1):
+            bler = self._bler[outcome.action]
+            self.beliefs[self._ranks[outcome.action]] *= 1 - bler if outcome.ack else bler
+        rank = usual_rank(self._link, observation)
+        if rank not in self.beliefs:
+            self.beliefs[rank] = _prior(self._reader.report().sinr_db_by_rank[rank - 1])
+        return rank
 
     def _weigh_period(self, info: Info) -> None:
         first = info["harq_attempt"] == 1

@@ -9,7 +9,6 @@ from lighttune_agents.lighttune.forward_forward import KIND, ForwardForward, Neg
 from lighttune_agents.lighttune.online import OnlineTuner
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
-from lighttune_agents.weights import load_weights
 from lighttune_gym import LinkInfo
 
 BLER_CLASSES = np.linspace(0, 1, 10)
@@ -34,10 +33,9 @@ class CqiTune(Selector):
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         super().reset(link, seed)
-        path = self.weights_for(link.family)
-        load_weights(path, KIND, link.family)  # refuses the other family's
+        self._load(KIND)
         self._tuner = OnlineTuner(
-            ForwardForward.load(path),
+            ForwardForward.load(self.weights_for(link.family)),
             delta=self.delta,
             class_values=BLER_CLASSES.tolist(),
             negatives=self.negatives,

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from lighttune_gym._jit import helper, kernel
+from lighttune_gym.jit import helper, kernel
 
 Rule = Literal["sgd", "adam", "one-step"]
 _SGD, _ADAM, _ONE_STEP = range(3)

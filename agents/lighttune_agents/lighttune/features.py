@@ -1,70 +1,125 @@
 """The candidates of a period, and the 12 features of each. The paper gives the count; the features are ours."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lighttune_agents.table import capacity_bits, sinr_db_at
 from lighttune_gym import LinkInfo
+from lighttune_gym.phy import capacity_bits, sinr_db_at
 
+_COMMON = (
+    "margin",
+    "mean_margin",
+    "previous_margin",
+    "margin_over_usual",
+    "rank",
+    "threshold",
+    "last_bler",
+    "mean_bler",
+)
+FEATURE_NAMES = {
+    "ue": (*_COMMON, "snr", "capacity_gap", "delay_spread", "doppler"),
+    "slot": (*_COMMON, "sinr", "rank_over_reported", "reported_over_mean_rank", "older_margin"),
+}
 N_FEATURES = 12
-_LEVELS_AROUND = {"ue": range(-3, 3), "slot": range(-7, 5)}  # the table's level; a CQI step is about two MCS steps
 _MARGIN_DB = 3.0
 _LIMIT = 4.0
+Features = dict[str, np.ndarray | float]  # each a number, or one for each candidate
+
+
+class _Reports(NamedTuple):
+    """SINRs in dB, each of ranks 1 to 4."""
+
+    latest: np.ndarray
+    mean: np.ndarray
+    previous: np.ndarray
+    older: np.ndarray
+
+
+class _UeView:
+    """What a UE knows."""
+
+    levels_around = np.arange(-3, 3)  # the table's level
+
+    def __init__(self, link: LinkInfo) -> None:
+        self._read = link.read
+
+    def reports(self, observation: np.ndarray) -> _Reports:
+        previous, older, _ = self._read(observation, "past_sinr_db").reshape(-1, 4)
+        return _Reports(self._read(observation, "sinr_db"), self._read(observation, "average_sinr_db"), previous, older)
+
+    def features(
+        self, observation: np.ndarray, reports: _Reports, ranks: np.ndarray, needed_db: np.ndarray
+    ) -> Features:
+        read = self._read
+        return {
+            "snr": (read(observation, "snr_db") - 6) / 5,
+            "capacity_gap": (read(observation, "capacity_sinr_db") - reports.latest)[ranks - 1] / _MARGIN_DB,
+            "delay_spread": np.log(read(observation, "delay_spread_ns") / 30),
+            "doppler": np.log(read(observation, "doppler_hz") / 10),
+        }
+
+
+class _GnbView(_UeView):
+    """What a gNB knows: one rank's SINR. It takes the others to have the same capacity."""
+
+    levels_around = np.arange(-7, 5)  # A CQI step is about two MCS steps.
+
+    def reports(self, observation: np.ndarray) -> _Reports:
+        read = self._read
+        ranks = read(observation, "ri"), read(observation, "average_ri"), *read(observation, "past_ri")[:2]
+        sinrs_db = read(observation, "sinr_db"), read(observation, "average_sinr_db")
+        capacities_bits = map(capacity_bits, ranks, (*sinrs_db, *read(observation, "past_sinr_db")[:2]))
+        return _Reports(*np.array([[sinr_db_at(rank, bits) for rank in (1, 2, 3, 4)] for bits in capacities_bits]))
+
+    def features(
+        self, observation: np.ndarray, reports: _Reports, ranks: np.ndarray, needed_db: np.ndarray
+    ) -> Features:
+        reported_rank = self._read(observation, "ri")
+        return {
+            "sinr": (reports.latest[reported_rank - 1] - 6) / 5,
+            "rank_over_reported": ranks - reported_rank,
+            "reported_over_mean_rank": reported_rank - self._read(observation, "average_ri"),
+            "older_margin": (reports.older[ranks - 1] - needed_db) / _MARGIN_DB,
+        }
 
 
 class Candidates:
     """Features are in fixed physical scales, so that a channel unlike the training one gives none a wild value."""
 
     def __init__(self, link: LinkInfo) -> None:
-        self._link = link
+        self._link, self._names = link, FEATURE_NAMES[link.family]
+        self._view = {"ue": _UeView, "slot": _GnbView}[link.family](link)
         self.thresholds_db = link.thresholds_db()
-        self._steps = np.array(_LEVELS_AROUND[link.family])
 
-    def _reports_db(self, observation: np.ndarray) -> np.ndarray:
-        """Return SINR [(latest, mean, previous, the one before), rank - 1]."""
-        read = self._link.read
-        past_db = read(observation, "past_sinr_db")
-        if self._link.family == "ue":
-            return np.array(
-                [read(observation, "sinr_db"), read(observation, "average_sinr_db"), past_db[:4], past_db[4:8]]
-            )
-        # The gNB knows one rank's SINR, and takes the others to have the same capacity.
-        ranks = read(observation, "ri"), read(observation, "average_ri"), *read(observation, "past_ri")[:2]
-        sinrs_db = read(observation, "sinr_db"), read(observation, "average_sinr_db"), *past_db[:2]
-        return np.array(
-            [[sinr_db_at(rank, bits) for rank in (1, 2, 3, 4)] for bits in map(capacity_bits, ranks, sinrs_db)]
-        )
+    def _actions(self, sinr_db: np.ndarray, reported_rank: int, rank_span: int) -> np.ndarray:
+        n_levels, groups = len(self._link.levels), []
+        for row, rank in enumerate(self._link.ranks):
+            if abs(rank - reported_rank) <= rank_span:
+                first = row * n_levels
+                n_passing = np.count_nonzero(self.thresholds_db[first : first + n_levels] <= sinr_db[rank - 1] + 1e-3)
+                levels = max(int(n_passing) - 1, 0) + self._view.levels_around
+                groups.append(first + levels[(levels >= 0) & (levels < n_levels)])
+        return np.concatenate(groups)
 
     def around_table(self, observation: np.ndarray, rank_span: int, last_bler: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the actions near the table's level at the reported rank ± `rank_span`, and their features."""
-        link, read, n_levels = self._link, self._link.read, len(self._link.levels)
-        reports_db, ri = self._reports_db(observation), read(observation, "ri")
-        groups = []
-        for row, rank in enumerate(link.ranks):
-            if abs(rank - ri) <= rank_span:
-                passing = np.count_nonzero(
-                    self.thresholds_db[row * n_levels :][:n_levels] <= reports_db[0, rank - 1] + 1e-3
-                )
-                levels = max(passing - 1, 0) + self._steps
-                groups.append(row * n_levels + levels[(levels >= 0) & (levels < n_levels)])
-        actions = np.concatenate(groups)
-        ranks = link.action_rank[actions]
-        margins = (reports_db[:, ranks - 1] - self.thresholds_db[actions]) / _MARGIN_DB
-
+        read, reports = self._link.read, self._view.reports(observation)
+        actions = self._actions(reports.latest, read(observation, "ri"), rank_span)
+        ranks, needed_db = self._link.action_rank[actions], self.thresholds_db[actions]
+        columns = ranks - 1
+        mean_margin = (reports.mean[columns] - needed_db) / _MARGIN_DB
+        named = self._view.features(observation, reports, ranks, needed_db) | {
+            "margin": (reports.latest[columns] - needed_db) / _MARGIN_DB,
+            "mean_margin": mean_margin,
+            "previous_margin": (reports.previous[columns] - needed_db) / _MARGIN_DB,
+            "margin_over_usual": mean_margin - read(observation, "average_margin_db") / _MARGIN_DB,
+            "rank": ranks - 2,
+            "threshold": (needed_db - 5) / 5,
+            "last_bler": 3 * last_bler - 1,
+            "mean_bler": 3 * read(observation, "average_bler") - 1,
+        }
         features = np.empty((N_FEATURES, len(actions)), np.float32)
-        features[:3] = margins[:3]
-        features[3] = margins[1] - read(observation, "average_margin_db") / _MARGIN_DB
-        features[4] = ranks - 2
-        features[5] = (self.thresholds_db[actions] - 5) / 5
-        features[6] = 3 * last_bler - 1
-        features[7] = 3 * read(observation, "average_bler") - 1
-        if link.family == "ue":
-            features[8] = (read(observation, "snr_db") - 6) / 5
-            features[9] = (read(observation, "capacity_sinr_db") - reports_db[0])[ranks - 1] / _MARGIN_DB
-            features[10] = np.log(read(observation, "delay_spread_ns") / 30)
-            features[11] = np.log(read(observation, "doppler_hz") / 10)
-        else:
-            features[8] = (reports_db[0, ri - 1] - 6) / 5
-            features[9] = ranks - ri
-            features[10] = ri - read(observation, "average_ri")
-            features[11] = margins[3]
+        for row, name in enumerate(self._names):
+            features[row] = named[name]
         return actions, np.ascontiguousarray(features.T.clip(-_LIMIT, _LIMIT))

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from lighttune_agents.extras import require
 from lighttune_agents.lighttune.dense import add_outer, dense, initial_weights
 from lighttune_agents.weights import load_weights, save_weights
-from lighttune_gym._jit import helper, kernel
+from lighttune_gym.jit import helper, kernel
 
 KIND = "forward-forward"
 Negatives = Literal["uniform", "hard"]
@@ -131,10 +131,13 @@ class ForwardForward:
     def goodness(self, features: ArrayLike) -> np.ndarray:
         """Return [..., class] for features [..., feature]."""
         array = self._checked(features)
-        samples = array.reshape(-1, self.n_features)
-        out = np.empty((len(samples), self.n_classes), np.float32)
-        _goodness(self.weights, samples, self._codes, self._inputs, self._hidden, out)
+        out = self._goodness_with(self.weights, array.reshape(-1, self.n_features))
         return out.reshape(*array.shape[:-1], self.n_classes)
+
+    def _goodness_with(self, weights: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        out = np.empty((len(samples), self.n_classes), np.float32)
+        _goodness(weights, samples, self._codes, self._inputs, self._hidden, out)
+        return out
 
     def predict(self, features: ArrayLike) -> Any:
         """Return the class of one sample, or an array of them."""
@@ -180,7 +183,15 @@ class ForwardForward:
             raise ValueError(f"labels must be {len(samples)} classes from 0 to {self.n_classes - 1}, got {classes}")
         check_negatives(negatives)
         self.weights = fit_forward_forward(
-            self, self._codes, samples, classes.astype(np.int64), epochs, negatives, seed
+            self.weights,
+            self._codes,
+            samples,
+            classes.astype(np.int64),
+            threshold=self.threshold,
+            is_quadratic=self.loss == "quadratic",
+            goodness=self._goodness_with if negatives == "hard" else None,
+            epochs=epochs,
+            seed=seed,
         )
         return self
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lighttune_agents.protocol import Info
-from lighttune_agents.table import first_attempts
 from lighttune_gym import LinkInfo
 
 _ENOUGH = 0.75  # of a UE's period: waiting for the last few ACK/NACKs would cost a whole period more
@@ -48,7 +47,7 @@ class Ledger:
 
     def _by_count(self, info: Info) -> Iterator[_Period]:
         # First attempts are heard in the order in which they were sent.
-        for _, nack in first_attempts(info):
+        for nack in (info["harq_feedback"][info["harq_attempt"] == 1] < 0).tolist():
             while len(self._open) > 1 and self._open[0].heard == self._open[0].sent:
                 yield self._open.popleft()
             self._open[0].heard += 1

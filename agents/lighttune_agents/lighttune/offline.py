@@ -1,16 +1,12 @@
 """Offline training with torch, on weights laid out as in `dense`."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch.nn.functional import softplus
 
 from lighttune_agents.lighttune.dense import layer_rows
-
-if TYPE_CHECKING:
-    from lighttune_agents.lighttune.forward_forward import ForwardForward
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of the weights and a batch of sample numbers
 
@@ -58,35 +54,43 @@ def _squares(weights: torch.Tensor, inputs: torch.Tensor) -> Iterator[torch.Tens
 
 
 def fit_forward_forward(
-    model: "ForwardForward",
+    start: np.ndarray,
     codes: np.ndarray,
     samples: np.ndarray,
     labels: np.ndarray,
+    *,
+    threshold: float,
+    is_quadratic: bool,
+    goodness: Callable[[np.ndarray, np.ndarray], np.ndarray] | None,
     epochs: int,
-    negatives: str,
     seed: int,
 ) -> np.ndarray:
-    """Return weights that minimise every layer's own loss."""
+    """Return weights that minimise every layer's own loss.
+
+    Args:
+        codes: [class, input]: how each label enters the network.
+        goodness: For hard negatives: gives [sample, class] from weights and samples. Without it they are uniform.
+    """
     all_features, all_labels, all_codes = torch.tensor(samples), torch.tensor(labels), torch.tensor(codes)
     generator = torch.Generator().manual_seed(seed)
 
     def loss(weights: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
         features, right = all_features[batch], all_labels[batch]
-        wrong = (right + torch.randint(1, model.n_classes, right.shape, generator=generator)) % model.n_classes
-        if negatives == "hard":
-            model.weights = weights.detach().numpy()
-            wrong = torch.tensor(model.goodness(features.numpy())).scatter(1, right[:, None], -1).argmax(dim=1)
+        wrong = (right + torch.randint(1, len(codes), right.shape, generator=generator)) % len(codes)
+        if goodness:
+            scores = torch.tensor(goodness(weights.detach().numpy(), features.numpy()))
+            wrong = scores.scatter(1, right[:, None], -1).argmax(dim=1)
         inputs = torch.stack([torch.cat([features, all_codes[label]], dim=1) for label in (right, wrong)])
         total = torch.zeros(())
         for squares in _squares(weights, inputs):
-            if model.loss == "quadratic":
-                positive, negative = squares - model.threshold
+            if is_quadratic:
+                positive, negative = squares - threshold
                 total = total + (positive**2 - 4 * positive + negative**2 + 4 * negative).mean()
             else:
-                positive, negative = squares.mean(dim=-1) - model.threshold
+                positive, negative = squares.mean(dim=-1) - threshold
                 total = total + (softplus(-positive) + softplus(negative)).mean()
         return total
 
     return minimise(
-        model.weights, loss, len(labels), epochs=epochs, batch=min(256, len(labels) // 20 + 1), rate=0.01, seed=seed
+        start, loss, len(labels), epochs=epochs, batch=min(256, len(labels) // 20 + 1), rate=0.01, seed=seed
     )

@@ -9,9 +9,10 @@ from lighttune_agents.lighttune.dense import Optimiser, Rule, add_outer, layer_r
 from lighttune_agents.lighttune.features import N_FEATURES
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
-from lighttune_agents.weights import load_weights
 from lighttune_gym import LinkInfo
-from lighttune_gym._jit import kernel
+from lighttune_gym.jit import kernel
+
+__all__ = ["BackpropTune", "MlpSe", "Regressor"]
 
 
 @kernel
@@ -77,7 +78,7 @@ class BackpropTune(Selector):
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         super().reset(link, seed)
-        self._network = Regressor(load_weights(self.weights_for(link.family), self.stem, link.family)[0]["weights"])
+        self._network = Regressor(self._load(self.stem)["weights"])
         self._optimiser = Optimiser(self._network.weights.size, self.rule, self.learning_rate)
         self.updates = 0
 
@@ -106,7 +107,7 @@ class MlpSe(Selector):
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         super().reset(link, seed)
-        self._network = Regressor(load_weights(self.weights_for(link.family), self.stem, link.family)[0]["weights"])
+        self._network = Regressor(self._load(self.stem)["weights"])
         self._corrections = np.zeros(link.n_actions)
 
     def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import numpy as np
 
-from lighttune_agents.lighttune.features import Candidates
+from lighttune_agents.lighttune.features import FEATURE_NAMES, Candidates
 from lighttune_agents.lighttune.ledger import Ledger
 from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.table import ReportClock
-from lighttune_agents.weights import Shipped
-from lighttune_gym import LinkInfo
+from lighttune_agents.weights import Arrays, Shipped, load_weights
+from lighttune_gym import LinkInfo, Reader
 
 
 @parameters
@@ -29,14 +28,20 @@ class Selector(Shipped):
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._random = link, random.Random(seed)
-        self._candidates, self._ledger, self._clock = Candidates(link), Ledger(link), ReportClock(link)
+        self._candidates, self._ledger, self._reader = Candidates(link), Ledger(link), Reader(link)
         self._last_bler = self.predicted_bler = 0.0
         self._action = 0
 
+    def _load(self, kind: str) -> Arrays:
+        """Return the arrays of the weights file, which must be for this family and these features."""
+        family = self._link.family
+        return load_weights(self.weights_for(family), kind, family, FEATURE_NAMES[family])[0]
+
     def act(self, observation: np.ndarray, info: Info) -> int:
+        self._reader.take(observation, info)
         for (action, features, predicted), self._last_bler in self._ledger.settle(info):  # noqa: B020
             self._learn(action, features, predicted, self._last_bler)
-        if self._clock.is_new(observation):
+        if self._reader.has_new_report:
             actions, features = self._candidates.around_table(observation, self.rank_span, self._last_bler)
             blers = self._predict(actions, features)
             choice = self._choose(actions, blers)

@@ -1,7 +1,6 @@
 """Collects samples on the training channel, and trains LightTune's classifier and its two rivals on them."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -11,12 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from lighttune_agents.lighttune.cqi_tune import BLER_CLASSES
 from lighttune_agents.lighttune.dense import initial_weights
-from lighttune_agents.lighttune.features import N_FEATURES
+from lighttune_agents.lighttune.features import FEATURE_NAMES, N_FEATURES
 from lighttune_agents.lighttune.forward_forward import ForwardForward
-from lighttune_agents.lighttune.offline import minimise, mlp
+from lighttune_agents.lighttune.offline import Loss, minimise, mlp
 from lighttune_agents.lighttune.selector import Selector
-from lighttune_agents.seeds import FIRST_TRAINING_SEED, SEEDS_PER_TRAINING
-from lighttune_agents.weights import save_weights
+from lighttune_agents.seeds import first_training_seed
+from lighttune_agents.spec import Training
+from lighttune_agents.weights import kept_samples, save_weights
 
 N_SAMPLES = 83_200  # as in the paper's appendix
 _EPISODE_PERIODS = 64
@@ -49,7 +49,7 @@ def collect(
     steps = _EPISODE_PERIODS * (1 if link.family == "ue" else link.csi_period_slots)
     fields = {"episode_steps": steps, **fields}
     env: Any = gym.make(env_id, **fields).unwrapped
-    collector, episode = _Collector(rank_span=1), FIRST_TRAINING_SEED + seed * SEEDS_PER_TRAINING
+    collector, episode = _Collector(rank_span=1), first_training_seed(seed)
     collector.samples = []
     while (before := len(collector.samples)) < count:
         progress(before, count)
@@ -63,36 +63,55 @@ def collect(
     return np.array(collector.samples[:count], np.float32)
 
 
-def fit_predictor(name: str, samples: np.ndarray, seed: int, out: Path, about: dict[str, Any], **settings: Any) -> None:
-    """Train "cqi-tune", which takes `ForwardForward`'s settings, "backprop-tune" or "mlp-se", and write its weights."""
+def _samples(training: Training) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """Return features, measured BLERs, and what the weights file records."""
     torch.set_num_threads(1)
-    if name == "cqi-tune":
-        labels = np.abs(samples[:, -1:] - BLER_CLASSES).argmin(axis=1)
-        is_ue = about["family"] == "ue"
-        if not is_ue:
-            # The gNB chooses by the best class, which leans to the commonest, BLER 0. Drawing rarer classes more
-            # often, and a one-hot label, reduce that bias. The UE's throughput is better without either.
-            odds = np.bincount(labels)[labels] ** -0.5
-            drawn = np.random.default_rng(seed).choice(len(labels), len(labels), p=odds / odds.sum())
-            samples, labels = samples[drawn], labels[drawn]
-        model = ForwardForward(N_FEATURES, len(BLER_CLASSES), ordinal=is_ue, seed=seed, **settings)
-        model.fit(samples[:, :-1], labels, epochs=20, seed=seed).save(out, **about)
-        return
-    features, blers = torch.tensor(samples[:, :-1]), torch.tensor(samples[:, -1:])
+    count = training.steps or N_SAMPLES
+    samples = kept_samples(
+        training.folder / "samples.npz",
+        lambda: {"samples": collect(training.env_id, training.fields, training.seed, count, training.progress)},
+    )["samples"]
+    training.progress(count, count)
+    about = training.about | {"samples": count, "features": FEATURE_NAMES[training.family]}
+    return samples[:, :N_FEATURES], samples[:, N_FEATURES:], about
+
+
+def classifier(training: Training, threshold: float = 1.0) -> None:
+    """Train the forward-forward classifier of `cqi-tune` and `ri-cqi-tune`."""
+    features, blers, about = _samples(training)
+    labels, seed = np.abs(blers - BLER_CLASSES).argmin(axis=1), training.seed
+    is_ue = training.family == "ue"
+    if not is_ue:
+        # The gNB chooses by the best class, which leans to the commonest, BLER 0. Drawing rarer classes more
+        # often, and a one-hot label, reduce that bias. The UE's throughput is better without either.
+        odds = np.bincount(labels)[labels] ** -0.5
+        drawn = np.random.default_rng(seed).choice(len(labels), len(labels), p=odds / odds.sum())
+        features, labels = features[drawn], labels[drawn]
+    model = ForwardForward(N_FEATURES, len(BLER_CLASSES), ordinal=is_ue, seed=seed, threshold=threshold)
+    model.fit(features, labels, epochs=20, seed=seed).save(training.out, **about)
+
+
+def _regress(training: Training, kind: str, width: int, error: Loss, **schedule: Any) -> None:
+    *arrays, about = _samples(training)
+    features, blers = map(torch.tensor, arrays)
 
     def loss(weights: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
-        outputs = mlp(weights, features[batch], 1)
-        return (
-            mse_loss(outputs, 1 - blers[batch])
-            if name == "mlp-se"
-            else binary_cross_entropy_with_logits(outputs, blers[batch])
-        )
+        return error(mlp(weights, features[batch], 1), blers[batch])
 
-    if name == "mlp-se":  # The sizes and the schedule are the paper's.
-        start = initial_weights(N_FEATURES, 64, 3, seed)
-        weights = minimise(start, loss, len(samples), epochs=250, restart_epochs=10, batch=2048, rate=1e-3, seed=seed)
-    else:
-        weights = minimise(
-            initial_weights(N_FEATURES, 32, 3, seed), loss, len(samples), epochs=20, batch=256, rate=0.01, seed=seed
-        )
-    save_weights(out, {"weights": weights}, kind=name, **about)
+    start = initial_weights(N_FEATURES, width, 3, training.seed)
+    weights = minimise(start, loss, len(blers), seed=training.seed, **schedule)
+    save_weights(training.out, {"weights": weights}, kind=kind, **about)
+
+
+def bler_regressor(training: Training) -> None:
+    """Train `backprop-tune`."""
+    _regress(training, "backprop-tune", 32, binary_cross_entropy_with_logits, epochs=20, batch=256, rate=0.01)
+
+
+def efficiency_regressor(training: Training) -> None:
+    """Train `mlp-se`. The sizes and the schedule are the paper's."""
+
+    def error(shares: torch.Tensor, blers: torch.Tensor) -> torch.Tensor:
+        return mse_loss(shares, 1 - blers)
+
+    _regress(training, "mlp-se", 64, error, epochs=250, restart_epochs=10, batch=2048, rate=1e-3)

@@ -9,12 +9,11 @@ import numpy as np
 
 from lighttune_agents.plus import belief
 from lighttune_agents.plus.forecast import KIND, N_HIDDEN, SHAPE, WIDTH, action_table, run_network
-from lighttune_agents.plus.reports import ReportStatistics
+from lighttune_agents.plus.reports import FEATURE_NAMES, statistics_for
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import ReportClock, first_attempts
 from lighttune_agents.weights import Shipped, load_weights
-from lighttune_gym import LinkInfo
-from lighttune_gym._jit import kernel
+from lighttune_gym import LinkInfo, Reader
+from lighttune_gym.jit import kernel
 
 _GROUPS_PER_PERIOD = 16
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
@@ -28,12 +27,11 @@ def _choose(outlook: np.ndarray, bits: np.ndarray, price: float, per_block: bool
     """Return the action of most throughput, less `price` times the best throughput for each unit of BLER."""
     best_rate, best, best_value = 0.0, 0, -np.inf
     for action in range(len(bits)):
-        best_rate = max(best_rate, bits[action] * outlook[1, action] / outlook[2, action])
+        best_rate = max(best_rate, bits[action] * outlook[action]["delivered"] / outlook[action]["slots"])
     for action in range(len(bits) if best_rate > 1 else 0):
-        delivered, slots = bits[action] * outlook[1, action], outlook[2, action]
-        value = (delivered - best_rate * slots if per_block else delivered / slots) - price * best_rate * outlook[
-            0, action
-        ]
+        delivered_bits, slots = bits[action] * outlook[action]["delivered"], outlook[action]["slots"]
+        worth = delivered_bits - best_rate * slots if per_block else delivered_bits / slots
+        value = worth - price * best_rate * outlook[action]["bler"]
         if value > best_value:
             best, best_value = action, value
     return best
@@ -79,16 +77,14 @@ class Plus(Shipped):
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._clock, self._reports = (
-            link,
-            ReportClock(link),
-            ReportStatistics(link, not self.weighs_reports),
-        )
-        self._weights = load_weights(self.weights_for(link.family), KIND, link.family)[0]["weights"]
+        self._link, self._reader = link, Reader(link)
+        self._reports = statistics_for(link, latest_only=not self.weighs_reports)
+        arrays, _ = load_weights(self.weights_for(link.family), KIND, link.family, FEATURE_NAMES[link.family])
+        self._weights = arrays["weights"]
         self._work = np.zeros((N_HIDDEN + 1, WIDTH), np.float32)
         self._actions = action_table(link, link.max_transmissions if self.counts_harq else 1)
         self._filters, self._gain = self._fresh_filters(), np.zeros(belief.N_PARTS)
-        self._outlook = np.zeros((3, link.n_actions))
+        self._outlook = np.zeros(link.n_actions, belief.OUTLOOK)
         is_ue = link.family == "ue"
         # Feedback is judged by the forecast of its own time, so many steps ago.
         lag = (
@@ -116,20 +112,20 @@ class Plus(Shipped):
         return filters
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        link, reports = self._link, self._reports
+        link, reader, reports = self._link, self._reader, self._reports
+        reader.take(observation, info)
         forecast = self._forecasts[self._steps % len(self._forecasts)]
         if self.learns:
-            heard = np.array([info["harq_feedback"], info["harq_action"], info["harq_attempt"]])
+            heard = info["harq_feedback"], info["harq_action"], info["harq_attempt"]
             known = forecast if self._steps >= len(self._forecasts) else self._forecasts[0]
             self.updates += belief.learn(
-                self._filters, heard, known, self._actions, self._step_slots, self._group, self._gain
+                self._filters, *heard, known, self._actions, self._step_slots, self._group, self._gain
             )
         if self.bler_target is not None:
-            self._reprice(observation, info, self.bler_target)
-        if self._clock.is_new(observation):
-            reports.enter_report(observation)
-        if link.family == "slot":
-            reports.enter_age(link.read(observation, "csi_age_slots"))
+            self._reprice(self.bler_target)
+        if reader.has_new_report:
+            reports.enter_report(observation, reader.report())
+        reports.enter_step(observation)
         self._steps += 1
         run_network(self._weights, reports.features, reports.base_db, self.sharpness, self._work, forecast)
         belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self.trust, self._outlook)
@@ -137,17 +133,14 @@ class Plus(Shipped):
             link.block_bits if self.all_ranks else link.block_bits * (link.action_rank == link.read(observation, "ri"))
         )
         action = _choose(self._outlook, bits, self._price, link.family == "slot")
-        self.predicted_bler = self._outlook.item(0, action)
+        self.predicted_bler = self._outlook["bler"].item(action)
         return action
 
-    def _reprice(self, observation: np.ndarray, info: Info, target: float) -> None:
+    def _reprice(self, target: float) -> None:
         """Raise the price of a NACK while there are too many, and lower it otherwise."""
         link = self._link
-        if link.family == "ue":
-            acks, nacks = link.read(observation, "acks"), link.read(observation, "nacks")
-            excess = (nacks - target * (acks + nacks)) / link.csi_period_slots
-        else:
-            excess = sum(nack - target for _, nack in first_attempts(info))
+        tallies = self._reader.tallies()
+        excess = sum(tally.nacks - target * (tally.acks + tally.nacks) for tally in tallies) / self._step_slots
         # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
         self._debt = min(max(self._debt + excess / (target * _DEBT_STEPS[link.family]), -1.0), 8.0)
         self._price = math.expm1(max(self._debt, 0.0)) / 4

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from lighttune_agents.plus.forecast import DEVIATION, expected_margin_db
-from lighttune_gym._jit import helper, kernel
+from lighttune_gym.jit import helper, kernel
 
 _COMMON, _FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
 FILTER = np.dtype(
@@ -25,6 +25,13 @@ FILTER = np.dtype(
         ("fast_share", np.float64),  # of the forecast's variance that is correlated from slot to slot
         ("fast_db", np.float64),  # a standard deviation beyond the forecast's, as from an unseen neighbour
         ("fast_slots", np.float64),
+    ]
+)
+OUTLOOK = np.dtype(
+    [
+        ("bler", np.float64),  # of first attempts
+        ("delivered", np.float64),  # the share of blocks, by their last attempt
+        ("slots", np.float64),  # that a block takes
     ]
 )
 _SWITCH_CHANCE = 1e-4  # in a slot, that another filter becomes the right one
@@ -110,7 +117,9 @@ def observe(
 @kernel
 def learn(
     filters: np.ndarray,
-    heard: np.ndarray,
+    feedback: np.ndarray,
+    sent_actions: np.ndarray,
+    attempts: np.ndarray,
     forecast: np.ndarray,
     actions: np.ndarray,
     slots: float,
@@ -120,11 +129,11 @@ def learn(
     """Take a step's feedback, which spans so many slots, in groups of entries; return the number of updates.
 
     Args:
-        heard: [(feedback, action, attempt), entry].
+        feedback, sent_actions, attempts: The arrays of `info`.
         forecast: For the time of those blocks.
     """
     n_entries = n_updates = 0
-    while n_entries < heard.shape[1] and heard[2, n_entries]:
+    while n_entries < len(attempts) and attempts[n_entries]:
         n_entries += 1
     for first in range(0, n_entries, group):
         last = min(first + group, n_entries)
@@ -132,8 +141,8 @@ def learn(
         for attempt in range(len(actions[0]["half_db"])):
             chosen, count, failed = -1, 0, 0
             for entry in range(first, last):
-                if heard[2, entry] == attempt + 1 and (chosen < 0 or heard[1, entry] == chosen):
-                    chosen, count, failed = heard[1, entry], count + 1, failed + (heard[0, entry] < 0)
+                if attempts[entry] == attempt + 1 and (chosen < 0 or sent_actions[entry] == chosen):
+                    chosen, count, failed = sent_actions[entry], count + 1, failed + (feedback[entry] < 0)
             if count:
                 action = actions[chosen]
                 margin_db, deviation_db = expected_margin_db(forecast, action, attempt)
@@ -148,7 +157,7 @@ def learn(
 def assess(
     filters: np.ndarray, forecast: np.ndarray, actions: np.ndarray, ahead_slots: float, trust: float, out: np.ndarray
 ) -> None:
-    """Write [(first-attempt BLER, share delivered, slots that a block takes), action] for so many slots ahead."""
+    """Write each action's OUTLOOK for so many slots ahead."""
     rank, mean_db, variance = -1, 0.0, 0.0
     for index in range(len(actions)):
         action = actions[index]
@@ -173,5 +182,5 @@ def assess(
                     decoded, _normal_cdf((margin_db + mean_db) / math.sqrt(own + action["width_db"][attempt] ** 2))
                 )
             if attempt == 0:
-                out[0, index] = 1 - decoded
-        out[1, index], out[2, index] = decoded, slots
+                out[index]["bler"] = 1 - decoded
+        out[index]["delivered"], out[index]["slots"] = decoded, slots

@@ -12,8 +12,8 @@ import numpy as np
 
 from lighttune_agents.lighttune.dense import mlp
 from lighttune_gym import LinkInfo
-from lighttune_gym._jit import helper, kernel
-from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.nr import mcs_schemes
 
 KIND = "lighttune-plus"
 WIDTH, N_HIDDEN = 64, 2
@@ -30,8 +30,7 @@ def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
     table = np.zeros(
         link.n_actions, np.dtype([*columns, ("half_db", *by_attempt), ("width_db", *by_attempt)], align=True)
     )
-    levels = link.action_level.tolist()
-    schemes = [mcs_schemes(link.mcs_table)[mcs_of_cqi(link.mcs_table)[n] if link.family == "ue" else n] for n in levels]
+    schemes = [mcs_schemes(link.mcs_table)[mcs] for mcs in link.action_mcs.tolist()]
     table["bits"], table["rank"] = link.block_bits, link.action_rank - 1
     table["modulation"] = [min(scheme.bits_per_symbol // 2 - 1, 3) for scheme in schemes]
     table["rate"] = [2 * (scheme.rate_x1024 / 1024 - 0.6) for scheme in schemes]  # centred, and of about unit size

@@ -1,54 +1,88 @@
 """Running statistics of the CSI reports: the inputs of the network. They do not depend on the agent's actions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from lighttune_agents.table import capacity_bits
-from lighttune_gym import LinkInfo
-from lighttune_gym._jit import kernel
+from lighttune_agents.weights import feature_names
+from lighttune_gym import LinkInfo, Report
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.phy import capacity_bits
 
+_RANKS = np.arange(1, 5)
+_SHORT, _MEDIUM, _LONG, _SLOW = 4, 16, 96, 32  # horizons of running means, in reports
+
+
+def _record(kind: type, by_rank: tuple[str, ...], single: tuple[str, ...]) -> np.dtype:
+    return np.dtype([*((name, kind, (4,)) for name in by_rank), *((name, kind) for name in single)])
+
+
+_MEMORY = _record(
+    np.float64,
+    ("latest_db", "previous_db", "short_db", "medium_db", "long_db", "extra"),
+    # How much the reports scatter, and how alike two in a row are: the Doppler, as far as it matters.
+    ("count", "power", "product", "change"),
+)
+_BY_RANK = ("level", "latest", "previous", "short", "over_reported_rank", "long", "extra", "is_reported")
+_SINGLE = ("youth", "scatter", "likeness", "change", "csi_period", "most_layers", "bandwidth")
+_OWN = {
+    "ue": ("snr_over_sinr", "delay_spread", "doppler", "staleness", "snr"),
+    "slot": ("cqi_at_end", "report_age", "unused_0", "unused_1", "unused_2"),
+}
+_FEATURES = {family: _record(np.float32, _BY_RANK, (*_SINGLE, *own)) for family, own in _OWN.items()}
+FEATURE_NAMES = {family: feature_names({n: kind[n] for n in kind.names or ()}) for family, kind in _FEATURES.items()}
 N_FEATURES = 44
-# Rows of the memory, each over the ranks.
-_LATEST, _PREVIOUS, _SHORT, _MEDIUM, _LONG, _EXTRA, _OTHER = range(7)
-_HORIZONS = (1, 4, 16, 96)  # in reports: of the row before _SHORT, and of _SHORT to _LONG
-_COUNT, _POWER, _PRODUCT, _CHANGE = range(4)  # the entries of _OTHER
+
+
+@helper
+def _remember(memory: Any, sinr_db: np.ndarray, extra: np.ndarray, reported: int) -> None:
+    memory["count"] += 1
+    count = memory["count"]
+    if count > 1:
+        now_db = sinr_db[reported] - memory["medium_db"][reported]
+        before_db = memory["latest_db"][reported] - memory["medium_db"][reported]
+        weight = 1 / min(count - 1, _SLOW)
+        memory["power"] += weight * (now_db * now_db - memory["power"])
+        memory["product"] += weight * (now_db * before_db - memory["product"])
+        memory["change"] += weight * (abs(now_db - before_db) - memory["change"])
+    for column in range(4):
+        new_db = sinr_db[column]
+        memory["previous_db"][column] = memory["latest_db"][column] if count > 1 else new_db
+        memory["latest_db"][column] = new_db
+        memory["short_db"][column] += (new_db - memory["short_db"][column]) / min(count, _SHORT)
+        memory["long_db"][column] += (new_db - memory["long_db"][column]) / min(count, _LONG)
+        memory["extra"][column] += (extra[column] - memory["extra"][column]) / min(count, _SLOW)
+
+
+@helper
+def _limited(value: float) -> float:
+    return min(max(value, -5), 5)
 
 
 @kernel
 def _digest(
-    memory: np.ndarray, sinr_db: np.ndarray, extra: np.ndarray, rank: int, features: np.ndarray, base_db: np.ndarray
+    memories: np.ndarray, sinr_db: np.ndarray, extra: np.ndarray, rank: int, records: np.ndarray, base_db: np.ndarray
 ) -> None:
-    """Enter a report, and write the first 36 features and the SINR to which the network's output is added."""
-    other = memory[_OTHER]
-    other[_COUNT] += 1
-    count = other[_COUNT]
-    if count > 1:
-        # How much the reports scatter, and how alike two in a row are: the Doppler, as far as it matters.
-        now, before = (
-            sinr_db[rank - 1] - memory[_MEDIUM, rank - 1],
-            memory[_LATEST, rank - 1] - memory[_MEDIUM, rank - 1],
-        )
-        weight = 1 / min(count - 1, 32)
-        other[_POWER] += weight * (now * now - other[_POWER])
-        other[_PRODUCT] += weight * (now * before - other[_PRODUCT])
-        other[_CHANGE] += weight * (abs(now - before) - other[_CHANGE])
+    """Enter a report, and write its features and the SINR to which the network's output is added."""
+    memory, features, reported = memories[0], records[0], rank - 1
+    _remember(memory, sinr_db, extra, reported)
+    medium_db = memory["medium_db"]
     for column in range(4):
-        memory[_PREVIOUS, column] = memory[_LATEST, column] if count > 1 else sinr_db[column]
-        memory[_LATEST, column] = sinr_db[column]
-        for row in range(_SHORT, _LONG + 1):
-            memory[row, column] += (sinr_db[column] - memory[row, column]) / min(count, _HORIZONS[row - 1])
-        memory[_EXTRA, column] += (extra[column] - memory[_EXTRA, column]) / min(count, 32)
-        base_db[column] = base = memory[_MEDIUM, column]
-        features[column] = (base - 10) / 10
-        for row in range(_LONG + 1):
-            own = base - memory[_MEDIUM, rank - 1] if row == _MEDIUM else memory[row, column] - base
-            features[4 + 4 * row + column] = min(max(own / (6 if row == _MEDIUM else 2), -5), 5)
-        features[24 + column], features[28 + column] = memory[_EXTRA, column], column + 1 == rank
-    features[32] = 2 / math.sqrt(min(count, _HORIZONS[-1]))
-    features[33] = math.log(other[_POWER] + 0.2) / 2
-    features[34] = 2 * other[_PRODUCT] / (other[_POWER] + 0.05)
-    features[35] = math.log(other[_CHANGE] + 0.2)
+        # Ranks below the reported one are thus set against its mean before this report, as they were in training.
+        medium_db[column] += (sinr_db[column] - medium_db[column]) / min(memory["count"], _MEDIUM)
+        base_db[column] = base = medium_db[column]
+        features["level"][column] = (base - 10) / 10
+        features["latest"][column] = _limited((memory["latest_db"][column] - base) / 2)
+        features["previous"][column] = _limited((memory["previous_db"][column] - base) / 2)
+        features["short"][column] = _limited((memory["short_db"][column] - base) / 2)
+        features["over_reported_rank"][column] = _limited((base - medium_db[reported]) / 6)
+        features["long"][column] = _limited((memory["long_db"][column] - base) / 2)
+        features["extra"][column], features["is_reported"][column] = memory["extra"][column], column == reported
+    features["youth"] = 2 / math.sqrt(min(memory["count"], _LONG))
+    features["scatter"] = math.log(memory["power"] + 0.2) / 2
+    features["likeness"] = 2 * memory["product"] / (memory["power"] + 0.05)
+    features["change"] = math.log(memory["change"] + 0.2)
 
 
 class ReportStatistics:
@@ -56,34 +90,65 @@ class ReportStatistics:
 
     def __init__(self, link: LinkInfo, latest_only: bool = False) -> None:
         self._link, self._latest_only = link, latest_only
-        self._memory = np.zeros((_OTHER + 1, 4))
-        self.features, self.base_db = np.zeros(N_FEATURES, np.float32), np.zeros(4)
-        self.features[36:39] = np.log([link.csi_period_slots * link.slot_ms / 20, link.ranks[-1] / 4, link.n_prb / 200])
-        self._usual = np.zeros(3)
-        self._ranks = np.arange(1, 5)
+        self._memory, self._record = np.zeros(1, _MEMORY), np.zeros(1, _FEATURES[link.family])
+        self._record["csi_period"] = np.log(link.csi_period_slots * link.slot_ms / 20)
+        self._record["most_layers"], self._record["bandwidth"] = np.log(link.ranks[-1] / 4), np.log(link.n_prb / 200)
+        self.base_db = np.zeros(4)
 
-    def enter_report(self, observation: np.ndarray) -> None:
+    @property
+    def features(self) -> np.ndarray:
+        """The network's inputs, in the order of FEATURE_NAMES."""
+        return self._record.view(np.float32)
+
+    def enter_report(self, observation: np.ndarray, report: Report) -> None:
         """Take a new report."""
-        read = self._link.read
-        ri, sinr_db = read(observation, "ri"), read(observation, "sinr_db")
         if self._latest_only:
             self._memory[:] = 0
-        if self._link.family == "ue":
-            extra = (read(observation, "capacity_sinr_db") - sinr_db) / 3
-            snr_db, spread_ns, doppler_hz = (
-                read(observation, name) for name in ("snr_db", "delay_spread_ns", "doppler_hz")
-            )
-            staleness = doppler_hz * self._link.csi_period_slots * self._link.slot_ms * 1e-3
-            context = (snr_db - sinr_db[0]) / 5, math.log(spread_ns / 60), math.log(doppler_hz / 40)
-            self._usual += (context - self._usual) / min(self._memory[_OTHER, _COUNT] + 1, 4)
-            self.features[39:] = *self._usual, min(staleness, 2.0), (snr_db - 20) / 10
-        else:
-            # The gNB knows one rank's SINR, and takes the others to have the same capacity.
-            self.features[39] = (read(observation, "cqi") == 15) - (read(observation, "cqi") == 0)
-            sinr_db = 10 * np.log10(2 ** np.minimum(capacity_bits(ri, sinr_db) / self._ranks, 13) - 1 + 1e-3)
-            extra = 2.0 * (self._ranks == ri)
-        _digest(self._memory, sinr_db, extra, ri, self.features, self.base_db)
+        sinr_db, extra = self._enter_own(observation, report)
+        _digest(self._memory, sinr_db, extra, report.rank, self._record, self.base_db)
 
-    def enter_age(self, age_slots: int) -> None:
-        """Take the report's age (slot family)."""
-        self.features[40] = math.log(1 + age_slots * self._link.slot_ms) - 2
+    def enter_step(self, observation: np.ndarray) -> None:
+        """Take what changes between reports."""
+
+    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
+        """Write the family's own features; return each rank's SINR, and one more figure for each to average."""
+        raise NotImplementedError
+
+
+class _UeStatistics(ReportStatistics):
+    def __init__(self, link: LinkInfo, latest_only: bool = False) -> None:
+        super().__init__(link, latest_only)
+        self._usual = dict.fromkeys(("snr_over_sinr", "delay_spread", "doppler"), 0.0)
+
+    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
+        link, features, sinr_db = self._link, self._record[0], np.array(report.sinr_db_by_rank)
+        snr_db, doppler_hz = link.read(observation, "snr_db"), link.read(observation, "doppler_hz")
+        context = {
+            "snr_over_sinr": (snr_db - report.sinr_db_by_rank[0]) / 5,
+            "delay_spread": math.log(link.read(observation, "delay_spread_ns") / 60),
+            "doppler": math.log(doppler_hz / 40),
+        }
+        horizon = min(self._memory["count"].item() + 1, _SHORT)
+        for name, value in context.items():
+            self._usual[name] += (value - self._usual[name]) / horizon
+            features[name] = self._usual[name]
+        features["staleness"] = min(doppler_hz * link.csi_period_slots * link.slot_ms * 1e-3, 2.0)
+        features["snr"] = (snr_db - 20) / 10
+        return sinr_db, (link.read(observation, "capacity_sinr_db") - sinr_db) / 3
+
+
+class _GnbStatistics(ReportStatistics):
+    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
+        self._record["cqi_at_end"] = (report.cqi == 15) - (report.cqi == 0)
+        # The gNB knows one rank's SINR, and takes the others to have the same capacity.
+        layer_bits = np.minimum(capacity_bits(report.rank, report.sinr_db) / _RANKS, 13)
+        return 10 * np.log10(2**layer_bits - 1 + 1e-3), 2.0 * np.equal(_RANKS, report.rank)
+
+    def enter_step(self, observation: np.ndarray) -> None:
+        age_ms = self._link.read(observation, "csi_age_slots") * self._link.slot_ms
+        self._record["report_age"] = math.log(1 + age_ms) - 2
+
+
+def statistics_for(link: LinkInfo, latest_only: bool = False) -> ReportStatistics:
+    """Return the statistics of the link's family."""
+    return {"ue": _UeStatistics, "slot": _GnbStatistics}[link.family](link, latest_only)

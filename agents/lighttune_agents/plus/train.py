@@ -1,6 +1,7 @@
 """Trains the forecast on what every action would have achieved, which the simulator can tell offline."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,14 @@ from lighttune_agents.plus.forecast import (
     WIDTH,
     action_table,
 )
-from lighttune_agents.plus.reports import N_FEATURES, ReportStatistics
-from lighttune_agents.seeds import FIRST_TRAINING_SEED, SEEDS_PER_TRAINING
-from lighttune_agents.table import ReportClock
-from lighttune_agents.weights import Arrays, save_weights
-from lighttune_gym.envs.batch import LinkBatch
+from lighttune_agents.plus.reports import FEATURE_NAMES, N_FEATURES, statistics_for
+from lighttune_agents.seeds import first_training_seed
+from lighttune_agents.spec import Training
+from lighttune_agents.weights import Arrays, kept_samples, save_weights
+from lighttune_gym import Reader
 
 N_EPISODES = 3000
+_EPISODES_A_PIECE = 100
 
 
 def _variation(family: str, rng: np.random.Generator) -> dict[str, Any]:
@@ -52,22 +54,21 @@ def _variation(family: str, rng: np.random.Generator) -> dict[str, Any]:
 
 
 def _samples(env: Any, seed: int) -> Arrays:
-    batch: LinkBatch = env._batch
-    link, (observation, _) = env.link, env.reset(seed=seed)
-    foresight, reports, clock = batch.foresight(), ReportStatistics(link), ReportClock(link)
+    link, (observation, info) = env.link, env.reset(seed=seed)
+    foresight, reports, reader = env.simulation.hindsight().foresight(), statistics_for(link), Reader(link)
     features, bases_db, decoded = [], [], []
     for step in range(env.scenario.episode_steps):
-        if clock.is_new(observation):
-            reports.enter_report(observation)
+        reader.take(observation, info)
+        if reader.has_new_report:
+            reports.enter_report(observation, reader.report())
         if link.family == "slot" and step % 11:  # Neighbouring slots are nearly alike.
             foresight.skip_step()
         else:
-            if link.family == "slot":
-                reports.enter_age(link.read(observation, "csi_age_slots"))
+            reports.enter_step(observation)
             features.append(reports.features.copy())
             bases_db.append(reports.base_db.copy())
             decoded.append(foresight.next_step()[:2])
-        observation = env.step(0)[0]
+        observation, *_, info = env.step(0)
 
     # [sample, rank - 1, attempt, level]; what the link lacks gets no weight.
     shape = len(features), 4, 2, len(link.levels)
@@ -93,7 +94,7 @@ def collect(env_id: str, fields: dict[str, Any], seed: int, episodes: range, pro
     """Return the samples of the episodes with these numbers. Only `Random` is varied further."""
     spec, parts = gym.spec(env_id).kwargs, []
     for episode in episodes:
-        episode_seed = FIRST_TRAINING_SEED + seed * SEEDS_PER_TRAINING + episode
+        episode_seed = first_training_seed(seed) + episode
         varied = _variation(spec["family"], np.random.default_rng(episode_seed))
         if spec["preset"] != "Random":
             varied = {"episode_steps": 60 if spec["family"] == "ue" else 1200}
@@ -123,3 +124,20 @@ def fit_forecast(samples: Arrays, seed: int, out: Path, about: dict[str, Any]) -
     start = initial_weights(N_FEATURES, WIDTH, N_HIDDEN + 1, seed)
     weights = minimise(start, loss, len(data["labels"]), epochs=30, batch=256, rate=4e-3, seed=seed)
     save_weights(out, {"weights": weights}, kind=KIND, **about)
+
+
+def forecast(training: Training) -> None:
+    """Train `lighttune-plus` on so many episodes."""
+    episodes = range(training.steps or N_EPISODES)
+
+    def progress(done: int) -> None:
+        training.progress(done, len(episodes))
+
+    gather = partial(collect, training.env_id, training.fields, training.seed, progress=progress)
+    pieces = [
+        kept_samples(training.folder / f"samples-{first}.npz", partial(gather, episodes[first:][:_EPISODES_A_PIECE]))
+        for first in episodes[::_EPISODES_A_PIECE]
+    ]
+    samples = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    about = training.about | {"episodes": len(episodes), "features": FEATURE_NAMES[training.family]}
+    fit_forecast(samples, training.seed, training.out, about)

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.weights import Shipped, load_weights
-from lighttune_gym import LinkInfo
-from lighttune_gym.envs.wrappers import OffsetTable
+from lighttune_agents.weights import Shipped, feature_names, load_weights
+from lighttune_gym import LinkInfo, OffsetTable
 
 KIND = "policy"
 
@@ -21,7 +20,7 @@ class Policy(Shipped):
     weights: Path | None = None
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        arrays, about = load_weights(self.weights_for(link.family), KIND, link.family)
+        arrays, about = load_weights(self.weights_for(link.family), KIND, link.family, feature_names(link.fields))
         self._offsets = OffsetTable(link, about["level_offsets"], about["rank_offsets"])
         self._mean, self._whitening = arrays["mean"], arrays["whitening"]
         self._layers = [(arrays[f"weight_{layer}"], arrays[f"bias_{layer}"]) for layer in range(about["n_layers"])]

@@ -6,8 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from lighttune_gym import LinkInfo
-from lighttune_gym.envs.wrappers import OffsetTable
+from lighttune_gym import LinkInfo, OffsetTable
 
 _LEVEL_OFFSETS = {"ue": range(-4, 5), "slot": range(-9, 7)}
 _LEAST_DEVIATION = 0.015  # of the scaled observation (0.6 dB); flatter directions are not blown up

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,9 @@ from stable_baselines3.common.vec_env import VecMonitor
 from lighttune_agents.rl.policy import KIND
 from lighttune_agents.rl.shaping import Shaped
 from lighttune_agents.rl.vec_env import NativeVecEnv
-from lighttune_agents.seeds import FIRST_TRAINING_SEED, SEEDS_PER_TRAINING
-from lighttune_agents.weights import save_weights
+from lighttune_agents.seeds import first_training_seed
+from lighttune_agents.spec import Training
+from lighttune_agents.weights import feature_names, save_weights
 
 _CHECKPOINT_S = 20
 
@@ -95,11 +97,13 @@ def export(model: Any, task: Shaped, path: Path, **about: Any) -> None:
         tensors["lstm_weight"] = torch.cat([lstm.weight_ih_l0, lstm.weight_hh_l0], dim=1)
         tensors["lstm_bias"] = lstm.bias_ih_l0 + lstm.bias_hh_l0
     arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+    link = task.get_attr("link", 0)[0]
     save_weights(
         path,
         arrays | {"mean": task.mean, "whitening": task.whitening},
         kind=KIND,
-        family=task.get_attr("link", 0)[0].family,
+        family=link.family,
+        features=feature_names(link.fields),
         n_layers=len(layers),
         activation="relu" if is_dqn else "tanh",
         level_offsets=task.level_offsets,
@@ -120,22 +124,14 @@ class _Reporter(BaseCallback):
         return True
 
 
-def train_policy(
-    algorithm: str,
-    env_id: str,
-    fields: dict[str, Any],
-    seed: int,
-    steps: int | None,
-    out: Path,
-    work: Path,
-    progress: Callable[[int, int], None],
-) -> None:
-    """Train until `steps`, from the checkpoint in `work` if there is one. TensorBoard logs go there too."""
+def train_policy(algorithm: str, training: Training) -> None:
+    """Train for so many env steps, from the checkpoint in the training's folder. TensorBoard logs go there too."""
     torch.set_num_threads(1)
-    plan = _PLANS[gym.spec(env_id).kwargs["family"]]
-    total, checkpoint = steps or plan.steps[algorithm], work / "checkpoint.pt"
+    env_id, fields, seed, work = training.env_id, training.fields, training.seed, training.folder
+    plan = _PLANS[training.family]
+    total, checkpoint = training.steps or plan.steps[algorithm], work / "checkpoint.pt"
     model, task = build_model(algorithm, env_id, fields, seed)
-    first_seed = FIRST_TRAINING_SEED + seed * SEEDS_PER_TRAINING
+    first_seed = first_training_seed(seed)
     if checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
         model.set_parameters(saved["parameters"])
@@ -158,7 +154,7 @@ def train_policy(
 
     def report(done: int) -> None:
         nonlocal saved_at
-        progress(done, total)
+        training.progress(done, total)
         if time.monotonic() - saved_at > _CHECKPOINT_S:
             save()
             saved_at = time.monotonic()
@@ -168,4 +164,7 @@ def train_policy(
     model.learn(max(total - model.num_timesteps, 0), _Reporter(report), log_interval, reset_num_timesteps=False)
     model.logger.close()
     save()
-    export(model, task, out, algorithm=algorithm, env_id=env_id, seed=seed, steps=model.num_timesteps)
+    export(model, task, training.out, algorithm=algorithm, env_id=env_id, seed=seed, steps=model.num_timesteps)
+
+
+ppo, dqn, recurrent_ppo = (partial(train_policy, algorithm) for algorithm in ("ppo", "dqn", "recurrent-ppo"))

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from lighttune_gym.envs.vector import LinkAdaptVectorEnv
-
 
 class NativeVecEnv(VecEnv):
     """Resets a link in the step that ends its episode, as Stable-Baselines3 expects."""
 
-    def __init__(self, env: LinkAdaptVectorEnv) -> None:
+    def __init__(self, env: Any) -> None:
         self.env = env
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
@@ -25,16 +23,9 @@ class NativeVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         observations, rewards, _, ended, batched = self.env.step(self._actions)
-        columns = (
-            batched["harq_feedback"],
-            batched["harq_action"],
-            batched["harq_attempt"],
-            batched["acked_bits"].tolist(),
-        )
-        infos = [
-            {"harq_feedback": feedback, "harq_action": action, "harq_attempt": attempt, "acked_bits": bits}
-            for feedback, action, attempt, bits in zip(*columns, strict=True)
-        ]
+        # Rows of arrays stay arrays, and the rest become Python's own numbers, as in a single env.
+        columns = {key: rows if rows.ndim > 1 else rows.tolist() for key, rows in batched.items() if key[0] != "_"}
+        infos = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
         if ended.any():
             for link in ended.nonzero()[0]:
                 infos[link] |= {"terminal_observation": observations[link], "TimeLimit.truncated": True}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lighttune_agents.extras import require
+from lighttune_agents import require
 from lighttune_benchmarks.calibration.fit import fit
 from lighttune_benchmarks.calibration.information import write_information
 from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure_missing, read_points

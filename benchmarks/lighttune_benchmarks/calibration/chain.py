@@ -7,7 +7,7 @@ import torch
 from sionna.phy.fec.ldpc import LDPC5GDecoder, LDPC5GEncoder
 from sionna.phy.mapping import Demapper, Mapper
 
-from lighttune_gym.nr.transport import CodeBlock, circular_buffer
+from lighttune_gym.nr import CodeBlock, circular_buffer
 
 _ITERATIONS = 20
 _SYMBOLS_AT_ONCE = 2000  # the demapper holds every (symbol, constellation point, bit)

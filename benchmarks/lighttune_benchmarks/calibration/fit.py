@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from lighttune_benchmarks.calibration.measure import log_likelihood
-from lighttune_gym.nr.transport import CodeBlock
+from lighttune_gym.nr import CodeBlock
 from lighttune_gym.phy.information import capacity_limit_db
 from lighttune_gym.phy.waterfall import CALIBRATED_TRANSMISSIONS, monomials
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from lighttune_gym.nr.tables import mcs_schemes
-from lighttune_gym.nr.transport import CodeBlock, transport_block
+from lighttune_gym.nr import CodeBlock, mcs_schemes, transport_block
 from lighttune_gym.phy.information import capacity_limit_db
 
 POINTS_PATH = Path(__file__).parent / "data" / "points.jsonl"

@@ -15,8 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lighttune_agents import Agent, make
-from lighttune_agents.registry import BUILT_IN, construct
+from lighttune_agents import Agent, AgentSpec, construct, spec_of
 from lighttune_benchmarks.harness.digests import check_unchanged, digest, file_digest
 
 _FILE_SPEC = re.compile(r"(?P<file>.+?\.py):(?P<name>\w+)(:(?P<parameters>.*))?", re.DOTALL)
@@ -61,12 +60,18 @@ class Entrant:
             return copy.deepcopy(self.live)
         check_unchanged(self.user_files)
         parameters = self.parameters | ({"training": training} if self.trainings > 1 else {})
+        return construct(self.label if self.file else self.name, self.spec().factory, **parameters)
+
+    def spec(self) -> AgentSpec:
+        """Return what is known of the agent before it is built."""
+        if self.live is not None:
+            return AgentSpec(factory=type(self.live))
         if self.file is None:
-            return make(self.name, **parameters)
+            return spec_of(self.name)
         factory = getattr(_load_module(self.file, self.user_files[self.file]), self.name, None)
         if not callable(factory):
             raise ValueError(f"{self.file} has no class {self.name!r}")
-        return construct(self.label, factory, **parameters)
+        return AgentSpec(factory=factory)
 
     def identity(self) -> dict[str, Any]:
         """Return what a run records of it."""
@@ -120,14 +125,10 @@ def describe(entrant: Entrant, agent: Any, all_trainings: bool, state: Any = Non
     """Fill in what the agent says of itself, and its fingerprint."""
     if not isinstance(agent, Agent):
         raise ValueError(f"agent {entrant.label!r} must have the methods reset(link, seed) and act(observation, info)")
-    entry = BUILT_IN.get(entrant.name) if entrant.file is None and entrant.live is None else None
-    entrant.families = tuple(getattr(agent, "families", entrant.families))
-    entrant.track = entry.track if entry else getattr(agent, "track", None)
-    if entrant.track not in (None, "throughput", "bler"):
-        raise ValueError(f"agent {entrant.label!r}: track must be 'throughput', 'bler' or None, got {entrant.track!r}")
-    entrant.oracle = hasattr(agent, "foresee")
+    spec = entrant.spec().with_attributes_of(agent)
+    entrant.families, entrant.track, entrant.oracle = spec.families, spec.track, spec.oracle
     if all_trainings and "training" not in entrant.parameters and entrant.live is None:
-        entrant.trainings = getattr(agent, "trainings", 1)
+        entrant.trainings = spec.trainings
     trained = [agent, *map(entrant.build, range(1, entrant.trainings))]
     files = {Path(path).resolve() for one in trained for path in getattr(one, "files", ())}
     if entrant.file:
@@ -149,7 +150,7 @@ def entrant_of(spec: str, tuned_for: str | None = None, all_trainings: bool = Fa
         raise ValueError(f"name the class too, as in {spec}:MyAgent")
     assignments = parse_assignments(re.split(r",(?=\s*\w+\s*=)", listed) if listed else [])
     parameters = {key: parse_value(value) for key, value in assignments.items()} | more
-    if tuned_for and file is None and name in BUILT_IN and BUILT_IN[name].tuning:
+    if tuned_for and file is None and spec_of(name).is_tuned:
         parameters.setdefault("tuned_for", tuned_for)
     paths = [file] if file else []
     for key, value in parameters.items():

@@ -8,18 +8,14 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.utils import seeding
-from numpy.lib.recfunctions import structured_to_unstructured
 
 from lighttune_benchmarks.harness.digests import check_unchanged
 from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.metrics import link_metrics
 from lighttune_benchmarks.harness.suite import Condition
-from lighttune_gym.envs.batch import LinkBatch
-from lighttune_gym.envs.hindsight import Hindsight
+from lighttune_gym import Hindsight, Simulation
 
 Result = dict[str, Any]
-_TRUTH = ("true_bits", "true_first_sent", "true_first_failed")
 _BEAT_S = 0.25
 
 
@@ -40,9 +36,9 @@ class Task(NamedTuple):
 class _Player:
     """One agent, whose failure ends only its own part in the episode."""
 
-    def __init__(self, batch: LinkBatch, link: int) -> None:
-        self._batch, self._index, self._link = batch, link, batch.describe()
-        self._observation, self._n_actions = batch.exchange.observations[link], self._link.n_actions
+    def __init__(self, simulation: Simulation, link: int) -> None:
+        self._simulation, self._index, self._link = simulation, link, simulation.describe()
+        self._n_actions = self._link.n_actions
         self.error: str | None = None
         self.seconds = self._predicted = 0.0
         self._n_predicted = 0
@@ -53,14 +49,14 @@ class _Player:
             self.agent: Any = entrant.build(training)
             if entrant.oracle:
                 self.agent.foresee(hindsight)
-            self.agent.reset(self._batch.describe(), seed)
+            self.agent.reset(self._simulation.describe(), seed)
         except (Exception, SystemExit):
             self.error = traceback.format_exc()
 
     def act(self) -> int:
         if self.error:
             return 0
-        observation, info = self._observation.copy(), self._batch.info(self._index)
+        observation, _, info = self._simulation.result(self._index)
         try:
             started = perf_counter()
             action = self.agent.act(observation, info)
@@ -94,30 +90,29 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     check_unchanged(task.condition.files)
     scenario, family = task.condition.resolved(), task.condition.family
     # One more link always sends the lowest level, to tell whether a BLER limit can be met at all.
-    batch = LinkBatch(scenario, family, links_per_channel=len(task.players) + 1)
-    batch.begin(0, seeding.np_random(task.seed)[0])
-    batch.run()
+    simulation = Simulation(scenario, family, links_per_channel=len(task.players) + 1)
+    simulation.reset(task.seed)
     # For agents that draw from the global generators.
     random.seed(task.seed)
     np.random.seed(task.seed % 2**32)
-    hindsight = Hindsight(scenario, family, task.seed)
-    players = [_Player(batch, link) for link in range(len(task.players))]
+    hindsight = simulation.hindsight()
+    players = [_Player(simulation, link) for link in range(len(task.players))]
     for player, (entrant, training) in zip(players, task.players, strict=True):
         heartbeat(not entrant.oracle)
         player.start(entrant, training, task.seed, hindsight)
     heartbeat(True)
-    periods = _run(batch, players, heartbeat)
+    periods = _run(simulation, players, heartbeat)
     heartbeat(False)
 
-    _, floor_sent, floor_failed = periods[:, -1].sum(axis=0)
-    shared = {"snr_db": batch.bank.episodes[0].snr.level_db, "floor_bler": float(floor_failed / floor_sent)}
+    floor = periods[-1, -1]
+    shared = {"snr_db": hindsight.snr_db, "floor_bler": float(floor["first_failed"] / floor["first_sent"])}
     return [
         task.result(link, **shared, error=player.error)
         if player.error
         else task.result(
             link,
             **shared,
-            **link_metrics(batch, link, periods[:, link], np.array(player.predictions)),
+            **link_metrics(simulation, link, periods[:, link], np.array(player.predictions)),
             updates=player.updates(),
             act_us=1e6 * player.seconds / scenario.episode_steps,
         )
@@ -125,24 +120,28 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     ]
 
 
-def _run(batch: LinkBatch, players: list[_Player], heartbeat: Callable[[bool], None]) -> np.ndarray:
-    """Return [CSI period, link, _TRUTH]."""
-    states, actions, period_slots = batch.links.states, batch.exchange.actions, batch.timing.csi_period_slots
-    truth = structured_to_unstructured(states[list(_TRUTH)], copy=False)
-    periods = np.zeros((-(-batch.timing.end_slot // period_slots), *truth.shape), np.int64)
-    slots, period, beat_at = states["slot"], 0, perf_counter()
-    for _ in range(batch.scenario.episode_steps):
-        while period < slots.item(0) // period_slots:
-            period += 1
-            for player in players:
-                player.end_period()
-        actions[:] = [*[player.act() for player in players], 0]
-        batch.run()
-        periods[period] += truth
+def _run(simulation: Simulation, players: list[_Player], heartbeat: Callable[[bool], None]) -> np.ndarray:
+    """Return the truth [CSI period, link] at the end of each period."""
+    period_slots = simulation.timing.csi_period_slots
+    n_periods = -(-simulation.timing.end_slot // period_slots)
+    periods = np.zeros((n_periods, simulation.n_links), simulation.truth().dtype)
+    n_ended, beat_at = 0, perf_counter()
+
+    def end_periods(until: int) -> int:
+        periods[n_ended:until] = simulation.truth()
+        for player in players * (until - n_ended):
+            player.end_period()
+        return until
+
+    for _ in range(simulation.scenario.episode_steps):
+        if n_ended < (period := simulation.slot // period_slots):
+            n_ended = end_periods(period)
+        for link, player in enumerate(players):
+            simulation.put_one(link, player.act())
+        simulation.put_one(len(players), 0)
+        simulation.run()
         if perf_counter() - beat_at > _BEAT_S:
             heartbeat(True)
             beat_at = perf_counter()
-    for player in players:
-        for _ in range(period, len(periods)):
-            player.end_period()
+    end_periods(n_periods)
     return periods

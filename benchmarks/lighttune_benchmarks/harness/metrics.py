@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_gym.envs.batch import LinkBatch
+from lighttune_gym import Simulation
 
 ALARM_BLER = 0.1  # the standard's target; a prediction above it is an alarm
 MISS_ERROR = 0.3  # LightTune's delta
@@ -12,25 +12,25 @@ PERIODS_BEFORE, PERIODS_AFTER = 6, 24  # of a change, in its timeline
 _MISS_BINS = 20
 
 
-def link_metrics(batch: LinkBatch, link: int, periods: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+def link_metrics(simulation: Simulation, link: int, truths: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     """Return the columns of `episodes.csv`, and `series`.
 
     Args:
-        periods: [period, (delivered bits, first transmissions, failed ones)].
+        truths: [period] the link's truth at the end of each.
         predicted: [period] the mean predicted BLER, or NaN.
     """
-    state, slot_ms, timing = batch.links.states[link], batch.scenario.slot_ms, batch.timing
-    bits, sent, failed = periods.T
+    final, slot_ms, timing = truths[-1], simulation.scenario.slot_ms, simulation.timing
+    bits, sent, failed = (np.diff(truths[name], prepend=0) for name in ("delivered_bits", "first_sent", "first_failed"))
     period_ms, duration_ms = timing.csi_period_slots * slot_ms, timing.end_slot * slot_ms
     warm_up = len(bits) * 3 // 4
     row = {
         "throughput_mbps": bits.sum() / duration_ms / 1e3,
         "settled_throughput_mbps": bits[warm_up:].sum() / (duration_ms - warm_up * period_ms) / 1e3,
         "first_bler": _share(failed.sum(), sent.sum()),
-        "residual_bler": _share(state["dropped"], state["finished"]),
-        "mean_rank": _share(state["rank_sum"], state["first_sent"]),
+        "residual_bler": _share(final["dropped_blocks"], final["finished_blocks"]),
+        "mean_rank": _share(final["rank_sum"], final["started_blocks"]),
     }
-    if (delivered := batch.links.latencies[link].cumsum())[-1]:
+    if (delivered := simulation.latencies()[link].cumsum())[-1]:
         row["latency_p50_ms"], row["latency_p99_ms"] = (
             delivered.searchsorted(delivered[-1] * np.array([0.5, 0.99])) * slot_ms
         )
@@ -46,14 +46,15 @@ def link_metrics(batch: LinkBatch, link: int, periods: np.ndarray, predicted: np
                 round(float(part.mean()), 3) for part in np.array_split(errors >= MISS_ERROR, _MISS_BINS)
             ]
 
-    changes = [(slot // timing.csi_period_slots, kind) for slot, kind in batch.bank.episodes[0].changes]
+    changes = [(slot // timing.csi_period_slots, kind) for slot, kind in simulation.hindsight().changes]
     row["recovery_loss_mbit"] = _recovery_loss_mbit(bits, [period for period, _ in changes])
     for kind in sorted({kind for _, kind in changes}):
         starts = [p for p, own in changes if own == kind and PERIODS_BEFORE <= p <= len(bits) - PERIODS_AFTER]
         if starts:
-            near = periods[np.add.outer(starts, np.arange(-PERIODS_BEFORE, PERIODS_AFTER))].mean(axis=0).T
-            rates = np.rint(near[0] / period_ms / 1e2) / 10, np.round(near[2] / np.maximum(near[1], 1e-9), 2)
-            series[kind] = [rate.tolist() for rate in rates]
+            near = np.add.outer(starts, np.arange(-PERIODS_BEFORE, PERIODS_AFTER))
+            throughputs_mbps = np.rint(bits[near].mean(axis=0) / period_ms / 1e2) / 10
+            blers = np.round(failed[near].mean(axis=0) / np.maximum(sent[near].mean(axis=0), 1e-9), 2)
+            series[kind] = [throughputs_mbps.tolist(), blers.tolist()]
     return {name: None if value is None else float(value) for name, value in row.items()} | {"series": series}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from lighttune_agents.extras import require
+from lighttune_agents import require
 from lighttune_benchmarks.console import announce_compiling, console, progress_bar
 from lighttune_benchmarks.harness.digests import digest
 from lighttune_benchmarks.harness.entrant import Entrant, entrant_of
@@ -17,9 +17,8 @@ from lighttune_benchmarks.harness.local import MAX_JOBS, play_locally, usable_co
 from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.store import KEY, Run, Store, open_store, records
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
+from lighttune_gym import SIMULATOR_REVISION
 
-# Raised when a correction changes the trajectories of a released env, so that old and new results are not mixed.
-SIMULATOR_REVISION = 1
 MAX_AGENTS = 1000
 _PACKAGES = ("lighttune-gym", "gymnasium", "numpy", "numba", "scipy")
 

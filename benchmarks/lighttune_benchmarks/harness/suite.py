@@ -9,11 +9,8 @@ import gymnasium as gym
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lighttune_benchmarks.harness.digests import file_digest
-from lighttune_gym.envs.catalogue import ENV_IDS, resolve_scenario
-from lighttune_gym.envs.scenario_file import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
-from lighttune_gym.link.snr_log import snr_log_of
-from lighttune_gym.link.timing import Family
-from lighttune_gym.scenario import Scenario
+from lighttune_gym import ENV_IDS, Scenario, Simulation, scenario_of
+from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
@@ -69,13 +66,13 @@ class Condition(NamedTuple):
         return f"{self.scenario} @ {self.snr}"
 
     @property
-    def family(self) -> Family:
+    def family(self) -> str:
         """The env's family."""
         return ENV_IDS[self.env_id][0]
 
     def resolved(self) -> Scenario:
         """Return every field in force."""
-        return resolve_scenario(*ENV_IDS[self.env_id], self.fields)
+        return scenario_of(self.env_id, **self.fields)[0]
 
     def identity(self) -> dict[str, Any]:
         """Return what makes it this condition, wherever its files lie and however its fields were spelt."""
@@ -177,8 +174,9 @@ def conditions_of(suite: Suite) -> list[Condition]:
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
         snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
         for own in [{**fields, "snr_db": snr_db} for snr_db in snrs_db or ()] or [fields]:
-            scenario = resolve_scenario(*ENV_IDS[env_id], own)
-            snr_log_of(scenario)
+            scenario, family = scenario_of(env_id, **own)
+            if scenario.trace:
+                Simulation(scenario, family)
             if scenario.episode_steps > MAX_STEPS:
                 raise ValueError(
                     f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"

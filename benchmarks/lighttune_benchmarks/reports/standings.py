@@ -7,10 +7,9 @@ import pandas as pd
 
 from lighttune_benchmarks.harness.store import METRICS, Run
 from lighttune_benchmarks.reports.statistics import Comparison
-from lighttune_gym.envs.catalogue import ENV_IDS
+from lighttune_gym import ENV_IDS, FAMILIES
 
 BLER_LIMIT = 0.12
-FAMILY_TITLES = {"ue": "UE family", "slot": "gNB (slot) family"}
 _FIRST_COLUMNS = ["env_id", "scenario", "agent", "training", "snr_db", "seed", "status"]
 
 
@@ -43,7 +42,7 @@ class Board:
     """One family's part of a run."""
 
     def __init__(self, run: Run, rows: pd.DataFrame, family: str) -> None:
-        self.family, self.title, self.reference = family, FAMILY_TITLES[family], run.about["reference"]
+        self.family, self.title, self.reference = family, FAMILIES[family].title, run.about["reference"]
         self.conditions = {name: c for name, c in run.about["conditions"].items() if ENV_IDS[c["env_id"]][0] == family}
         self.rows = rows[rows.condition.isin(self.conditions)]
         self._agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
@@ -106,4 +105,4 @@ class Board:
 def boards(run: Run) -> list[Board]:
     """Return a board for each family in the run."""
     rows, present = episodes(run), {ENV_IDS[c["env_id"]][0] for c in run.about["conditions"].values()}
-    return [Board(run, rows, family) for family in FAMILY_TITLES if family in present]
+    return [Board(run, rows, family) for family in FAMILIES if family in present]

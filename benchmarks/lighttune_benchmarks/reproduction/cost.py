@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lighttune_agents import make
-from lighttune_agents.lighttune import ForwardForward, OnlineTuner
-from lighttune_agents.lighttune.dense import Optimiser
+from lighttune_agents.lighttune import ForwardForward, OnlineTuner, Optimiser
 from lighttune_agents.lighttune.rivals import Regressor
 from lighttune_agents.weights import DATA, load_weights
 

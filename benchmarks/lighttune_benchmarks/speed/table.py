@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from lighttune_agents.extras import MissingExtraError, require
+from lighttune_agents import MissingExtraError, require
 from lighttune_benchmarks.console import announce_compiling, console
 from lighttune_benchmarks.harness.sandbox import ONE_THREAD
 from lighttune_benchmarks.reports.text import print_table

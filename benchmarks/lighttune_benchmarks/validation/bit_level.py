@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from lighttune_benchmarks.validation.check import Check, read_reference
-from lighttune_gym.nr.tables import mcs_schemes
-from lighttune_gym.nr.transport import transport_block
+from lighttune_gym.nr import mcs_schemes, transport_block
 from lighttune_gym.phy import block_error_rate
 
 

@@ -7,19 +7,19 @@ import numpy as np
 from scipy import special, stats
 
 from lighttune_benchmarks.validation.check import FIRST_SEED, Check, Curve
-from lighttune_gym.channel.episode import ChannelEpisode
-from lighttune_gym.nr.propagation import correlation_matrix, delay_profile
-from lighttune_gym.scenario import build_scenario
+from lighttune_gym import Scenario, Simulation
+from lighttune_gym.nr import correlation_matrix, delay_profile
 
 _N_PRB, _DOPPLER_HZ, _SLOT_S, _PRB_GHZ = 48, 100.0, 5e-4, 360e-6
 
 
 def responses(seed: int, slots: np.ndarray, **fields: Any) -> np.ndarray:
     """Return an episode's channel, complex [slot, antenna pair, prb]."""
-    scenario = build_scenario({"n_prb": _N_PRB, "doppler_hz": _DOPPLER_HZ, "full_sampling": True} | fields)
-    tiles = ChannelEpisode(scenario, seed, int(slots[-1]) + 1).stretch_at(0)[0].response(slots)
-    by_pair = (tiles[..., 0, :] + 1j * tiles[..., 1, :]).swapaxes(1, 2)
-    return by_pair.reshape(*by_pair.shape[:2], -1)[..., : scenario.n_prb]
+    usual: dict[str, Any] = {"n_prb": _N_PRB, "doppler_hz": _DOPPLER_HZ, "full_sampling": True, "episode_steps": 1}
+    simulation = Simulation(Scenario(**usual | fields), "slot")
+    simulation.reset(seed)
+    by_pair = simulation.hindsight().responses(slots).transpose(0, 3, 2, 1)
+    return by_pair.reshape(len(slots), -1, by_pair.shape[-1])
 
 
 def _compared(name: str, reference: str, curve: Curve, limit: float) -> Check:

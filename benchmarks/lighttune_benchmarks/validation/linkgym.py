@@ -25,7 +25,7 @@ def _goodput_mbps(policy: str, snr_db: float, n_episodes: int) -> float:
     for seed in range(FIRST_SEED, FIRST_SEED + n_episodes):
         observation, info = env.reset(seed=seed)
         olla.reset(env.link, seed)
-        foresight = env._batch.foresight()
+        foresight = env.simulation.hindsight().foresight()
         for _ in range(env.scenario.episode_steps):
             if policy == "OLLA":
                 action = olla.act(observation, info)

@@ -4,37 +4,34 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.utils import seeding
 
 from lighttune_benchmarks.validation.check import FIRST_SEED, Check
-from lighttune_gym.envs.batch import LinkBatch
-from lighttune_gym.envs.catalogue import PRESETS, resolve_scenario
+from lighttune_gym import ENV_IDS, Simulation, scenario_of
 
 _SNRS_DB = (5.0, 15.0, 25.0, 35.0)
 _NUDGE_DB = 0.3
+_IDS = {preset: env_id for env_id, (family, preset) in ENV_IDS.items() if family == "slot"}
 
 
 def _passing_levels(preset: str, quick: bool, **fields: Any) -> np.ndarray:
     """Return for each rank how many MCS pass at the first attempt, on average."""
     n_steps = 400 if quick else 1500
-    batch = LinkBatch(
-        resolve_scenario("slot", preset, {"episode_steps": n_steps, "max_transmissions": 1, **fields}), "slot"
-    )
+    simulation = Simulation(*scenario_of(_IDS[preset], episode_steps=n_steps, max_transmissions=1, **fields))
     counts = []
     for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else 4)):
-        batch.begin(0, seeding.np_random(seed)[0])
-        foresight = batch.foresight()
+        simulation.reset(seed)
+        foresight = simulation.hindsight().foresight()
         for step in range(n_steps):
             if step % 3:
                 foresight.skip_step()
             else:
-                counts.append(foresight.next_step().reshape(len(batch.scenario.ranks), -1).sum(axis=1))
+                counts.append(foresight.next_step().reshape(len(simulation.scenario.ranks), -1).sum(axis=1))
     return np.mean(counts, axis=0)
 
 
 def sampling_errors(quick: bool) -> Iterator[Check]:
     """The change of SNR that would have the same effect, in dB: the worst of the SNRs and ranks."""
-    for preset in ("TDLC200", "Siso") if quick else PRESETS:
+    for preset in ("TDLC200", "Siso") if quick else _IDS:
         shifts_db = []
         for snr_db in _SNRS_DB:
             coarse, full, nudged = (

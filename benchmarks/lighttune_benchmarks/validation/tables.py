@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lighttune_benchmarks.validation.check import Check, read_reference
-from lighttune_gym.nr.codebook import precoders
-from lighttune_gym.nr.propagation import correlation_matrix
-from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
-from lighttune_gym.nr.transport import transport_block
+from lighttune_gym.nr import correlation_matrix, mcs_of_cqi, mcs_schemes, precoders, transport_block
 
 CORRELATION_NAMES = {"Low": "low", "Medium": "medium", "MediumA": "medium_a", "High": "high"}
 

@@ -9,6 +9,8 @@ import gymnasium as gym
 
 from lighttune_gym.envs.catalogue import ENV_IDS, register, resolve_scenario
 
+__all__ = ["PATH_FIELDS", "anchored", "lower_keys", "read_scenario", "read_toml", "register_scenario"]
+
 FORMAT_VERSION = 1
 MAX_TOML_BYTES = 1_000_000
 PATH_FIELDS = ("trace", "channel_array")

@@ -1,0 +1,147 @@
+"""Tapped-delay-line fading (TR 38.901 7.7.2, TS 38.101-4 B.2)."""
+
+import cmath
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, spread, store
+from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid, interpolation_weights
+from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, Propagation, sampling
+from lighttune_gym.channel.streams import uniforms
+from lighttune_gym.channel.tiles import to_tiles
+from lighttune_gym.jit import kernel
+from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile
+from lighttune_gym.scenario import Scenario
+
+_DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
+_ROWS_AHEAD = 96  # drawn beyond what is asked for, so that the filter's run-in is paid seldom
+_SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2
+
+
+@lru_cache(maxsize=64)
+def _frequency_basis(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: int, n_samples: int) -> np.ndarray:
+    """Return [component, tile, 2, LANES], to be weighted by independent gains."""
+    taps = delay_profile(profile, delay_spread_ns)
+    bandwidth_ghz = n_prb * 12 * scs_khz * 1e-6
+
+    def steering(count: int) -> np.ndarray:
+        offsets_ghz = ((np.arange(count) + 0.5) / count - 0.5) * bandwidth_ghz
+        return np.exp(-2j * np.pi * np.outer(offsets_ghz, taps.delays_ns)) * np.sqrt(taps.powers_lin)
+
+    # Independent taps stay independent under a rotation. The one chosen puts nearly all power in a few components,
+    # and comes from the full PRB grid, so that every sampling sees the same channel.
+    at_prbs = steering(n_prb)
+    powers, rotation = (part[..., ::-1] for part in np.linalg.eigh(at_prbs.conj().T @ at_prbs / n_prb))
+    rotation = rotation[:, powers[::-1].cumsum()[::-1] > _DROPPED_POWER]
+    # An eigenvector's phase is arbitrary and differs between LAPACK builds.
+    rotation = rotation * np.exp(-1j * np.angle(np.sqrt(np.arange(1, len(rotation) + 1)) @ rotation))
+    return to_tiles((steering(n_samples) @ rotation).T / np.sqrt(2))
+
+
+@lru_cache
+def _antenna_mixing(correlation: str, n_tx: int, n_rx: int) -> np.ndarray | None:
+    if correlation == "low":
+        return None
+    powers, vectors = np.linalg.eigh(correlation_matrix(correlation, n_tx, n_rx))
+    return ((vectors * np.sqrt(powers.clip(0))) @ vectors.T).astype(np.float32)
+
+
+def _specular_phases(profile: str, n_tx: int, n_rx: int, mixing: np.ndarray | None, key: int) -> np.ndarray:
+    if profile in FIXED_PROFILES:
+        # TS 38.101-4 B.2.3 correlates every tap alike, so this path's phases are those of a correlated draw.
+        sizes, turns = uniforms(key, 2 * n_tx * n_rx).reshape(2, -1)
+        draw = np.sqrt(-np.log1p(-sizes)) * np.exp(2j * np.pi * turns)
+        return np.angle(draw if mixing is None else mixing @ draw)
+    # TR 38.901's path is a plane wave from broadside, so of rank 1. AWGN has orthogonal paths, and so every rank.
+    turns = np.outer(np.arange(n_tx), np.arange(n_rx)).ravel() / max(n_tx, n_rx) * (profile == "AWGN")
+    return 2 * np.pi * (uniforms(key, 1) - turns)
+
+
+@kernel
+def _synthesise(
+    slots: np.ndarray,
+    rows_per_slot: float,
+    first_row: int,
+    grid: np.ndarray,
+    weights: np.ndarray,
+    basis: np.ndarray,
+    specular: np.ndarray,
+    gains: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    _, n_tiles, n_pairs, _, _ = out.shape
+    flat_gains = gains.reshape(-1)
+    for time in range(len(slots)):
+        position = slots[time] * rows_per_slot
+        row = math.floor(position)
+        phase = int((position - row) * (len(weights) - 1) + 0.5)
+        turn = 0j
+        if specular[0] != 0:
+            turn = cmath.exp(2j * math.pi * _SPECULAR_DOPPLER * position / ROWS_PER_CYCLE)
+        for pair in range(n_pairs):
+            for column in range(grid.shape[2]):
+                gain = spread(0.0)
+                for near in range(NEIGHBOURS):
+                    gain += weights[phase, near] * load(grid, (row - first_row + near, pair, column))
+                store(gains, (pair, column), gain)
+        for pair in range(n_pairs):
+            first = pair * gains.shape[1] * LANES
+            for tile in range(n_tiles):
+                response = spread(specular[pair] * turn)
+                for part in range(len(basis)):
+                    weight = complex(flat_gains[first + 2 * part], flat_gains[first + 2 * part + 1])
+                    response += weight * load_complex(basis, (part, tile))
+                store(out, (time, tile, pair), response)
+
+
+class TdlFading:
+    """One realisation of a TDL channel with unit mean gain on each antenna pair."""
+
+    def __init__(self, scenario: Scenario, propagation: Propagation, key: int, last_slot: int, snr_db: float) -> None:
+        taps = delay_profile(*propagation[:2])
+        self.delay_spread_ns = taps.spread_ns
+        self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
+        cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
+        self.n_samples, self.knot_spacing_slots = sampling(scenario, taps.spread_ns, cycles_per_slot, snr_db)
+
+        self._key = key
+        self._basis = _frequency_basis(*propagation[:2], scenario.n_prb, scenario.scs_khz, self.n_samples)
+        self._rows_per_slot = cycles_per_slot * ROWS_PER_CYCLE
+        self._last_row = math.floor((last_slot + MAX_KNOT_SLOTS) * self._rows_per_slot)
+        self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx)
+        self._specular = np.zeros(scenario.n_tx * scenario.n_rx, complex)
+        if taps.specular_power_lin:
+            phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, self._mixing, key)
+            self._specular += math.sqrt(taps.specular_power_lin) * np.exp(1j * phases)
+        self._gains = empty_lanes(len(self._specular), -(-2 * len(self._basis) // LANES))
+        self._latest: tuple[np.ndarray, np.ndarray] | None = None
+        self._first_row = 0
+        self._grid = self._gains[None][:0]
+
+    def response(self, slots: np.ndarray) -> np.ndarray:
+        """Return the response at the given slots, which ascend."""
+        # With a report in every slot, the data meets the very slots that were just measured.
+        latest, self._latest = self._latest, None
+        if latest and latest[0][-1] == slots[-1] and np.array_equal(latest[0][-len(slots) :], slots):
+            return latest[1][-len(slots) :]
+        low, high = (math.floor(int(slot) * self._rows_per_slot) for slot in (slots[0], slots[-1]))
+        if low < self._first_row or high + NEIGHBOURS > self._first_row + len(self._grid):
+            n_rows = max(high, min(high + _ROWS_AHEAD, self._last_row)) - low + NEIGHBOURS
+            self._first_row = low
+            self._grid = draw_grid(self._key, low, (n_rows, *self._gains.shape[:2]), self._mixing)
+        out = empty_lanes(len(slots), self._basis.shape[1], len(self._specular), 2)
+        _synthesise(
+            slots,
+            self._rows_per_slot,
+            self._first_row,
+            self._grid,
+            interpolation_weights(),
+            self._basis,
+            self._specular,
+            self._gains,
+            out,
+        )
+        self._latest = slots.copy(), out
+        return out

@@ -1,0 +1,141 @@
+"""The slot family: in each downlink slot, the agent is the gNB and chooses the rank and the MCS of a new block."""
+
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym.families.family import Family, Report
+from lighttune_gym.families.observation import AVERAGED_PERIODS, CQI, PAST_REPORTS, RANK, SINR_DB, laid_out, push
+from lighttune_gym.families.stepping import STALLED, STEPPED, Exchange, Rules, advance, publish, take_report
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.link.hear import action_in_flight
+from lighttune_gym.link.info import LinkInfo, ObservationField
+from lighttune_gym.link.slots import starts_block
+from lighttune_gym.link.state import ATTEMPT_ROW, FEEDBACK_ROW, Links
+from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots, slots_until
+from lighttune_gym.link.windows import Windows
+from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
+from lighttune_gym.phy.capacity import capacity_bits, sinr_db_at
+from lighttune_gym.phy.decoding import Tables
+from lighttune_gym.scenario import Scenario
+
+_MCS = (-1, 28, "integer")
+_RECENT_BLOCKS, _AVERAGED_BLOCKS = 8, 64
+
+
+def _timing(scenario: Scenario) -> Timing:
+    phases = carrier_phases(scenario)
+    steps = data_slots(phases)
+    is_step = [slot in steps for slot in range(len(phases))]
+    phases["step_slots"] = [1 + slots_until(is_step, slot + 1) for slot in range(len(phases))]
+    laps, rest = divmod(scenario.episode_steps, len(steps))
+    return Timing(
+        phases=phases,
+        agent_lag_slots=0,
+        csi_period_slots=scenario.csi_period_slots,
+        csi_delay_slots=scenario.csi_delay_slots,
+        first_slot=steps[0],
+        end_slot=laps * len(phases) + steps[rest],
+        max_feedback=answers_at_once(scenario, phases),
+        data_slots_per_step=1.0,
+    )
+
+
+def _fields(timing: Timing) -> dict[str, ObservationField]:
+    # Histories start with the latest.
+    return laid_out(
+        {
+            "cqi": ((), *CQI),
+            "sinr_db": ((), *SINR_DB),
+            "csi_age_slots": ((), 0, timing.csi_period_slots + timing.csi_delay_slots, "integer"),
+            "past_ri": ((PAST_REPORTS,), *RANK),
+            "past_sinr_db": ((PAST_REPORTS,), *SINR_DB),
+            "average_ri": ((), 0.0, 4.0),
+            "average_sinr_db": ((), *SINR_DB),
+            "recent_feedback": ((_RECENT_BLOCKS,), -1, 1, "integer"),
+            "in_flight_rank": ((_RECENT_BLOCKS,), *RANK),
+            "in_flight_level": ((_RECENT_BLOCKS,), *_MCS),
+            "new_block": ((), 0, 1, "integer"),
+        }
+    )
+
+
+def _read_report(link: LinkInfo, observation: np.ndarray) -> Report:
+    rank, sinr_db = link.read(observation, "ri"), link.read(observation, "sinr_db")
+    bits = capacity_bits(rank, sinr_db)
+    return Report(rank, link.read(observation, "cqi"), sinr_db, [sinr_db_at(other, bits) for other in (1, 2, 3, 4)])
+
+
+@helper
+def _enter_report(seen: Any, report: Any, number: int) -> None:
+    rank, sinr_db = report["rank"], report["reported_sinr_db"]
+    is_first = seen["ri"] == 0  # It also stands for those before it.
+    push(seen["past_ri"], 1)
+    push(seen["past_sinr_db"], 1)
+    for past in range(PAST_REPORTS if is_first else 1):
+        seen["past_ri"][past] = rank if is_first else seen["ri"]
+        seen["past_sinr_db"][past] = sinr_db if is_first else seen["sinr_db"]
+    seen["ri"], seen["cqi"], seen["sinr_db"] = rank, report["cqi"][rank - 1], sinr_db
+    weight = 1.0 if is_first else 1 / min(number + 1, 2 * AVERAGED_PERIODS)
+    seen["average_ri"] += weight * (rank - seen["average_ri"])
+    seen["average_sinr_db"] += weight * (sinr_db - seen["average_sinr_db"])
+
+
+@helper
+def _enter_slot(seen: Any, heard: Any, feedback: np.ndarray, chosen: Any) -> None:
+    """Enter the action of the step that has just ended, and the ACK/NACKs heard in it."""
+    if heard["n_blocks_started"]:
+        margin_db = seen["sinr_db"] - chosen["threshold_db"]
+        seen["average_margin_db"] += (margin_db - seen["average_margin_db"]) / min(heard["n_sent"], _AVERAGED_BLOCKS)
+    for entry in range(heard["n_outcomes"]):
+        if feedback[ATTEMPT_ROW, entry] == 1:
+            push(seen["recent_feedback"], 1)
+            seen["recent_feedback"][0] = feedback[FEEDBACK_ROW, entry]
+            is_nack = feedback[FEEDBACK_ROW, entry] < 0
+            seen["average_bler"] += (is_nack - seen["average_bler"]) / min(heard["n_first_answered"], _AVERAGED_BLOCKS)
+
+
+@kernel
+def _step_links(
+    exchange: Exchange,
+    records: np.ndarray,
+    links: Links,
+    windows: Windows,
+    timing: Timing,
+    rules: Rules,
+    formats: np.ndarray,
+    tables: Tables,
+) -> int:
+    n_stalled = 0
+    for link in range(len(records)):
+        progress = advance(exchange, links, link, windows, timing, rules, formats, tables)
+        n_stalled += progress == STALLED
+        if progress == STEPPED:
+            seen, clock, heard = records[link], links.states[link]["clock"], links.states[link]["heard"]
+            _enter_slot(seen, heard, links.feedback[link], formats[clock["action"]])
+            for back in range(_RECENT_BLOCKS):
+                action = action_in_flight(links, link, back)
+                seen["in_flight_rank"][back] = formats[action]["rank"] if action >= 0 else 0
+                seen["in_flight_level"][back] = formats[action]["level"] if action >= 0 else -1
+            seen["new_block"] = starts_block(links, link)
+
+            number = clock["slot"] // timing.csi_period_slots
+            report = take_report(exchange, links, link, windows, rules, number)
+            if exchange.results[link]["new_report"]:
+                _enter_report(seen, report, number)
+            seen["csi_age_slots"] = clock["slot"] - number * timing.csi_period_slots + timing.csi_delay_slots
+            publish(exchange, links, link, timing, rules)
+    return n_stalled
+
+
+FAMILY = Family(
+    name="slot",
+    title="gNB (slot) family",
+    level_name="MCS",
+    timing=_timing,
+    mcs_of_level=lambda mcs_table: {mcs: mcs for mcs in mcs_schemes(mcs_table)},
+    level_of_cqi=lambda mcs_table: list(mcs_of_cqi(mcs_table).values()),
+    fields=_fields,
+    read_report=_read_report,
+    step_links=_step_links,
+)

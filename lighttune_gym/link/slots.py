@@ -1,0 +1,76 @@
+"""The slot loop of a user who has the whole band and a full buffer."""
+
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym.jit import helper
+from lighttune_gym.link.hear import forget_step, hear
+from lighttune_gym.link.state import Links
+from lighttune_gym.link.timing import Timing, phase_of
+from lighttune_gym.link.transmit import NO_PROCESS, next_process, transmit
+from lighttune_gym.link.windows import Windows
+from lighttune_gym.phy.decoding import Tables
+
+
+@helper
+def begin_episode(links: Links, link: int, timing: Timing) -> None:
+    """Set a cleared link to its first slot, with nothing to play yet."""
+    clock, heard = links.states[link]["clock"], links.states[link]["heard"]
+    clock["slot"] = clock["stop_slot"] = timing.first_slot
+    clock["step"] = heard["report_number"] = -1
+    forget_step(heard, links.feedback[link])
+
+
+@helper
+def begin_step(links: Links, link: int, action: int, timing: Timing) -> None:
+    """Take a step's action."""
+    clock, truth = links.states[link]["clock"], links.states[link]["truth"]
+    clock["step"] += 1
+    clock["action"] = action
+    clock["stop_slot"] = clock["slot"] + phase_of(clock["slot"], timing)["step_slots"]
+    truth["step_delivered_bits"] = truth["step_first_failed"] = 0
+    forget_step(links.states[link]["heard"], links.feedback[link])
+
+
+@helper
+def _grant_whole_band(process: Any, clock: Any, formats: np.ndarray, n_prb: int) -> None:
+    process["action"], process["step"], process["first_slot"] = clock["action"], clock["step"], clock["slot"]
+    grant = process["grant"]
+    grant["format"], grant["first_prb"], grant["n_prb"] = clock["action"], 0, n_prb
+    grant["payload_bits"] = formats[grant["format"]]["size_bits"]
+
+
+@helper
+def starts_block(links: Links, link: int) -> bool:
+    """Return whether the link's present slot has room for a new block."""
+    index = next_process(links.processes[link], links.states[link]["clock"]["slot"])
+    return index != NO_PROCESS and links.processes[link, index]["failed_attempts"] == 0
+
+
+@helper
+def run_slots(
+    links: Links, link: int, windows: Windows, channel: int, timing: Timing, formats: np.ndarray, tables: Tables
+) -> bool:
+    """Run a link to the end of its step and return true, or note what its window lacks and return false."""
+    clock, header = links.states[link]["clock"], windows.headers[channel]
+    clock["needs_window"] = clock["needs_rank"] = 0
+    while clock["slot"] < clock["stop_slot"]:
+        slot = clock["slot"]
+        if slot >= header["end"]:
+            clock["needs_window"] = 1
+            return False
+        carries_data = phase_of(slot, timing)["feedback_wait_slots"] > 0
+        index = next_process(links.processes[link], slot) if carries_data else NO_PROCESS
+        if index != NO_PROCESS:
+            process = links.processes[link, index]
+            if not process["failed_attempts"]:
+                _grant_whole_band(process, clock, formats, windows.n_prb)
+            rank = formats[process["grant"]["format"]]["rank"]
+            if not header["has_rank"][rank]:
+                clock["needs_rank"] = rank
+                return False
+            transmit(links, link, index, windows, channel, timing, formats, tables)
+        clock["slot"] += 1
+        hear(links, link)
+    return True

@@ -1,0 +1,120 @@
+"""The records of links, as kernels read and write them.
+
+A link's record has three parts with three owners. `clock` is the slot loop's. `truth` is what really happened, and is
+for scores. `heard` is what has reached the agent; observations are made from it alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.link.timing import Timing
+from lighttune_gym.scenario import Scenario
+
+
+def _counts(*names: str) -> np.dtype:
+    return np.dtype([(name, np.int64) for name in names])
+
+
+CLOCK = _counts(
+    "slot",  # the next one to be played
+    "stop_slot",  # at which the present step ends
+    "step",  # the present one's number; -1 before the first
+    "action",
+    # A link that lacks some of the channel is stalled until Python has computed that.
+    "needs_window",
+    "needs_rank",
+)
+TRUTH = _counts(
+    # Since the episode began, as it is sent.
+    *("delivered_bits", "first_sent", "first_failed"),
+    # The same within the present step.
+    *("step_delivered_bits", "step_first_failed"),
+    # Since the episode began, of the transmissions whose outcome has come back.
+    *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
+)
+HEARD = _counts(
+    # Since the episode began.
+    *("n_sent", "n_answered", "n_first_answered"),
+    "report_number",  # of the latest; -1 before the first
+    # Within the present step.
+    *("n_outcomes", "acked_bits", "first_acks", "first_nacks", "n_blocks_started"),
+)
+LINK = np.dtype([("clock", CLOCK), ("truth", TRUTH), ("heard", HEARD)], align=True)
+
+GRANT = np.dtype(
+    [
+        ("payload_bits", np.int64),
+        ("format", np.int32),  # index into the formats
+        ("first_prb", np.int16),
+        ("n_prb", np.int16),
+    ],
+    align=True,
+)
+# A HARQ process, with the block that it holds.
+PROCESS = np.dtype(
+    [
+        ("grant", GRANT),
+        ("ready_slot", np.int64),  # from which it may send again
+        ("first_slot", np.int64),
+        ("step", np.int64),  # whose action the block carries
+        ("action", np.int32),
+        ("failed_attempts", np.int32),  # 0 when it is free
+    ],
+    align=True,
+)
+# A transmission whose outcome is on its way.
+SENT = np.dtype(
+    [
+        ("slot", np.int64),
+        ("heard_slot", np.int64),  # the first slot whose action may know the outcome
+        ("step", np.int64),
+        ("payload_bits", np.int64),
+        ("age_slots", np.int32),  # of its block, at the end of the slot
+        ("action", np.int16),
+        ("rank", np.int8),
+        ("attempt", np.int8),  # from 1
+        ("decoded", np.bool_),
+    ],
+    align=True,
+)
+
+# The `harq_*` arrays of `info`, with what their unused entries hold. They are the rows of one array, so that a step
+# copies them at once.
+FEEDBACK_KEYS = {"harq_feedback": 0, "harq_action": -1, "harq_attempt": 0, "harq_step": -1, "harq_slot": -1}
+FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW = range(len(FEEDBACK_KEYS))
+# The rows of a soft buffer: information per bit over the attempts so far, and the chance of having been decoded.
+HELD_ROW, PASSED_ROW = range(2)
+
+
+class Links(NamedTuple):
+    """The state of several links; the first axis of each array is the link."""
+
+    states: np.ndarray  # [link] LINK
+    processes: np.ndarray  # [link, process] PROCESS
+    soft: np.ndarray  # [link, process, soft buffer row, code block]
+    sent: np.ndarray  # [link, ring] SENT
+    feedback: np.ndarray  # [link, feedback row, entry]: what arrived in this step
+    latencies: np.ndarray  # [link, slots]: how many blocks were delivered so long after they were first sent
+    max_transmissions: int
+
+    def clear(self, link: int | slice) -> None:
+        """Forget everything. Soft buffers are cleared by each new block."""
+        for array in self.states, self.processes, self.latencies:
+            array.view(np.uint8).reshape(len(array), -1)[link] = 0
+
+
+def new_links(scenario: Scenario, timing: Timing, max_code_blocks: int, n_links: int) -> Links:
+    """Allocate links."""
+    round_trip_slots = int(timing.phases["feedback_wait_slots"].max())
+    longest_wait_slots = round_trip_slots + scenario.harq_processes * len(scenario.tdd_pattern)
+    ring_size = 2 ** (round_trip_slots + timing.agent_lag_slots).bit_length()
+    return Links(
+        states=np.zeros(n_links, LINK),
+        processes=np.zeros((n_links, scenario.harq_processes), PROCESS),
+        soft=np.zeros((n_links, scenario.harq_processes, 2, max_code_blocks), np.float32),
+        sent=np.zeros((n_links, ring_size), SENT),
+        feedback=np.zeros((n_links, len(FEEDBACK_KEYS), timing.max_feedback), np.int64),
+        latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
+        max_transmissions=scenario.max_transmissions,
+    )

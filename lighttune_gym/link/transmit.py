@@ -1,0 +1,82 @@
+"""What truly happens to a grant: parallel HARQ processes, soft combining and a retry limit."""
+
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym.channel.streams import uniform
+from lighttune_gym.jit import helper
+from lighttune_gym.link.state import HELD_ROW, PASSED_ROW, Links
+from lighttune_gym.link.timing import Timing, phase_of
+from lighttune_gym.link.windows import Windows, add_slot_information
+from lighttune_gym.phy.decoding import Tables, success_chance
+
+NO_PROCESS = -1
+
+
+@helper
+def next_process(processes: np.ndarray, slot: int) -> int:
+    """Return the process that sends in a slot: the oldest retransmission, else a free one, else NO_PROCESS."""
+    free = oldest = NO_PROCESS
+    for index in range(len(processes)):
+        process = processes[index]
+        if process["ready_slot"] > slot:
+            continue
+        if not process["failed_attempts"]:
+            free = index if free == NO_PROCESS else free
+        elif oldest == NO_PROCESS or process["first_slot"] < processes[oldest]["first_slot"]:
+            oldest = index
+    return free if oldest == NO_PROCESS else oldest
+
+
+@helper
+def _decodes(
+    process: Any, soft: np.ndarray, slot: int, windows: Windows, channel: int, block_format: Any, tables: Tables
+) -> bool:
+    """Add a slot's information to the soft buffer, and return whether the block is now decoded."""
+    held, passed, earlier_attempts = soft[HELD_ROW], soft[PASSED_ROW], process["failed_attempts"]
+    if not earlier_attempts:
+        for block in range(block_format["n_code_blocks"]):
+            held[block] = passed[block] = 0.0
+    grant = process["grant"]
+    add_slot_information(windows, channel, slot, block_format, grant["first_prb"], grant["n_prb"], tables, held)
+    # One draw serves all attempts of a block: the chance is that of being decoded *by* this attempt.
+    draw = uniform(windows.headers[channel]["decoding_key"], process["first_slot"])
+    return draw < success_chance(block_format, earlier_attempts, held, passed, tables)
+
+
+@helper
+def transmit(
+    links: Links,
+    link: int,
+    index: int,
+    windows: Windows,
+    channel: int,
+    timing: Timing,
+    formats: np.ndarray,
+    tables: Tables,
+) -> None:
+    """Send the grant of process `index` in the link's present slot, and put its outcome on the way."""
+    state, process = links.states[link], links.processes[link, index]
+    truth, heard, grant, slot = state["truth"], state["heard"], process["grant"], state["clock"]["slot"]
+    block_format, attempt = formats[grant["format"]], process["failed_attempts"] + 1
+    decoded = _decodes(process, links.soft[link, index], slot, windows, channel, block_format, tables)
+
+    if decoded:
+        truth["delivered_bits"] += grant["payload_bits"]
+        truth["step_delivered_bits"] += grant["payload_bits"]
+    if attempt == 1:
+        heard["n_blocks_started"] += 1
+        truth["first_sent"] += 1
+        truth["first_failed"] += not decoded
+        truth["step_first_failed"] += not decoded
+
+    process["ready_slot"] = slot + phase_of(slot, timing)["feedback_wait_slots"]
+    process["failed_attempts"] = 0 if decoded or attempt == links.max_transmissions else attempt
+
+    sent = links.sent[link, heard["n_sent"] & (links.sent.shape[1] - 1)]
+    heard["n_sent"] += 1
+    sent["slot"], sent["heard_slot"] = slot, process["ready_slot"] + timing.agent_lag_slots
+    sent["step"], sent["action"], sent["attempt"] = process["step"], process["action"], attempt
+    sent["rank"], sent["payload_bits"] = block_format["rank"], grant["payload_bits"]
+    sent["age_slots"], sent["decoded"] = slot + 1 - process["first_slot"], decoded

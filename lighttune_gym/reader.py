@@ -1,0 +1,103 @@
+"""Reports and outcomes as named records, whatever the family."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_gym.families import FAMILIES
+from lighttune_gym.families.family import Report
+from lighttune_gym.link.info import LinkInfo
+
+
+class Outcome(NamedTuple):
+    """The answer to one transmission."""
+
+    ack: bool
+    action: int  # with which the block was first sent
+    attempt: int  # from 1
+    step: int  # in which that action was chosen
+    slot: int  # in which this transmission was sent
+
+
+class Tally(NamedTuple):
+    """The answers to the first transmissions of one step's action."""
+
+    step: int
+    acks: int
+    nacks: int
+
+
+class Reader:
+    """Reads one episode of one link. Call `take` once a step, and then ask.
+
+    Attributes:
+        step: The number of the step whose action is now to be chosen.
+        info: The step's, with every key.
+    """
+
+    def __init__(self, link: LinkInfo) -> None:
+        self._link, self._read_report = link, FAMILIES[link.family].read_report
+        self.step = -1
+        self.info: dict[str, Any] = {}
+        self._observation = np.zeros(0)
+
+    def take(self, observation: np.ndarray, info: dict[str, Any]) -> None:
+        """Move on to the next step."""
+        self.step += 1
+        self.info = info if "harq_step" in info else self._completed(observation, info)
+        self._observation = observation
+
+    @property
+    def slot(self) -> int:
+        """The slot for which the next action is chosen."""
+        return int(self.info["slot"])
+
+    @property
+    def has_new_report(self) -> bool:
+        """Whether the report differs from that of the step before."""
+        return self.info["new_report"]
+
+    def report(self) -> Report:
+        """Return the latest report."""
+        return self._read_report(self._link, self._observation)
+
+    def outcomes(self, attempt: int | None = None) -> list[Outcome]:
+        """Return what was heard in the last step, oldest first: all of it, or that of one attempt."""
+        info = self.info
+        return [
+            Outcome(
+                info["harq_feedback"].item(entry) > 0,
+                info["harq_action"].item(entry),
+                own,
+                info["harq_step"].item(entry),
+                info["harq_slot"].item(entry),
+            )
+            for entry, own in enumerate(info["harq_attempt"].tolist())
+            if own and attempt in (None, own)
+        ]
+
+    def tallies(self) -> list[Tally]:
+        """Return the first transmissions heard in the last step, counted for each step that they answer."""
+        columns = (self.info[key].tolist() for key in ("harq_attempt", "harq_step", "harq_feedback"))
+        counts = Counter(zip(*columns, strict=True))
+        steps = sorted({step for attempt, step, _ in counts if attempt == 1})
+        return [Tally(step, counts[1, step, 1], counts[1, step, -1]) for step in steps]
+
+    def _completed(self, observation: np.ndarray, info: dict[str, Any]) -> dict[str, Any]:
+        """Estimate the keys that release 0.1 lacked, for programs that hand an agent only the keys of that release."""
+        link, used = self._link, info["harq_attempt"] > 0
+        if "csi_age_slots" in link.fields and self.step:
+            before, age_slots = (link.read(seen, "csi_age_slots") for seen in (self._observation, observation))
+            slot, new_report = self.slot + (age_slots - before - 1) % link.csi_period_slots + 1, age_slots <= before
+            step_slots, lag_slots = 1, link.harq_delay_slots
+        else:
+            slot, new_report = self.step * link.csi_period_slots, True
+            step_slots, lag_slots = link.csi_period_slots, link.harq_delay_slots + link.csi_delay_slots
+        slots_ago = lag_slots + used[::-1].cumsum()[::-1] - 1
+        return info | {
+            "slot": slot,
+            "new_report": new_report,
+            "harq_slot": np.where(used, np.maximum(slot - slots_ago, 0), -1),
+            "harq_step": np.where(used, np.maximum(self.step + -slots_ago // step_slots, 0), -1),
+        }

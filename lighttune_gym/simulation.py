@@ -1,0 +1,220 @@
+"""Many links of one scenario, stepped together. The env, the vector env and the harness are thin layers over this."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import seeding
+
+from lighttune_gym.channel.episode import ChannelEpisode
+from lighttune_gym.families import FAMILIES
+from lighttune_gym.families.family import Family
+from lighttune_gym.families.observation import record_of, scaling_of
+from lighttune_gym.families.stepping import NEW_EPISODE, NO_ACTION, RESULT, Exchange, Rules
+from lighttune_gym.hindsight import Hindsight
+from lighttune_gym.jit import bind
+from lighttune_gym.link.info import LinkInfo, action_formats, describe_link
+from lighttune_gym.link.snr_log import snr_log_of
+from lighttune_gym.link.state import ACTION_ROW, ATTEMPT_ROW, FEEDBACK_KEYS, FEEDBACK_ROW, SLOT_ROW, STEP_ROW, new_links
+from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank
+from lighttune_gym.scenario import Scenario
+
+MAX_LINKS = 16_384
+Seed = int | np.random.Generator | None
+
+
+class Simulation:
+    """Links in groups that share a channel; the links of a group always step together.
+
+    Args:
+        family: "ue" or "slot".
+        window_slots: The most slots of a channel that are computed at once. It changes no result.
+
+    Attributes:
+        observations: [link, element], overwritten by each step.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        family: str,
+        n_channels: int = 1,
+        links_per_channel: int = 1,
+        window_slots: int = MAX_WINDOW_SLOTS,
+    ) -> None:
+        n_links = n_channels * links_per_channel
+        if not 1 <= n_links <= MAX_LINKS or n_channels < 1:
+            raise ValueError(f"num_envs must be a number of links from 1 to {MAX_LINKS}, got {n_links}")
+        if family not in FAMILIES:
+            raise ValueError(f"family must be one of {', '.join(FAMILIES)}, got {family!r}")
+        self.scenario, self.n_channels, self.n_links = scenario, n_channels, n_links
+        self._family_name = family
+        self.timing = self.family.timing(scenario)
+        self._log = snr_log_of(scenario)
+        self._formats = action_formats(scenario, self.family.mcs_of_level(scenario.mcs_table))
+        self.n_actions = len(self._formats)
+        self._fields = self.family.fields(self.timing)
+        self._rules = Rules(
+            links_per_channel=links_per_channel,
+            peak_bits=float(self._formats["size_bits"].max() * self.timing.data_slots_per_step),
+            bler_penalty=scenario.bler_penalty,
+            undelayed_reward=scenario.undelayed_reward,
+        )
+        self._bank = ChannelBank(scenario, n_channels, window_slots)
+        self._links = new_links(scenario, self.timing, self._formats["n_code_blocks"].max(), n_links)
+        scaling = scaling_of(self._fields)
+        self.observations = np.zeros((n_links, len(scaling)), np.float32)
+        self._exchange = Exchange(
+            actions=np.full(n_links, NO_ACTION),
+            physical=self.observations.copy(),
+            scaling=scaling,
+            observations=self.observations,
+            results=np.zeros(n_links, RESULT),
+        )
+        self._bound_step: Callable[[], int] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The bound kernel holds views, which a copy would detach from their arrays.
+        return self.__dict__ | {"_bound_step": None}
+
+    @property
+    def family(self) -> Family:
+        """The agent's role."""
+        return FAMILIES[self._family_name]
+
+    def describe(self) -> LinkInfo:
+        """Return a fresh description for an agent."""
+        family, table = self.family, self.scenario.mcs_table
+        return describe_link(
+            self.scenario,
+            family.name,
+            family.level_name,
+            family.mcs_of_level(table),
+            family.level_of_cqi(table),
+            self._fields,
+        )
+
+    def spaces(self) -> tuple[spaces.Box, spaces.Discrete]:
+        """Return the observation and action space of one link."""
+        return spaces.Box(-1.0, 1.0, self.observations.shape[1:], np.float32), spaces.Discrete(self.n_actions)
+
+    def reset(self, seed: Seed = None, channel: int = 0) -> None:
+        """Start for a channel's links the episode that `env.reset(seed=seed)` starts, or a generator's next."""
+        self.prepare(seed, channel)
+        self.run()
+
+    def step(self, actions: Any) -> None:
+        """Play one step of every link, each with its own action or all with one."""
+        self.put(actions)
+        self.run()
+
+    def prepare(self, seed: Seed, channel: int) -> None:
+        """Let the next `run` reset a channel's links, in place of their step."""
+        rng = seed if isinstance(seed, np.random.Generator) else seeding.np_random(seed)[0]
+        key = int(rng.bit_generator.random_raw()) >> 1
+        self._begin(channel, ChannelEpisode(self.scenario, key, self.timing.end_slot, self._log))
+
+    def _begin(self, channel: int, episode: ChannelEpisode) -> None:
+        self._bank.begin(channel, episode, self.timing.first_slot)
+        group = slice(channel * self._rules.links_per_channel, (channel + 1) * self._rules.links_per_channel)
+        self._links.clear(group)
+        self._exchange.physical[group] = 0
+        self._exchange.actions[group] = NEW_EPISODE
+
+    def put(self, actions: Any) -> None:
+        """Let the next `run` step the links with these actions."""
+        actions = np.asarray(actions)
+        if actions.shape not in ((), (self.n_links,)) or actions.dtype.kind not in "iu":
+            raise ValueError(f"actions must be {self.n_links} integers, got {actions.dtype} {actions.shape}")
+        if actions.astype(np.uint64).max() >= self.n_actions:  # Negative ones wrap around to huge.
+            wrong = actions[(actions < 0) | (actions >= self.n_actions)].item(0)
+            raise ValueError(f"action must be an integer from 0 to {self.n_actions - 1}, got {wrong}")
+        self._exchange.actions[:] = actions
+
+    def put_one(self, link: int, action: int) -> None:
+        """Do as `put` for one link; far quicker where there are few."""
+        if not 0 <= action < self.n_actions:
+            raise ValueError(f"action must be an integer from 0 to {self.n_actions - 1}, got {action!r}")
+        self._exchange.actions[link] = action
+
+    def run(self) -> None:
+        """Carry out what was prepared and put."""
+        step = self._bound_step or self._bind()
+        while step():
+            self._serve_stalled()
+
+    def result(self, link: int = 0) -> tuple[np.ndarray, float, dict[str, Any]]:
+        """Return a link's observation, reward and info, in new arrays."""
+        feedback = self._links.feedback[link].copy()
+        reward, acked_bits, slot, new_report = self._exchange.results.item(link)
+        info = {
+            "harq_feedback": feedback[FEEDBACK_ROW],
+            "harq_action": feedback[ACTION_ROW],
+            "harq_attempt": feedback[ATTEMPT_ROW],
+            "harq_step": feedback[STEP_ROW],
+            "harq_slot": feedback[SLOT_ROW],
+            "acked_bits": acked_bits,
+            "slot": slot,
+            "new_report": new_report,
+        }
+        return self.observations[link].copy(), reward, info
+
+    def results(self) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        """Return the same for all links, which are the first axis of each array."""
+        results = self._exchange.results
+        infos = dict(zip(FEEDBACK_KEYS, self._links.feedback.swapaxes(0, 1).copy(), strict=True))
+        infos |= {key: results[key].copy() for key in ("acked_bits", "slot", "new_report")}
+        return self.observations.copy(), results["reward"].copy(), infos
+
+    @property
+    def slot(self) -> int:
+        """The slot for which the first link's next action is chosen."""
+        return self._exchange.results["slot"].item(0)
+
+    def truth(self) -> np.ndarray:
+        """Return for each link a record of what has really happened in its episode; no agent may see it."""
+        return self._links.states["truth"].copy()
+
+    def latencies(self) -> np.ndarray:
+        """Return [link, slots]: how many blocks were delivered so long after they were first sent."""
+        return self._links.latencies.copy()
+
+    def hindsight(self, channel: int = 0) -> Hindsight:
+        """Return an oracle's view of a channel's present episode, from its first step."""
+        episode = self._bank.episodes[channel]
+        return Hindsight(episode, self.timing, self._formats, partial(self._replay, episode))
+
+    def _replay(self, episode: ChannelEpisode, n_links: int) -> "Simulation":
+        other = Simulation(self.scenario, self._family_name, links_per_channel=n_links)
+        other._begin(0, episode.copy())
+        other.run()
+        return other
+
+    def _bind(self) -> Callable[[], int]:
+        records = self._exchange.physical.reshape(-1).view(record_of(self._fields))
+        self._bound_step = bind(
+            self.family.step_links,
+            self._exchange,
+            records,
+            self._links,
+            self._bank.windows,
+            self.timing,
+            self._rules,
+            self._formats,
+            self._bank.tables,
+        )
+        return self._bound_step
+
+    def _serve_stalled(self) -> None:
+        clocks = self._links.states["clock"].reshape(self.n_channels, -1)
+        needs_window, needs_rank = clocks["needs_window"], clocks["needs_rank"]
+        for channel in (needs_window | needs_rank).any(axis=1).nonzero()[0].tolist():
+            ranks = set(needs_rank[channel].tolist()) - {0}
+            if channel not in self._bank.episodes:
+                raise ValueError(f"channel {channel} has no episode; call reset() before step()")
+            for rank in ranks:
+                self._bank.add_rank(channel, rank)
+            if not ranks:  # A window stays until every link of the group is through it.
+                self._bank.advance(channel)

@@ -1,0 +1,60 @@
+"""Imports point one way, form no circle, and cross packages by public names only."""
+
+import ast
+import graphlib
+from importlib import import_module
+
+import pytest
+from helpers import ROOT
+
+PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
+GYM_LAYERS = "jit _lanes nr scenario channel phy link families reader hindsight simulation envs files"
+LAYERS = [f"lighttune_gym.{name}" for name in GYM_LAYERS.split()]
+LAYERS += ["lighttune_gym", "lighttune_agents", "lighttune_benchmarks"]
+MODULES = {
+    ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in PACKAGES
+    for path in package.rglob("*.py")
+}
+
+
+def imports(module):
+    """Yield (module, name or None) for each of our imports, those inside functions too."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom) and node.module in MODULES:
+            yield from ((node.module, alias.name) for alias in node.names)
+
+
+def test_imports_point_one_way():
+    def layer(module):
+        return next(index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}."))
+
+    assert [(own, home) for own in MODULES for home, _ in imports(own) if layer(home) > layer(own)] == []
+
+
+def test_imports_form_no_circle():
+    graph = {
+        own: {f"{home}.{name}" if f"{home}.{name}" in MODULES else home for home, name in imports(own)} - {own}
+        for own in MODULES
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+@pytest.mark.parametrize("package", ["lighttune_agents", "lighttune_benchmarks"])
+def test_agents_and_benchmarks_import_public_names_only(package):
+    private = [
+        (own, home, name)
+        for own in MODULES
+        for home, name in imports(own)
+        if own.startswith(package) and not home.startswith(package)
+        if not hasattr(import_module(home), "__all__") or name not in (None, *import_module(home).__all__)
+    ]
+    assert private == []
+
+
+@pytest.mark.parametrize("package", ["lighttune_gym", "lighttune_agents"])
+def test_every_public_name_is_there(package):
+    module = import_module(package)
+    assert all(hasattr(module, name) for name in module.__all__)

@@ -58,6 +58,11 @@ class Reader:
         """Whether the report differs from that of the step before."""
         return self.info["new_report"]
 
+    @property
+    def answered_slot(self) -> int:
+        """The slot of the latest transmission answered in the last step, or -1. All before it are answered too."""
+        return max(self.info["harq_slot"].tolist())
+
     def report(self) -> Report:
         """Return the latest report."""
         return self._read_report(self._link, self._observation)

@@ -10,6 +10,7 @@ from helpers import DATA, FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
 
 import lighttune_agents as agents
 from lighttune_agents import registry
+from lighttune_agents.plus.forecast import PastForecasts
 from lighttune_benchmarks import evaluate
 
 ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
@@ -232,3 +233,18 @@ def test_weights_for_other_features_are_refused(name, tmp_path):
     save_weights(tmp_path / "other.npz", arrays, **json.loads(arrays.pop("about").item()) | {"features": ["colour"]})
     with pytest.raises(ValueError, match="the feature 'colour' where"):
         agents.make(name, weights=tmp_path / "other.npz").reset(make(UE).link, 0)
+
+
+@pytest.mark.parametrize("env_id", ["LinkAdaptSlot-TDD-v0", "LinkAdapt-TDD-v0"])
+@pytest.mark.parametrize("fields", [{}, {"harq_delay_slots": 90, "harq_processes": 5}, {"tdd_pattern": "UUDSD"}])
+def test_plus_still_has_the_forecast_of_each_slot_whose_outcome_arrives(env_id, fields):
+    env, past, starts = make(env_id, n_prb=6, csi_period_ms=5, episode_steps=300, **fields), PastForecasts(), []
+    info = env.reset(seed=0)[1]
+    for step in range(300):
+        for slot in info["harq_slot"][info["harq_attempt"] > 0]:
+            place = np.where(past.first_slots <= slot, past.first_slots, -1).argmax()
+            assert (past.values[place] == np.searchsorted(starts, slot, "right")).all()
+        starts.append(info["slot"])
+        past.add(info["slot"], info["harq_slot"].max())[:] = step + 1
+        info = env.step(3)[4]
+    assert len(past.values) <= 2 * env.link.harq_delay_slots

@@ -11,6 +11,7 @@ from lighttune_agents.lighttune.dense import Optimiser, initial_weights, layer_r
 from lighttune_agents.lighttune.ledger import Ledger
 from lighttune_agents.lighttune.rivals import Regressor
 from lighttune_benchmarks import evaluate
+from lighttune_gym import Reader
 
 FEATURES = np.random.default_rng(0).normal(size=12).astype(np.float32)
 
@@ -117,30 +118,21 @@ def test_foreign_weights_are_refused_and_never_unpickled(tmp_path):
             ForwardForward.load(path)
 
 
+@pytest.mark.parametrize("pattern", ["D", "DDDSU"])
 @pytest.mark.parametrize(
-    ("env_id", "period_ms", "delay"), [(UE, 80, 8), (UE, 10, 8), (UE, 5, 30), (SLOT, 10, 8), (SLOT, 2, 12)]
+    ("env_id", "period_ms", "delay"), [(UE, 80, 8), (UE, 10, 8), (UE, 5, 30), (SLOT, 10, 8), (SLOT, 2.5, 12)]
 )
-def test_the_ledger_gives_each_period_its_own_bler(env_id, period_ms, delay):
-    env = make(
-        env_id,
-        **FLAT,
-        snr_db=10,
-        csi_period_ms=period_ms,
-        csi_delay_slots=delay,
-        harq_delay_slots=delay,
-        harq_processes=32,
-        max_transmissions=1,
-    )
-    (_, info), ledger, settled = env.reset(seed=0), Ledger(env.link), []
-    for period in range(40):
-        fails = period % 3 == 0
-        for step in range(1 if env_id == UE else env.link.csi_period_slots):
-            settled += ledger.settle(info)
-            if not step:
-                ledger.begin(period, fails * 14)
-            if env_id == SLOT:
-                ledger.count_block()
-            info = env.step(fails * (14 if env_id == UE else 27))[4]
+def test_the_ledger_gives_each_period_its_own_bler(env_id, period_ms, delay, pattern):
+    timing = {"csi_period_ms": period_ms, "csi_delay_slots": delay, "harq_delay_slots": delay, "tdd_pattern": pattern}
+    env = make(env_id, **FLAT, **timing, snr_db=10, harq_processes=32, max_transmissions=1)
+    reader, settled, period = Reader(env.link), [], -1
+    ledger, (observation, info) = Ledger(env.link, reader), env.reset(seed=0)
+    while period < 40:
+        reader.take(observation, info)
+        settled += ledger.settle()
+        if reader.has_new_report:
+            ledger.begin(period := period + 1)
+        observation, *_, info = env.step(env.link.n_actions - 1 if period % 3 == 0 else 0)
     assert len(settled) > 30 and settled == [(period, period % 3 == 0) for period in range(len(settled))]
 
 

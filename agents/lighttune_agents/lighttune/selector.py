@@ -28,7 +28,8 @@ class Selector(Shipped):
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._random = link, random.Random(seed)
-        self._candidates, self._ledger, self._reader = Candidates(link), Ledger(link), Reader(link)
+        self._candidates, self._reader = Candidates(link), Reader(link)
+        self._ledger = Ledger(link, self._reader)
         self._last_bler = self.predicted_bler = 0.0
         self._action = 0
 
@@ -39,16 +40,14 @@ class Selector(Shipped):
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         self._reader.take(observation, info)
-        for (action, features, predicted), self._last_bler in self._ledger.settle(info):  # noqa: B020
+        for (action, features, predicted), self._last_bler in self._ledger.settle():  # noqa: B020
             self._learn(action, features, predicted, self._last_bler)
         if self._reader.has_new_report:
             actions, features = self._candidates.around_table(observation, self.rank_span, self._last_bler)
             blers = self._predict(actions, features)
             choice = self._choose(actions, blers)
             self._action, self.predicted_bler = int(actions[choice]), float(blers[choice])
-            self._ledger.begin((self._action, features[choice], self.predicted_bler), self._action)
-        if self._link.family == "slot" and self._link.read(observation, "new_block"):
-            self._ledger.count_block()
+            self._ledger.begin((self._action, features[choice], self.predicted_bler))
         return self._action
 
     def _choose(self, actions: np.ndarray, blers: np.ndarray) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.plus import belief
-from lighttune_agents.plus.forecast import KIND, N_HIDDEN, SHAPE, WIDTH, action_table, run_network
+from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, PastForecasts, action_table, run_network
 from lighttune_agents.plus.reports import FEATURE_NAMES, statistics_for
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
 from lighttune_agents.weights import Shipped, load_weights
@@ -86,17 +86,11 @@ class Plus(Shipped):
         self._filters, self._gain = self._fresh_filters(), np.zeros(belief.N_PARTS)
         self._outlook = np.zeros(link.n_actions, belief.OUTLOOK)
         is_ue = link.family == "ue"
-        # Feedback is judged by the forecast of its own time, so many steps ago.
-        lag = (
-            round((link.csi_delay_slots + link.harq_delay_slots) / link.csi_period_slots + 0.5)
-            if is_ue
-            else link.harq_delay_slots
-        )
-        self._forecasts = np.zeros((min(max(lag, 1), 64), *SHAPE), np.float32)
+        self._forecasts = PastForecasts()
         self._step_slots = float(link.csi_period_slots if is_ue else 1)
         self._ahead_slots = link.harq_delay_slots + (link.csi_delay_slots + link.csi_period_slots / 2 if is_ue else 0.0)
         self._group = max(link.csi_period_slots // _GROUPS_PER_PERIOD, 4) if is_ue else 1
-        self._steps = self.updates = 0
+        self.updates = 0
         self.predicted_bler = self._price = self._debt = 0.0
 
     def _fresh_filters(self) -> np.ndarray:
@@ -114,19 +108,25 @@ class Plus(Shipped):
     def act(self, observation: np.ndarray, info: Info) -> int:
         link, reader, reports = self._link, self._reader, self._reports
         reader.take(observation, info)
-        forecast = self._forecasts[self._steps % len(self._forecasts)]
+        past = self._forecasts
         if self.learns:
-            heard = info["harq_feedback"], info["harq_action"], info["harq_attempt"]
-            known = forecast if self._steps >= len(self._forecasts) else self._forecasts[0]
+            heard = (reader.info[key] for key in ("harq_feedback", "harq_action", "harq_attempt", "harq_slot"))
             self.updates += belief.learn(
-                self._filters, *heard, known, self._actions, self._step_slots, self._group, self._gain
+                self._filters,
+                *heard,
+                past.values,
+                past.first_slots,
+                self._actions,
+                self._step_slots,
+                self._group,
+                self._gain,
             )
         if self.bler_target is not None:
             self._reprice(self.bler_target)
         if reader.has_new_report:
             reports.enter_report(observation, reader.report())
         reports.enter_step(observation)
-        self._steps += 1
+        forecast = past.add(reader.slot, reader.answered_slot)
         run_network(self._weights, reports.features, reports.base_db, self.sharpness, self._work, forecast)
         belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self.trust, self._outlook)
         bits = (

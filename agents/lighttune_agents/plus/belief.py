@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from lighttune_agents.plus.forecast import DEVIATION, expected_margin_db
+from lighttune_agents.plus.forecast import DEVIATION, expected_margin_db, place_for
 from lighttune_gym.jit import helper, kernel
 
 _COMMON, _FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
@@ -120,7 +120,9 @@ def learn(
     feedback: np.ndarray,
     sent_actions: np.ndarray,
     attempts: np.ndarray,
-    forecast: np.ndarray,
+    sent_slots: np.ndarray,
+    forecasts: np.ndarray,
+    first_slots: np.ndarray,
     actions: np.ndarray,
     slots: float,
     group: int,
@@ -129,14 +131,19 @@ def learn(
     """Take a step's feedback, which spans so many slots, in groups of entries; return the number of updates.
 
     Args:
-        feedback, sent_actions, attempts: The arrays of `info`.
-        forecast: For the time of those blocks.
+        feedback, sent_actions, attempts, sent_slots: The arrays of `info`.
+        forecasts, first_slots: Those of `PastForecasts`. Each outcome is judged by the forecast of its own slot.
     """
     n_entries = n_updates = 0
     while n_entries < len(attempts) and attempts[n_entries]:
         n_entries += 1
-    for first in range(0, n_entries, group):
+    last = 0
+    while (first := last) < n_entries:
+        place = place_for(sent_slots[first], first_slots)
         last = min(first + group, n_entries)
+        while place_for(sent_slots[last - 1], first_slots) != place:  # A group shares one forecast.
+            last -= 1
+        forecast = forecasts[place]
         age(filters, slots * (last - first) / n_entries)
         for attempt in range(len(actions[0]["half_db"])):
             chosen, count, failed = -1, 0, 0

@@ -60,3 +60,37 @@ def expected_margin_db(forecast: np.ndarray, action: Any, attempt: int) -> tuple
     """Return how far above its half point an action is expected to be, and the standard deviation of that."""
     own = forecast[action["rank"], min(attempt, 1)]
     return own[action["modulation"]] + own[SLOPE] * action["rate"] - action["half_db"][attempt], own[DEVIATION]
+
+
+class PastForecasts:
+    """Keeps each step's forecast until the transmissions of that step have been answered.
+
+    Attributes:
+        values: [place, *SHAPE], oldest first from some place on, and then around the end.
+        first_slots: [place] from which each was in force.
+    """
+
+    def __init__(self) -> None:
+        self.values, self.first_slots = np.zeros((2, *SHAPE), np.float32), np.full(2, -1)
+        self._oldest, self._answered_slot = 0, -1
+
+    def add(self, slot: int, answered_slot: int) -> np.ndarray:
+        """Return the place for the forecast that is in force from a slot on."""
+        self._answered_slot = max(self._answered_slot, answered_slot)
+        place = self._oldest
+        if self.first_slots[(place + 1) % len(self.values)] > self._answered_slot + 1:  # The oldest is still needed.
+            self.values = np.insert(self.values, place, 0, axis=0)
+            self.first_slots = np.insert(self.first_slots, place, -1)
+        self.first_slots[place] = slot
+        self._oldest = (place + 1) % len(self.values)
+        return self.values[place]
+
+
+@helper
+def place_for(slot: int, first_slots: np.ndarray) -> int:
+    """Return the place among `PastForecasts` of the one that was in force in a slot."""
+    found, found_slot = 0, -1
+    for place in range(len(first_slots)):
+        if found_slot < first_slots[place] <= slot:
+            found, found_slot = place, first_slots[place]
+    return found

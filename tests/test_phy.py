@@ -13,11 +13,19 @@ from lighttune_benchmarks.calibration.information import write_information
 from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure, read_points
 from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.fading import to_tiles
+from lighttune_gym.jit import kernel
 from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy import block_error_rate
 from lighttune_gym.phy.information import INFORMATION_PATH
 from lighttune_gym.phy.receiver import Receiver, layer_sinr
+
+
+@kernel
+def call_layer_sinr(response, precoder, snr_lin, receiver, out):
+    layer_sinr(response, precoder, snr_lin, receiver, out)
+
+
 from lighttune_gym.phy.waterfall import FIT_PATH, waterfalls_db
 
 
@@ -27,7 +35,7 @@ def test_layer_sinr_is_that_of_the_mmse_receiver(seed, n_tx, n_rx, snr_db, data)
     channel = np.random.default_rng(seed).normal(size=(16, n_rx, n_tx, 2)) @ [1, 1j] / np.sqrt(2)
     precoder, out = precoders(n_tx, rank)[-1], empty_lanes(4, 1)
     response = np.ascontiguousarray(to_tiles(channel.T.reshape(-1, 16)).swapaxes(0, 1))
-    layer_sinr(response, precoder, snr, Receiver(n_rx, 1.0, 0.0), out)
+    call_layer_sinr(response, precoder, snr, Receiver(n_rx, 1.0, 0.0), out)
     seen = channel @ precoder
     errors = np.linalg.inv(np.eye(rank) + snr * seen.conj().swapaxes(1, 2) @ seen).diagonal(axis1=1, axis2=2).real
     assert out[:rank, 0] == pytest.approx((1 / errors - 1).T, rel=5e-3, abs=1e-5)

@@ -46,7 +46,7 @@ def python(*arguments, cwd, **variables):
 def test_workers_can_share_an_empty_cache_and_an_edited_callee_is_not_stale(tmp_path):
     shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    script = "from lighttune_gym.phy import block_error_rate as rate; print(rate([[5.9] * 24]))"
+    script = "from lighttune_gym.phy import block_error_rate as rate; print(rate([[5.75] * 24]))"
     workers = [
         subprocess.Popen(
             [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | cache, stdout=subprocess.PIPE, text=True
@@ -57,6 +57,28 @@ def test_workers_can_share_an_empty_cache_and_an_edited_callee_is_not_stale(tmp_
     callee = tmp_path / "lighttune_gym/phy/decoding.py"
     callee.write_text(callee.read_text().replace("chance = 1.0", "chance = 0.0"))
     assert float(agreed) < float(python("-c", script, cwd=tmp_path, **cache)) == 1
+    # A constant is compiled into the kernels too, though its own file has none.
+    callee.write_text(callee.read_text().replace("chance = 0.0", "chance = 1.0"))
+    constants = tmp_path / "lighttune_gym/phy/formats.py"
+    constants.write_text(constants.read_text().replace("CERTAIN_WIDTHS = 5.5", "CERTAIN_WIDTHS = 9.0"))
+    assert float(python("-c", script, cwd=tmp_path, **cache)) == pytest.approx(float(agreed), abs=0.002)
+
+
+@pytest.mark.slow
+def test_a_cold_and_a_warm_cache_give_the_same_bits(tmp_path):
+    script = ONE_EPISODE.replace("Slot", "").replace('[4]["acked_bits"]', "[0].tobytes()").replace("n_prb=8, ", "")
+    cold, warm = (python("-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert cold == warm
+
+
+def test_a_users_kernel_in_a_single_file_follows_an_edit_of_what_it_imports(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from lighttune_gym import jit\nfrom settings import GAIN\n"
+        "@jit.kernel\ndef scaled(value): return GAIN * value\nprint(scaled(3))"
+    )
+    for gain in 2, 10:
+        (tmp_path / "settings.py").write_text(f"GAIN = {gain}")
+        assert int(python("mine.py", cwd=tmp_path)) == 3 * gain
 
 
 def test_compiled_and_plain_python_agree(tmp_path):

@@ -39,7 +39,8 @@ def _store_sinr(out: np.ndarray, layer: int, tile: int, error: Lanes, distortion
     store(out, (layer, tile), signal / (error + distortion_lin * signal))
 
 
-@kernel
+# As a kernel of its own it would be rounded differently when compiled than when loaded from numba's cache.
+@helper
 def layer_sinr(response: np.ndarray, precoder: np.ndarray, snr_lin: float, receiver: Receiver, out: np.ndarray) -> None:
     """Write SINR [layer, tile, LANES] for a response [tile, pair, 2, LANES] and a precoder [tx, layer].
 

@@ -151,3 +151,15 @@ def test_the_training_rewards():
     fields = FLAT | {"snr_db": -10, "episode_steps": 20, "max_transmissions": 1}
     assert rollout(make(**fields, bler_penalty=2), 27)["reward"].tolist() == [0] * 7 + [-2] * 13
     assert rollout(make(**fields | {"snr_db": 40}, undelayed_reward=True), 27)["reward"].tolist() == [1] * 20
+
+
+@pytest.mark.parametrize("table", [1, 2, 3, 4])
+def test_every_reported_cqi_meets_the_bler_target_as_it_is_sent(table):
+    reported = set()
+    for snr_db in np.arange(-12, 32, 0.7):
+        env = make(UE, **FLAT, mcs_table=table, snr_db=snr_db, episode_steps=1)
+        if cqi := env.link.read(env.reset(seed=0)[0], "cqi")[0]:
+            reported.add(cqi)
+            mcs = env.link.action_mcs[env.link.action(1, cqi)]
+            assert block_error_rate(np.full((1, 24), snr_db + 0.03), mcs, table) <= 0.1
+    assert reported >= {*range(2 if table == 1 else 1, 16)}

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from lighttune_gym.channel.snr import SnrLog
-from lighttune_gym.phy.csi import N_CQI, cqi_formats
+from lighttune_gym.phy.csi import CQI_STEP_DB, N_CQI, cqi_formats
 from lighttune_gym.phy.receiver import receiver_of
 from lighttune_gym.scenario import Scenario
 
@@ -31,7 +31,8 @@ def _read(scenario: Scenario, modified_ns: int) -> SnrLog:
 def _snr_db_of_cqi(cqi: np.ndarray, scenario: Scenario) -> np.ndarray:
     """Return the SNR in the middle of the range in which our UE, on a flat one-antenna link, reports that CQI."""
     single = scenario.model_copy(update={"mcs_table": scenario.trace_cqi_table, "n_tx": 1, "codebook_subset": None})
-    edges_db = np.pad(cqi_formats(single)["threshold_db"][0], 1, "reflect", reflect_type="odd")
+    lowest_db = cqi_formats(single)["threshold_db"][0]
+    edges_db = np.r_[lowest_db[0] - CQI_STEP_DB, lowest_db, 2 * lowest_db[-1] - lowest_db[-2]]
     sinr_lin = 10 ** (np.interp(cqi, np.arange(N_CQI + 1), (edges_db[:-1] + edges_db[1:]) / 2) / 10)
     receiver = receiver_of(scenario)
     return 10 * np.log10(receiver.noise_rise_lin / np.maximum(1 / sinr_lin - receiver.distortion_lin, 1e-6))

@@ -9,7 +9,7 @@ from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, 
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
 from lighttune_gym.jit import helper, kernel
-from lighttune_gym.nr.tables import cqi_schemes
+from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
 from lighttune_gym.phy.formats import build_formats
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
@@ -18,7 +18,7 @@ from lighttune_gym.scenario import Scenario
 N_CQI = 15
 NO_SIGNAL_DB = -30.0
 _ESTIMATE_ERROR = 0.15  # relative standard deviation of the UE's delay spread and Doppler estimates
-_CQI_STEP_DB = 2.0  # about; CQI 0 is read as this far below CQI 1
+CQI_STEP_DB = 2.0  # about; CQI 0 is read as this far below CQI 1
 
 _BY_RANK = (4,)
 REPORT = np.dtype(
@@ -49,8 +49,13 @@ class _Band(NamedTuple):
 
 
 def cqi_formats(scenario: Scenario) -> np.ndarray:
-    """Return the formats [rank, CQI - 1] by which TS 38.214 5.2.2.1 defines the CQI."""
-    levels = tuple(cqi_schemes(scenario.mcs_table).items())
+    """Return the formats [rank, CQI - 1] with which each CQI is sent.
+
+    TS 38.214 5.2.2.1 judges a CQI by a format that can be signalled. No MCS has CQI 1's nominal rate of 78/1024, and
+    TS 38.101-4 Table A.4-1 sends it as MCS 0.
+    """
+    schemes = mcs_schemes(scenario.mcs_table)
+    levels = tuple((cqi, schemes[mcs]) for cqi, mcs in mcs_of_cqi(scenario.mcs_table).items())
     ranks = tuple(range(1, scenario.ranks[-1] + 1))
     target = 1e-5 if scenario.mcs_table == 3 else 0.1
     return build_formats(levels, ranks, scenario.n_prb, scenario.data_re_per_prb, 1, target).reshape(-1, N_CQI)
@@ -198,7 +203,7 @@ def _measure_rank(
         rival_bits = all_formats[rival, rival_cqi - 1]["size_bits"] if rival_cqi else 0
         if rival < 0 or (cqi and formats[cqi - 1]["size_bits"] > rival_bits):
             report["rank"] = rank
-            quantized_db = formats[cqi - 1]["threshold_db"] if cqi else formats[0]["threshold_db"] - _CQI_STEP_DB
+            quantized_db = formats[cqi - 1]["threshold_db"] if cqi else formats[0]["threshold_db"] - CQI_STEP_DB
             report["reported_sinr_db"] = quantized_db if quantized else sinr_db
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from lighttune_benchmarks.validation.fading import responses
 from lighttune_gym import Simulation
+from lighttune_gym.nr import delay_profile
 from lighttune_gym.phy import block_error_rate
 
 
@@ -163,3 +164,20 @@ def test_every_reported_cqi_meets_the_bler_target_as_it_is_sent(table):
             mcs = env.link.action_mcs[env.link.action(1, cqi)]
             assert block_error_rate(np.full((1, 24), snr_db + 0.03), mcs, table) <= 0.1
     assert reported >= {*range(2 if table == 1 else 1, 16)}
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        [[1], [1]],
+        [[1, 1j], [1, -1j]],
+        [[1, 1j], [1, -1j], [1, 1j], [1, -1j]],
+        [[1, 1, 1j, 1j], [1, 1, -1j, -1j]],
+        [[1, 1, 1j, 1j], [1, 1, -1j, -1j], [1, -1, 1j, -1j], [1, -1, -1j, 1j]],
+    ],
+)
+def test_the_line_of_sight_of_a_fixed_profile_starts_from_the_standards_static_matrix(matrix):
+    n_rx, n_tx = np.shape(matrix)
+    starts = [responses(seed, np.arange(1), profile="TDLD30", n_tx=n_tx, n_rx=n_rx)[0, :, 0] for seed in range(100)]
+    specular = np.sqrt(delay_profile("TDLD30", 30).specular_power_lin)
+    assert pytest.approx(specular * np.array(matrix), abs=0.1) == np.mean(starts, axis=0).reshape(n_tx, n_rx).T

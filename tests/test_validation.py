@@ -3,7 +3,7 @@
 import pytest
 
 from lighttune_benchmarks import validation
-from lighttune_benchmarks.validation.check import Check
+from lighttune_benchmarks.validation.check import Check, Finding
 from lighttune_gym.phy import receiver
 
 
@@ -16,6 +16,13 @@ def test_the_quick_checks_pass_and_are_drawn(tmp_path, capsys):
 def test_a_miss_fails_the_validation(tmp_path, monkeypatch, measured):
     monkeypatch.setattr(validation, "GROUPS", {"one": lambda quick: [Check("a", "b", measured, 0, 1)]})
     assert not validation.validate(tmp_path, quick=True)
+
+
+@pytest.mark.parametrize(("measured", "holds"), [(1.5, True), (2.5, False)])
+def test_a_known_miss_is_reported_and_fails_only_beyond_its_explanation(tmp_path, monkeypatch, capsys, measured, holds):
+    check = Check("a", "b", measured, 0, 1, finding=Finding("known", 1, 2))
+    monkeypatch.setattr(validation, "GROUPS", {"one": lambda quick: [check]})
+    assert validation.validate(tmp_path, quick=True) == holds and "0 of 1 checks passed" in capsys.readouterr().out
 
 
 def test_a_deaf_receiver_misses_the_requirements(monkeypatch):

@@ -12,7 +12,7 @@ from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, Propagation, sampling
 from lighttune_gym.channel.streams import uniforms
 from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.jit import kernel
-from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile
+from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile, static_channel
 from lighttune_gym.scenario import Scenario
 
 _DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
@@ -48,12 +48,9 @@ def _antenna_mixing(correlation: str, n_tx: int, n_rx: int) -> np.ndarray | None
     return ((vectors * np.sqrt(powers.clip(0))) @ vectors.T).astype(np.float32)
 
 
-def _specular_phases(profile: str, n_tx: int, n_rx: int, mixing: np.ndarray | None, key: int) -> np.ndarray:
-    if profile in FIXED_PROFILES:
-        # TS 38.101-4 B.2.3 correlates every tap alike, so this path's phases are those of a correlated draw.
-        sizes, turns = uniforms(key, 2 * n_tx * n_rx).reshape(2, -1)
-        draw = np.sqrt(-np.log1p(-sizes)) * np.exp(2j * np.pi * turns)
-        return np.angle(draw if mixing is None else mixing @ draw)
+def _specular_phases(profile: str, n_tx: int, n_rx: int, key: int) -> np.ndarray:
+    if profile in FIXED_PROFILES:  # TS 38.101-4 B.2: the line of sight starts from the static matrix of B.1.
+        return np.angle(static_channel(n_tx, n_rx).T.ravel())
     # TR 38.901's path is a plane wave from broadside, so of rank 1. AWGN has orthogonal paths, and so every rank.
     turns = np.outer(np.arange(n_tx), np.arange(n_rx)).ravel() / max(n_tx, n_rx) * (profile == "AWGN")
     return 2 * np.pi * (uniforms(key, 1) - turns)
@@ -113,7 +110,7 @@ class TdlFading:
         self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx)
         self._specular = np.zeros(scenario.n_tx * scenario.n_rx, complex)
         if taps.specular_power_lin:
-            phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, self._mixing, key)
+            phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, key)
             self._specular += math.sqrt(taps.specular_power_lin) * np.exp(1j * phases)
         self._gains = empty_lanes(len(self._specular), -(-2 * len(self._basis) // LANES))
         self._latest: tuple[np.ndarray, np.ndarray] | None = None

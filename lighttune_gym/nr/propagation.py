@@ -52,3 +52,12 @@ def correlation_matrix(level: str, n_tx: int, n_rx: int) -> np.ndarray:
 
     at_gnb, at_ue = CORRELATIONS[level]
     return np.kron(one_end(at_gnb, n_tx), one_end(at_ue, n_rx))
+
+
+def static_channel(n_tx: int, n_rx: int) -> np.ndarray:
+    """Return the matrix [rx, tx] of TS 38.101-4 B.1. One antenna gets its first row, which is our choice."""
+    if n_tx == 1:
+        return np.ones((n_rx, 1), complex)
+    # The second half of the ports is turned by j or -j; antennas 3 and 4 negate the second half of each half.
+    rows = [np.kron([1, turn], [1, sign] if n_tx > 2 else [1]) for sign in (1, -1) for turn in (1j, -1j)]
+    return np.repeat(rows[:n_rx], max(n_tx // 4, 1), axis=1)

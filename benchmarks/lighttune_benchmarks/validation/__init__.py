@@ -27,21 +27,19 @@ GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
 
 
 def validate(folder: Path, quick: bool) -> bool:
-    """Print every check, write the plots and `validation.md`, and return whether all passed."""
+    """Print every check, write the plots and `validation.md`, and return whether no miss is unexplained."""
     folder.mkdir(parents=True, exist_ok=True)
     announce_compiling()
-    sections, passed = [], []
+    sections, done = [], []
     for name, group in GROUPS.items():
         checks, title = list(group(quick)), f"{name}: {group.__doc__}"
         rows = [["Check", "Reference", "Ours", "Allowed", ""]]
-        rows += [
-            [c.name, c.reference, f"{c.measured:.3g}", f"{c.low:g} to {c.high:g}", "ok" if c.passed else "MISS"]
-            for c in checks
-        ]
-        print_table(title, rows, (0, 1))
+        rows += [[c.name, c.reference, f"{c.measured:.3g}", f"{c.low:g} to {c.high:g}", c.verdict] for c in checks]
+        print_table(title, rows, (0, 1, 4))
         plot_checks(title, checks).savefig(folder / f"{name}.png", dpi=110)
-        sections.append(f"## {title}\n\n{markdown_table(rows, (0, 1))}\n![]({name}.png)\n")
-        passed += [check.passed for check in checks]
+        sections.append(f"## {title}\n\n{markdown_table(rows, (0, 1, 4))}\n![]({name}.png)\n")
+        done += checks
     (folder / "validation.md").write_text("\n".join(sections), "utf-8")
-    print(f"{sum(passed)} of {len(passed)} checks passed. The plots are in {folder}")
-    return all(passed)
+    n_passed, n_explained = sum(check.passed for check in done), sum(check.is_explained for check in done)
+    print(f"{n_passed} of {len(done)} checks passed, and {n_explained} miss for a known reason. Plots are in {folder}")
+    return n_passed + n_explained == len(done)

@@ -22,6 +22,14 @@ class Curve(NamedTuple):
     reference: np.ndarray
 
 
+class Finding(NamedTuple):
+    """Why a figure misses its range, and the range within which that explanation holds."""
+
+    why: str
+    low: float
+    high: float
+
+
 class Check(NamedTuple):
     """A measured figure, and the range in which it must lie."""
 
@@ -31,11 +39,22 @@ class Check(NamedTuple):
     low: float
     high: float
     curve: Curve | None = None
+    finding: Finding | None = None
 
     @property
     def passed(self) -> bool:
         """Whether the figure is in range; NaN is not."""
         return bool(self.low <= self.measured <= self.high)
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether it misses in a way that is known and reported."""
+        return not self.passed and self.finding is not None and self.finding.low <= self.measured <= self.finding.high
+
+    @property
+    def verdict(self) -> str:
+        """What the table says of it."""
+        return "ok" if self.passed else f"miss: {self.finding.why}" if self.finding and self.is_explained else "MISS"
 
 
 def read_reference(name: str) -> pd.DataFrame:

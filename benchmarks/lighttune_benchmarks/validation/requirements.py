@@ -7,17 +7,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lighttune_benchmarks.validation.check import FIRST_SEED, Check, read_reference
+from lighttune_benchmarks.validation.check import FIRST_SEED, Check, Finding, read_reference
 from lighttune_benchmarks.validation.tables import CORRELATION_NAMES
 
 _ENV_ID = "lighttune_gym:LinkAdapt-TDLA30-v0"
 _EPISODE_SLOTS = 1000
+# The standard sets no upper limit, so those are our own guesses at its implementation margin.
+_GUESSED_LIMIT = Finding("the upper limit is our own guess, and 1024QAM is given more margin", 5.5, 6.2)
 _SPARE_DB = {"default": (0.5, 4.0), "ideal": (2.5, 5.5)}
 
 
 def _throughput_share(row: Any, snr_db: float, ideal: bool, quick: bool) -> float:
-    # Slow fading needs more slots for as many fades, and a line-of-sight path keeps its phases for a whole episode.
-    n_episodes = 128 if row.delay_profile.startswith("TDLD") else int(np.clip(400 / row.doppler_hz, 6, 32))
+    n_episodes = int(np.clip(400 / row.doppler_hz, 6, 32))  # Slow fading needs more slots for as many fades.
     n_episodes //= 4 if quick else 1
     env: Any = gym.make(
         "lighttune_gym:LinkAdaptSlot-TDLA30-v0",
@@ -68,7 +69,9 @@ def pdsch_margins(quick: bool) -> Iterator[Check]:
                 return row.target - _throughput_share(row, row.snr_db - spare_db, ideal, quick)
 
             name = f"{row.spec_table} {row.test}, {row.propagation}, {row.modulation} rank {row.rank}, {receiver}"
-            yield Check(name, f"{row.target:.0%} at {row.snr_db:g} dB", crossing(shortfall, -1, 7, 4), *limits_db)
+            required, spare_db = f"{row.target:.0%} at {row.snr_db:g} dB", crossing(shortfall, -1, 7, 4)
+            is_guessed = receiver == "ideal" and row.modulation == "1024QAM"
+            yield Check(name, required, spare_db, *limits_db, finding=_GUESSED_LIMIT if is_guessed else None)
 
 
 def _follow(

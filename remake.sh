@@ -51,6 +51,10 @@ results() {
     cp results/paper/leaderboard.png docs/leaderboard.png
 }
 
+traces() {
+    python -P benchmarks/lighttune_benchmarks/regression/traces.py tests/data/traces.npz
+}
+
 ablation() {
     for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
         envs=() agents=()

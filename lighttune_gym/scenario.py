@@ -169,6 +169,10 @@ class Scenario(BaseModel):
         return self
 
 
+class UnknownFieldError(TypeError, ValueError):
+    """Also a TypeError, in Python's own words: by those, libraries such as TorchRL find which keywords an env takes."""
+
+
 def build_scenario(fields: Mapping[str, Any]) -> Scenario:
     """Check users' fields; a mistake raises a ValueError that names the field, its unit and the value."""
     known = Scenario.model_fields
@@ -181,7 +185,9 @@ def build_scenario(fields: Mapping[str, Any]) -> Scenario:
         if name not in known:
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"the fields are {', '.join(known)}"
-            raise ValueError(f"unknown scenario field {name!r} (got {value!r}); {hint}")
+            raise UnknownFieldError(
+                f"unknown scenario field {name!r} (got an unexpected keyword argument {name!r} of {value!r}); {hint}"
+            )
         if isinstance(value, bool) and known[name].annotation is not bool:
             raise ValueError(complaint(name))
     try:

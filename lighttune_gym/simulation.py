@@ -1,5 +1,6 @@
 """Many links of one scenario, stepped together. The env, the vector env and the harness are thin layers over this."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -112,7 +113,10 @@ class Simulation:
 
     def prepare(self, seed: Seed, channel: int) -> None:
         """Let the next `run` reset a channel's links, in place of their step."""
-        rng = seed if isinstance(seed, np.random.Generator) else seeding.np_random(seed)[0]
+        if isinstance(seed, np.random.Generator):
+            rng = seed
+        else:
+            rng, _ = seeding.np_random(None if seed is None else operator.index(seed))
         key = int(rng.bit_generator.random_raw()) >> 1
         self._begin(channel, ChannelEpisode(self.scenario, key, self.timing.end_slot, self._log))
 

@@ -121,3 +121,20 @@ def test_rendering_gives_text_and_a_video(tmp_path):
         rollout(env, 20)
         assert env.unwrapped.render().std() > 10
     assert next((tmp_path / "videos").glob("*.mp4")).stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [CqiOffsetAction, lambda env: CqiOffsetAction(env, np.arange(3)), lambda env: FixedRankAction(env, np.int64(2))],
+)
+def test_a_wrapped_env_is_made_again_from_its_spec_as_json(wrap):
+    env = wrap(gym.make(UE, episode_steps=3))
+    again = gym.make(gym.envs.registration.EnvSpec.from_json(env.spec.to_json()))
+    np.testing.assert_equal(rollout(env, 1), rollout(again, 1))
+
+
+@pytest.mark.parametrize("make_env", [gym.make, gym.make_vec])
+@pytest.mark.parametrize("kind", [TypeError, ValueError])
+def test_an_unknown_keyword_is_pythons_type_error_and_our_value_error(make_env, kind):
+    with pytest.raises(kind, match="got an unexpected keyword argument 'frameskip'"):
+        make_env(UE, frameskip=1)

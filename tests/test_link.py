@@ -181,3 +181,8 @@ def test_the_line_of_sight_of_a_fixed_profile_starts_from_the_standards_static_m
     starts = [responses(seed, np.arange(1), profile="TDLD30", n_tx=n_tx, n_rx=n_rx)[0, :, 0] for seed in range(100)]
     specular = np.sqrt(delay_profile("TDLD30", 30).specular_power_lin)
     assert pytest.approx(specular * np.array(matrix), abs=0.1) == np.mean(starts, axis=0).reshape(n_tx, n_rx).T
+
+
+def test_processes_wait_for_feedback_even_without_retransmissions():
+    env = make(**FLAT, snr_db=30, max_transmissions=1, harq_delay_slots=500, undelayed_reward=True, episode_steps=2000)
+    assert np.count_nonzero(rollout(env, 0)["reward"]) == 16 * 2000 // 500

@@ -12,21 +12,19 @@ from lighttune_benchmarks.calibration.fit import fit
 from lighttune_benchmarks.calibration.information import write_information
 from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure, read_points
 from lighttune_gym._lanes import empty_lanes
-from lighttune_gym.channel.fading import to_tiles
+from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.jit import kernel
 from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy import block_error_rate
 from lighttune_gym.phy.information import INFORMATION_PATH
 from lighttune_gym.phy.receiver import Receiver, layer_sinr
+from lighttune_gym.phy.waterfall import FIT_PATH, waterfalls_db
 
 
 @kernel
 def call_layer_sinr(response, precoder, snr_lin, receiver, out):
     layer_sinr(response, precoder, snr_lin, receiver, out)
-
-
-from lighttune_gym.phy.waterfall import FIT_PATH, waterfalls_db
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 2, 4]), st.sampled_from([1, 2, 4]), st.floats(-10, 35), st.data())

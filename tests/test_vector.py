@@ -1,11 +1,14 @@
 """The native vector environment and its Stable-Baselines3 adapter."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import SISO, UE
+from helpers import DATA, SISO, UE
 
 from lighttune_agents import make_sb3_env
+from lighttune_gym import register_scenario
 
 
 def both(env_id, **fields):
@@ -62,3 +65,32 @@ def test_the_adapter_equals_sb3s_own_vector_env_and_trains_ppo():
     # At 0 dB the lowest levels are the only ones that pay.
     model = sb3.PPO("MlpPolicy", env := make_sb3_env(SISO, 32, snr_db=0), 3e-3, 64, 512, gamma=0, seed=0).learn(20_000)
     assert model.predict(env.reset(), deterministic=True)[0].max() < 10
+
+
+@pytest.mark.parametrize("seed", [np.int64(0), np.array(0), np.arange(2), [np.uint8(0), 1]])
+def test_numpys_integers_seed_as_pythons_do(seed):
+    np.testing.assert_equal(gym.make_vec(SISO, 2).reset(seed=seed), gym.make_vec(SISO, 2).reset(seed=0))
+
+
+@pytest.mark.parametrize("seed", [0.0, "1", [1], [1.5, 2]])
+def test_a_seed_that_is_no_integer_is_refused(seed):
+    with pytest.raises(ValueError, match="seed must be"):
+        gym.make_vec(SISO, 2).reset(seed=seed)
+
+
+@pytest.mark.parametrize("limit", [-1, 3, 9])
+def test_gymnasiums_step_limit_acts_as_in_the_sync_env(limit):
+    native, sync = both(SISO, episode_steps=5, max_episode_steps=limit)
+    np.testing.assert_equal(native.reset(seed=0), sync.reset(seed=0))
+    for _ in range(13):
+        np.testing.assert_equal(native.step(np.array([1, 2, 3])), sync.step(np.array([1, 2, 3])))
+
+
+def test_a_scenario_file_reaches_subprocess_workers_by_its_spec():
+    pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import SubprocVecEnv
+
+    spec = gym.spec(register_scenario(DATA / "scenario-v1.toml"))
+    env = SubprocVecEnv([partial(gym.make, spec)])
+    assert env.get_attr("scenario")[0].doppler_hz == 120
+    env.close()

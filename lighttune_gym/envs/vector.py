@@ -1,6 +1,8 @@
 """Many links as one Gymnasium vector environment, stepped in compiled code."""
 
+import operator
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -44,7 +46,13 @@ class LinkAdaptVectorEnv(VectorEnv):
         self.single_observation_space, self.single_action_space = self.simulation.spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._horizon = min(self.scenario.episode_steps, max_episode_steps or self.scenario.episode_steps)
+        self._horizon = self.scenario.episode_steps
+        if max_episode_steps not in (None, -1):  # With -1, Gymnasium adds no limit to the env's own.
+            if not isinstance(max_episode_steps, Integral) or max_episode_steps < 1:
+                raise ValueError(
+                    f"max_episode_steps must be a number of steps from 1, or -1, got {max_episode_steps!r}"
+                )
+            self._horizon = min(self._horizon, int(max_episode_steps))
         self._rngs: dict[int, np.random.Generator] = {}
         self._steps_left = np.zeros(num_envs, int)
 
@@ -52,12 +60,8 @@ class LinkAdaptVectorEnv(VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Reset all links, or those of `options["reset_mask"]`. Link i gets `seed + i`, or its entry of a list."""
-        seeds: Sequence[int | None] = (
-            range(seed, seed + self.num_envs) if isinstance(seed, int) else seed or [None] * self.num_envs
-        )
+        seeds = _seeds(seed, self.num_envs)
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
-        if len(seeds) != self.num_envs:
-            raise ValueError(f"seed must be a number or a list of {self.num_envs}, got a list of {len(seeds)}")
         if (
             mask.dtype != bool
             or mask.shape != (self.num_envs,)
@@ -93,6 +97,18 @@ class LinkAdaptVectorEnv(VectorEnv):
         for channel in mask[:: self._group].nonzero()[0].tolist():
             self.simulation.prepare(self._rngs[channel], channel)
         self._steps_left[mask] = self._horizon
+
+
+def _seeds(seed: Any, n_links: int) -> list[int | None]:
+    """Return each link's seed as Python's own integer, which is all that Gymnasium takes."""
+    try:
+        if np.ndim(seed) == 0:
+            return [None if seed is None else operator.index(seed) + link for link in range(n_links)]
+        if len(seed) in (0, n_links):
+            return [None if one is None else operator.index(one) for one in seed] or [None] * n_links
+    except TypeError:
+        pass
+    raise ValueError(f"seed must be an integer or a list of {n_links}, got {seed!r}")
 
 
 def _masked(infos: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, Any]:

@@ -14,7 +14,7 @@ class OffsetTable:
 
     def __init__(self, link: LinkInfo, level_offsets: Sequence[int], rank_offsets: Sequence[int]) -> None:
         for name, offsets in ("level_offsets", level_offsets), ("rank_offsets", rank_offsets):
-            if not len(offsets) or np.asarray(offsets).dtype.kind != "i":
+            if np.ndim(offsets) != 1 or not len(offsets) or np.asarray(offsets).dtype.kind != "i":
                 raise ValueError(f"{name} must be a list of whole steps, got {offsets!r}")
         self._link = link
         self.n_actions = len(level_offsets) * len(rank_offsets)
@@ -58,6 +58,8 @@ class CqiOffsetAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(
         self, env: gym.Env, level_offsets: Sequence[int] = range(-4, 5), rank_offsets: Sequence[int] = (0,)
     ) -> None:
+        # As plain lists, so that the env's spec can be written as JSON.
+        level_offsets, rank_offsets = np.asarray(level_offsets).tolist(), np.asarray(rank_offsets).tolist()
         gym.utils.RecordConstructorArgs.__init__(self, level_offsets=level_offsets, rank_offsets=rank_offsets)
         gym.Wrapper.__init__(self, env)
         self._table = OffsetTable(env.get_wrapper_attr("link"), level_offsets, rank_offsets)
@@ -75,7 +77,7 @@ class FixedRankAction(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
     """An action is a level, counted from the lowest, at one rank."""
 
     def __init__(self, env: gym.Env, rank: int = 1) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, rank=rank)
+        gym.utils.RecordConstructorArgs.__init__(self, rank=np.asarray(rank).tolist())
         gym.ActionWrapper.__init__(self, env)
         link = env.get_wrapper_attr("link")
         self._first_action = link.action(rank, link.levels[0])

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes every shipped table, weight file and result again, in this order. Each step resumes from results/, so empty
-# that folder after a change to the simulator. Needs an editable install with the rl and calibration extras.
+# Makes every shipped table, weight file and result again, in this order. Each step resumes from results/; a suite that
+# was played there by other code is refused, so empty that folder after a change. Needs an editable install with the rl and calibration extras.
 set -euo pipefail
 cd "$(dirname "$0")"
 data=agents/lighttune_agents/data
@@ -46,9 +46,13 @@ tuning() {
 results() {
     for suite in paper slot shift; do
         lighttune bench --suite $suite --rerun --out results/$suite
-        python -m lighttune_benchmarks.harness.published results/$suite
+        python -m lighttune_benchmarks.publishing results/$suite
     done
     cp results/paper/leaderboard.png docs/leaderboard.png
+}
+
+seals() {
+    python -m lighttune_benchmarks.publishing
 }
 
 traces() {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lighttune_gym.hindsight import Hindsight
     from lighttune_gym.link.info import LinkInfo
     from lighttune_gym.reader import Outcome, Reader
-    from lighttune_gym.scenario import Scenario
+    from lighttune_gym.scenario import Scenario, ScenarioWarning
     from lighttune_gym.simulation import Simulation
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Reader",
     "Report",
     "Scenario",
+    "ScenarioWarning",
     "Simulation",
     "files",
     "jit",
@@ -52,7 +53,7 @@ _HOMES = {
     "Hindsight": "hindsight",
     "LinkInfo": "link.info",
     "Report": "families.family",
-    "Scenario": "scenario",
+    **dict.fromkeys(("Scenario", "ScenarioWarning"), "scenario"),
     "Simulation": "simulation",
 }
 

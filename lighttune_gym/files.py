@@ -1,15 +1,29 @@
-"""Scenarios in TOML files."""
+"""The files that a scenario comes from or plays: TOML, logs and channel arrays."""
 
 import re
 import tomllib
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
-from lighttune_gym.envs.catalogue import ENV_IDS, register, resolve_scenario
+from lighttune_gym.envs.catalogue import ENV_IDS, register, resolve_scenario, with_table_text
 
-__all__ = ["PATH_FIELDS", "anchored", "lower_keys", "read_scenario", "read_toml", "register_scenario"]
+if TYPE_CHECKING:
+    from lighttune_gym.scenario import Scenario
+
+__all__ = [
+    "PATH_FIELDS",
+    "Source",
+    "anchored",
+    "lower_keys",
+    "read_scenario",
+    "read_toml",
+    "register_scenario",
+    "sources_of",
+    "with_saved_table",
+]
 
 FORMAT_VERSION = 1
 MAX_TOML_BYTES = 1_000_000
@@ -67,3 +81,40 @@ def register_scenario(path: str | Path) -> str:
     if env_id not in gym.registry:
         register(env_id, **keywords)
     return env_id
+
+
+def with_saved_table(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the fields with a DataFrame for `trace` written to a file in the folder, which reads just the same."""
+    fields = with_table_text(fields)
+    if text := getattr(fields.get("trace"), "text", None):
+        fields["trace"] = folder / "table.csv"
+        fields["trace"].write_bytes(text.encode())
+    return fields
+
+
+class Source(NamedTuple):
+    """A log or a channel array that a scenario plays."""
+
+    name: str
+    summary: str
+    duration_ms: float
+    repeats: bool
+    start_field: str  # the field that says where episodes start
+    start_at: Callable[[float], float]  # its value for so many milliseconds
+
+
+def sources_of(scenario: "Scenario") -> list[Source]:
+    """Read and describe what a scenario plays."""
+    from lighttune_gym.channel.array import open_array
+    from lighttune_gym.link.snr_log import snr_log_of
+
+    sources = []
+    if log := snr_log_of(scenario):
+        repeats = scenario.trace_end == "repeat"
+        sources.append(Source(log.name, log.summary, log.duration_ms, repeats, "trace_start_s", lambda ms: ms / 1e3))
+    if path := scenario.channel_array:
+        n_slots, n_prb, n_rx, n_tx = open_array(path).shape
+        summary = f"{n_slots:,} slots, {n_slots * scenario.slot_ms / 1e3:g} s, {n_prb} PRBs, {n_tx} Tx and {n_rx} Rx"
+        start = "channel_array_start_slot", lambda ms: round(ms / scenario.slot_ms)
+        sources.append(Source(repr(str(path)), summary, n_slots * scenario.slot_ms, True, *start))
+    return sources

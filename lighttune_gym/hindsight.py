@@ -29,8 +29,8 @@ class Hindsight:
 
     @property
     def snr_db(self) -> float:
-        """The SNR that was drawn for the episode."""
-        return self._episode.snr.level_db
+        """The SNR that was drawn for the episode or, with a log, the median over the part that is played."""
+        return self._episode.snr.played_db(self._episode.n_slots)
 
     def foresight(self) -> Foresight:
         """Return a view of what each action would achieve, step by step from the first."""

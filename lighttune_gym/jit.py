@@ -16,7 +16,7 @@ import numba
 __all__ = ["bind", "helper", "kernel"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OUR_PACKAGES = ("lighttune_gym", "lighttune_agents")
+_OUR_PACKAGES = ("lighttune_gym", "lighttune_agents", "lighttune_benchmarks")
 _IMPORT = re.compile(r"^ *from (lighttune_(?:gym|agents)[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 

@@ -1,12 +1,23 @@
 """Everything that describes a link, with units and limits. Every field is a keyword of `gym.make`."""
 
 import difflib
+import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    ValidationError,
+    model_validator,
+)
 
 from lighttune_gym.nr.codebook import SUBSET_BITS, precoders
 from lighttune_gym.nr.propagation import CORRELATIONS, FIXED_PROFILES, SCALABLE_PROFILES
@@ -17,6 +28,33 @@ _PROFILES = (*SCALABLE_PROFILES, *FIXED_PROFILES, "AWGN")
 
 Drawn = float | tuple[float, float]
 Choice = str | tuple[str, ...]
+
+
+class ScenarioWarning(UserWarning):
+    """A scenario or its file can be played, but may not mean what was meant."""
+
+
+def warn(message: str) -> None:
+    """Give a ScenarioWarning; from one place, so that Python shows each message once."""
+    warnings.warn(message, ScenarioWarning, stacklevel=1)
+
+
+@dataclass(frozen=True)
+class TableText:
+    """A DataFrame that was given as `trace`, in a form that can neither change nor be misread."""
+
+    text: str = field(repr=False)
+
+
+def _absolute(value: Any) -> Any:
+    # So that a later change of the working folder does no harm.
+    return value.absolute() if isinstance(value, Path) else value
+
+
+def _as_pairs(table: Any) -> Any:
+    if not isinstance(table, Mapping):
+        return table
+    return tuple((key, value.item() if isinstance(value, np.generic) else value) for key, value in table.items())
 
 
 def _drawn(low: float, high: float, what: str) -> Any:
@@ -67,7 +105,8 @@ class Scenario(BaseModel):
     doppler_hz: Annotated[Drawn, _DOPPLER[0], _DOPPLER[1]] = 30.0
     correlation: Annotated[Choice, _CORRELATION[0], _CORRELATION[1]] = "low"
     switches: Annotated[int, _within(0, 1000, "a number of changes")] = 0
-    channel_array: Annotated[Path | None, _is("the path of a .npy file")] = None
+    channel_array: Annotated[Path | None, AfterValidator(_absolute), _is("the path of a .npy file")] = None
+    channel_array_start_slot: Annotated[int, _within(0, 2**40, "a slot")] = 0
     n_tx: _Antennas = 4
     n_rx: _Antennas = 4
 
@@ -84,10 +123,25 @@ class Scenario(BaseModel):
     interference_duty: _Share = 0.3
     interference_burst_ms: _Duration = 25.0
     interference_seen: _Share = 0.1
-    trace: Annotated[Path | None, _is("the path of a log file")] = None
+
+    # A measured log.
+    trace: Annotated[
+        Path | InstanceOf[TableText] | None, AfterValidator(_absolute), _is("the path of a log file, or a DataFrame")
+    ] = None
+    trace_where: Annotated[
+        tuple[tuple[int | str, int | float | str], ...] | None,
+        BeforeValidator(_as_pairs),
+        _is("a table of column: value, such as {'RNTI': 1}"),
+    ] = None
+    trace_missing: Annotated[
+        tuple[float | str, ...] | None,
+        BeforeValidator(lambda marks: [marks] if isinstance(marks, int | float | str) else marks),
+        _is("a list of the numbers or texts that mark a gap"),
+    ] = None
+    trace_time_unit: Annotated[Literal["s", "ms", "us", "ns"] | None, _is("'s', 'ms', 'us' or 'ns'")] = None
     trace_column: Annotated[int | str | None, _is("a column's name, or its number from 0")] = None
     trace_time_column: Annotated[int | str | None, _is("a column's name, or its number from 0")] = None
-    trace_kind: Annotated[Literal["snr", "cqi"] | None, _is("'snr' or 'cqi'")] = None
+    trace_kind: Annotated[Literal["snr", "snr_linear", "cqi"] | None, _is("'snr', 'snr_linear' or 'cqi'")] = None
     trace_step_ms: Annotated[float | None, _within(0.01, 1e6, "milliseconds")] = None
     trace_cqi_table: Annotated[int, _within(1, 4, "a table number")] = 1
     trace_start_s: Annotated[Drawn, _START[0], _START[1]] = 0.0
@@ -163,6 +217,11 @@ class Scenario(BaseModel):
             raise ValueError(
                 f"codebook_subset must have {SUBSET_BITS[self.n_tx]} bits for n_tx={self.n_tx}"
                 f" and allow a precoder for n_rx={self.n_rx}, got {subset!r}"
+            )
+        if self.trace_step_ms and self.trace_time_unit:
+            raise ValueError(
+                f"trace_step_ms={self.trace_step_ms:g} ignores the log's times, and"
+                f" trace_time_unit={self.trace_time_unit!r} reads them; give one of the two"
             )
         if self.snr_db is None and self.trace is None:
             raise ValueError("this scenario needs trace= (the path of a log file) or snr_db= (dB), got neither")

@@ -8,14 +8,14 @@ import subprocess
 import sys
 import zipfile
 
-import numpy as np
 import pytest
 from helpers import ROOT, lighttune, make
 
 from lighttune_benchmarks import evaluate
+from lighttune_benchmarks.harness.digests import code_digest
 from lighttune_benchmarks.harness.published import published_run
-from lighttune_benchmarks.harness.runner import Plan
 from lighttune_benchmarks.harness.suite import load_suite
+from lighttune_benchmarks.publishing import stale_agents
 from lighttune_benchmarks.reports.standings import boards
 from lighttune_gym import ENV_IDS, Scenario
 
@@ -160,24 +160,15 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
     assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
 
 
-@pytest.mark.parametrize(("suite", "scenario"), [("paper", "TDLB50"), ("slot", "Slot-TDLA10"), ("shift", "Switch")])
 @pytest.mark.slow
-def test_the_published_results_are_whole_and_not_stale(suite, scenario):
-    from lighttune_benchmarks.harness.episode import play
+@pytest.mark.parametrize("suite", ["paper", "slot", "shift"])
+def test_the_published_results_are_whole_and_not_stale(suite):
+    assert stale_agents(suite) == []
 
-    plan, published = Plan(load_suite(suite), rerun=True), published_run(suite)
-    assert published.about["conditions"] == plan.about["conditions"]
-    stored = published.rows.set_index(["condition", "seed", "agent", "training"]).throughput_mbps
-    assert not list(plan.tasks(set(stored.index)))
-    tasks = [task for task in plan.tasks(set()) if task.condition.scenario == scenario and task.seed == 0][:3]
-    ratios = {}
-    for row in (row for task in tasks for row in play(task)):
-        ratios.setdefault(row["agent"], []).append(
-            row["throughput_mbps"] / stored[row["condition"], 0, row["agent"], row["training"]]
-        )
-    # One flipped ACK derails a closed loop, so single episodes may differ, but not most of them.
-    assert np.median([abs(ratio - 1) for own in ratios.values() for ratio in own]) < 0.001
-    assert {agent for agent, own in ratios.items() if np.median(np.abs(np.subtract(own, 1))) > 0.02} == set()
+
+@pytest.mark.parametrize("suite", ["paper", "slot", "shift"])
+def test_the_published_results_are_sealed_for_this_code(suite):
+    assert published_run(suite).about["packages"]["code"] == code_digest(), "run ./remake.sh seals"
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])

@@ -48,7 +48,7 @@ CHANGES = {
 
 
 def test_every_field_is_tried_here_or_with_the_files():
-    assert {name for name in Scenario.model_fields if not name.startswith("trace")} == {*CHANGES, "channel_array"}
+    assert {name for name in Scenario.model_fields if not name.startswith(("trace", "channel_array"))} == {*CHANGES}
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -68,3 +68,13 @@ def test_training_is_repeatable_and_its_weights_run_in_their_own_family_only(tmp
     assert np.array_equal(rollout(env, one)["action"], rollout(env, other)["action"])
     with pytest.raises(ValueError, match="family"):
         one.reset(make(SISO).link, 0)
+
+
+def test_a_replaced_log_gives_new_weights(tmp_path):
+    weights = []
+    for snr_db in 5, 20:
+        (tmp_path / "log.csv").write_text(f"time_s,snr\n0,{snr_db}\n1,{snr_db + 1}\n")
+        train("backprop-tune", UE, {"trace": str(tmp_path / "log.csv"), **SMALL}, 0, 50, tmp_path / "out.npz", tmp_path)
+        with np.load(tmp_path / "out.npz") as file:
+            weights.append(file["weights"])
+    assert not np.array_equal(*weights)

@@ -9,13 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from lighttune_benchmarks.harness.entrant import entrant_of
+from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.live import live_entrant
+from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.runner import Plan, Workers
+from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
 from lighttune_benchmarks.harness.store import Run
 from lighttune_benchmarks.harness.suite import choose_suite
 from lighttune_benchmarks.reports.folder import write_reports
 from lighttune_benchmarks.reports.standings import boards, episodes, public_columns
+from lighttune_gym.files import with_saved_table
 
 
 def _listed(value: Any) -> list[Any]:
@@ -37,29 +40,33 @@ def evaluate(
     jobs: int | None = None,
     cluster: str | None = None,
     summary: bool = False,
+    timeout: float = USUAL_TIMEOUT_S,
 ) -> pd.DataFrame:
     """Do what `lighttune bench` does, and return the rows of `episodes.csv` or, with `summary`, the leaderboard.
 
     Args:
         agents: An agent, a Stable-Baselines3 model or a text that `--agent` takes; a list of them; or a dict of
-            them by name. With an object among them, all episodes are played in this process.
+            them by name. An object is played in this process, and played again by every call.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
+        timeout: Seconds after which a step counts as hung; not for objects.
     """
     if isinstance(agents, Mapping):
         labelled = list(agents.items())
     else:
         labelled = [(None, agent) for agent in (agents if isinstance(agents, list | tuple) else [agents])]
-    chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields)
-    entrants = []
-    for label, agent in labelled:
-        entrant = (
-            entrant_of(agent, chosen.tuned_for, chosen.all_trainings) if isinstance(agent, str) else live_entrant(agent)
-        )
-        entrants.append(replace(entrant, label=str(label or entrant.label)))
-    plan = Plan(chosen, entrants, only=only or bool(entrants and envs and not suite), reference=reference)
-    with tempfile.TemporaryDirectory() as scratch:
-        run = plan.run(Path(out or scratch), Workers(jobs, cluster))
+    workers = Workers(jobs, cluster, timeout)
+    with tempfile.TemporaryDirectory(prefix="lighttune-") as scratch:
+        fields = with_saved_table(fields or {}, Path(scratch))  # Workers get a DataFrame as a file.
+        chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields)
+        entrants = []
+        with Enrolment(chosen.tuned_for, chosen.all_trainings, timeout) as enrolment:
+            for label, agent in labelled:
+                entrant = enrolment.entrant(agent) if isinstance(agent, str) else live_entrant(agent, chosen.seed_range)
+                entrants.append(replace(entrant, label=storable(str(label or entrant.label))))
+        is_alone = only or bool(entrants and envs and not suite)
+        plan = Plan(chosen, entrants, only=is_alone, reference=reference, timeout_s=timeout)
+        run = plan.run(Path(out or scratch), workers)
     if out:
         write_reports(run, Path(out))
     for message in failure_messages(run):

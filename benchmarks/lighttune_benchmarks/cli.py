@@ -1,6 +1,7 @@
 """The `lighttune` command. Each subcommand imports what it needs, so that help is quick."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,7 +33,7 @@ _AGENT_HELP = "NAME, NAME:key=value,... or FILE.py:Class."
 
 
 def _fields(assignments: list[str] | None) -> dict[str, Any]:
-    from lighttune_benchmarks.harness.entrant import parse_assignments, parse_value
+    from lighttune_benchmarks.harness.options import parse_assignments, parse_value
 
     texts = parse_assignments(assignments or [])
     return {key: text if key == "codebook_subset" else parse_value(text) for key, text in texts.items()}
@@ -70,14 +71,13 @@ def bench(
 ) -> None:
     """Compare agents on paired episodes. The same command resumes."""
     from lighttune_benchmarks.harness.runner import Plan, Workers
-    from lighttune_benchmarks.harness.store import open_store
     from lighttune_benchmarks.harness.suite import choose_suite
 
     workers = Workers(jobs, cluster, timeout)
     chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields))
-    plan = Plan(chosen, agent or (), only=only or bool(agent and env and not suite), reference=reference, rerun=rerun)
-    folder = out or plan.default_folder
-    with open_store(folder, plan.about) as store:
+    is_alone = only or bool(agent and env and not suite)
+    plan = Plan(chosen, agent or (), only=is_alone, reference=reference, rerun=rerun, timeout_s=timeout)
+    with plan.open(out) as (store, folder):
         _report(plan.complete(store, workers), folder)
 
 
@@ -90,16 +90,17 @@ def leaderboard(
     """Merge runs of different agents into one leaderboard."""
     from lighttune_benchmarks.harness.digests import digest
     from lighttune_benchmarks.harness.merge import merge_runs
-    from lighttune_benchmarks.harness.published import published_path
-    from lighttune_benchmarks.harness.store import open_store, records
+    from lighttune_benchmarks.harness.published import published_run
+    from lighttune_benchmarks.harness.store import open_store, read_run, records
 
     about, rows = merge_runs(
-        [published_path(str(p)) if not p.exists() and published_path(str(p)).exists() else p for p in runs]
+        {str(path): (not path.exists() and published_run(str(path))) or read_run(path) for path in runs}
     )
     if reference is not None and reference not in about["agents"]:
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
     folder = out or _RESULTS / f"merged-{digest(about)[:8]}"
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
+        store.forget_objects()
         store.add(records(rows))
         _report(store.read(), folder)
 
@@ -164,7 +165,7 @@ def tune(
     out: Annotated[Path, Option(help="The .json file to write.")] = _RESULTS / "tuned.json",
 ) -> None:
     """Search an agent's parameters on the tuning seeds. The same command resumes."""
-    from lighttune_benchmarks.harness.entrant import parse_assignments, parse_value
+    from lighttune_benchmarks.harness.options import parse_assignments, parse_value
     from lighttune_benchmarks.harness.runner import Workers
     from lighttune_benchmarks.harness.suite import choose_suite
     from lighttune_benchmarks.tuning import tune
@@ -245,6 +246,7 @@ def main() -> None:
     """Run the command; a user's mistake gets one line."""
     from lighttune_agents import MissingExtraError
 
+    warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
     try:
         app()
     except (ValueError, OSError, MissingExtraError) as error:

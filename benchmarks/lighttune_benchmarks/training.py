@@ -1,15 +1,28 @@
 """Trains any of the learned agents, resumably."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from lighttune_agents import Training, names, spec_of
+from lighttune_agents import Training, is_built_in, names, spec_of
 from lighttune_benchmarks.console import progress_bar
-from lighttune_benchmarks.harness.digests import digest
+from lighttune_benchmarks.harness.digests import digest, file_digest, software
+from lighttune_benchmarks.harness.inputs import state_of_package
 from lighttune_benchmarks.harness.suite import base_of
 from lighttune_gym import scenario_of
+from lighttune_gym.files import PATH_FIELDS
+
+
+def _trainer_digest(name: str, trainer: Any) -> list[str]:
+    """Hash the learning libraries, and the package of a plugin's trainer."""
+    states = [state_of_package(package) for package in ("torch", "stable_baselines3", "sb3_contrib")]
+    if not is_built_in(name):
+        package = sys.modules[getattr(trainer, "func", trainer).__module__.partition(".")[0]]
+        paths = [path for folder in getattr(package, "__path__", ()) for path in Path(folder).rglob("*.py")]
+        states += sorted(map(file_digest, paths or [Path(str(package.__file__))]))
+    return states
 
 
 def train(
@@ -33,8 +46,11 @@ def train(
         raise ValueError(f"seed must be a number from 0 to {2**31 - 1}, got {seed}")
     env_id, own = base_of(env or spec.training_env)
     fields = own | fields
-    _, family = scenario_of(env_id, **fields)
-    folder = work / f"{name}-{digest([env_id, fields, seed, steps])[:8]}"
+    scenario, family = scenario_of(env_id, **fields)
+    # Samples and checkpoints are found again only by a training that would make the same ones.
+    files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
+    origin = [env_id, fields | files, seed, steps, software(), _trainer_digest(name, spec.trainer)]
+    folder = work / f"{name}-{digest(origin)[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", blocking=False), progress_bar(f"Training {name}") as show:

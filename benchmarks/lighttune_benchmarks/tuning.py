@@ -11,8 +11,7 @@ import numpy as np
 
 from lighttune_agents.seeds import FIRST_TUNING_SEED
 from lighttune_agents.tuned import FORMAT_VERSION
-from lighttune_benchmarks.harness.digests import digest
-from lighttune_benchmarks.harness.entrant import entrant_of
+from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.runner import MAX_AGENTS, Plan, Workers
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
 from lighttune_benchmarks.reports.standings import BLER_LIMIT, episodes, worst_bler
@@ -45,7 +44,6 @@ def _search(spec: str, suite: Suite, space: Space, budget: int, work: Path, work
     trials: dict[Point, dict[str, Any]] = {}
     scores: dict[Point, float] = {}
     rng = random.Random(0)
-    untuned = {"tuned_for": "none"} if entrant_of(spec, "none").spec().is_tuned else {}
     for count in np.diff(np.ceil(budget * np.array([0, *np.linspace(0.5, 1, _ROUNDS)]))).astype(int):
         points = {str(point): point for point in _untried(space, scores, count, rng)}
         if not points:
@@ -53,11 +51,13 @@ def _search(spec: str, suite: Suite, space: Space, budget: int, work: Path, work
         settings = {
             label: {key: space[key][i] for key, i in zip(space, point, strict=True)} for label, point in points.items()
         }
-        entrants = [entrant_of(spec, None, False, **untuned, **parameters) for parameters in settings.values()]
+        with Enrolment("none", timeout_s=workers.timeout_s) as enrolment:
+            entrants = [enrolment.entrant(spec, **parameters) for parameters in settings.values()]
         for entrant, label in zip(entrants, points, strict=True):
             entrant.label = label
         plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
-        rows = episodes(plan.run(work / digest(plan.about), workers))
+        with plan.open(None, work) as (store, _):
+            rows = episodes(plan.complete(store, workers))
         if (rows.status != "ok").any():
             failed = rows[rows.status != "ok"].iloc[0]
             raise ValueError(f"{spec} failed with {settings[failed.agent]}: {failed.error.strip().splitlines()[-1]}")
@@ -77,12 +77,9 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
     if not 1 <= budget <= MAX_AGENTS:
         raise ValueError(f"budget must be a number of configurations from 1 to {MAX_AGENTS}, got {budget}")
     name = spec.partition(":")[0]
-    entrant = entrant_of(spec, "none")
-    declared = {
-        key: values
-        for key, values in entrant.spec().with_attributes_of(entrant.build()).search_space.items()
-        if key not in entrant.parameters
-    }
+    with Enrolment("none", timeout_s=workers.timeout_s) as enrolment:
+        entrant = enrolment.entrant(spec)
+    declared = {key: values for key, values in entrant.search_space.items() if key not in entrant.parameters}
     if not (given or declared):
         raise ValueError(f"agent {name!r} declares no search_space; give --try KEY=A,B,C")
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False})

@@ -11,6 +11,12 @@ from lighttune_gym.channel.tiles import to_tiles
 _SLOTS_AT_ONCE = 256
 
 
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Return what changes whenever a file does."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size
+
+
 def open_array(path: Path) -> np.ndarray:
     """Map the file, which must hold numbers [slot, prb, rx, tx]."""
     try:
@@ -27,7 +33,7 @@ def open_array(path: Path) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _rms_gain(path: Path, modified_ns: int) -> float:
+def _rms_gain(path: Path, stamp: tuple[int, ...]) -> float:
     energy, array = 0.0, open_array(path)
     for first in range(0, len(array), _SLOTS_AT_ONCE):
         # Mapped anew for each piece, so that the pages already read leave this process's memory.
@@ -44,9 +50,9 @@ class ArrayFading:
 
     knot_spacing_slots = 1
 
-    def __init__(self, path: Path, stated: Propagation) -> None:
-        self._path = path
-        self._gain = _rms_gain(path, path.stat().st_mtime_ns)
+    def __init__(self, path: Path, stated: Propagation, start_slot: int) -> None:
+        self._path, self._start_slot = path, start_slot
+        self._gain = _rms_gain(path, file_stamp(path))
         self.n_samples = open_array(path).shape[1]
         # The file does not say these; they only feed the UE's estimates.
         self.delay_spread_ns, self.doppler_hz = stated.delay_spread_ns, stated.doppler_hz
@@ -54,5 +60,9 @@ class ArrayFading:
     def response(self, slots: np.ndarray) -> np.ndarray:
         """Return the response at the given slots, laid out as `Fading.response` does."""
         array = open_array(self._path)
-        pairs = (array[slots % len(array)] / self._gain).transpose(0, 3, 2, 1).reshape(len(slots), -1, self.n_samples)
+        pairs = (
+            (array[(slots + self._start_slot) % len(array)] / self._gain)
+            .transpose(0, 3, 2, 1)
+            .reshape(len(slots), -1, self.n_samples)
+        )
         return np.ascontiguousarray(to_tiles(pairs).swapaxes(1, 2))

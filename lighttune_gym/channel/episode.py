@@ -72,7 +72,7 @@ class ChannelEpisode:
             propagation, path = self.propagations[stretch], self.scenario.channel_array
             key = subkey(subkey(self.key, Stream.FADING), stretch)
             self._fadings[stretch] = (
-                ArrayFading(path, propagation)
+                ArrayFading(path, propagation, self.scenario.channel_array_start_slot)
                 if path
                 else TdlFading(self.scenario, propagation, key, min(end, self.n_slots), self.snr.high_db)
             )

@@ -7,6 +7,7 @@ import numpy as np
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
 from lighttune_gym.scenario import Scenario
 
+_MEDIAN_SAMPLES = 4095
 _SHADOWING_WAVES = 48
 _SHADOWING_STEP_MS = 10.0
 
@@ -19,6 +20,8 @@ class SnrLog(NamedTuple):
     duration_ms: float
     median_db: float
     highest_db: float
+    name: str
+    summary: str  # of what was read
 
 
 class SnrProcess:
@@ -62,14 +65,24 @@ class SnrProcess:
             snr_lin[draws[bursts - first] < share] *= 10 ** (-scenario.interference_db / 10)
         return snr_lin
 
+    def played_db(self, n_slots: int) -> float:
+        """Return the SNR that was drawn or, with a log, the median over the part that is played."""
+        if self._log is None:
+            return self.level_db
+        times_ms = (np.arange(_MEDIAN_SAMPLES) + 0.5) / _MEDIAN_SAMPLES * n_slots * self._scenario.slot_ms
+        return self.level_db + float(np.median(self._log_change_db(self._log, times_ms)))
+
+    def _log_change_db(self, log: SnrLog, times_ms: np.ndarray) -> np.ndarray:
+        # Measurements from before the first slot see the log's start.
+        log_ms = np.maximum(times_ms + self._log_start_ms, 0)
+        log_ms = log_ms % log.duration_ms if self._scenario.trace_end == "repeat" else log_ms
+        return log.snr_db[np.searchsorted(log.times_ms, log_ms + 1e-6, "right") - 1] - self._log_median_db
+
     def _slow_change_db(self, slots: np.ndarray) -> np.ndarray:
         scenario, times_ms = self._scenario, slots * self._scenario.slot_ms
         change_db = np.zeros(len(slots))
-        if log := self._log:
-            # Measurements from before the first slot see the log's start.
-            log_ms = np.maximum(times_ms + self._log_start_ms, 0)
-            log_ms = log_ms % log.duration_ms if scenario.trace_end == "repeat" else log_ms
-            change_db += log.snr_db[np.searchsorted(log.times_ms, log_ms + 1e-6, "right") - 1] - self._log_median_db
+        if self._log:
+            change_db += self._log_change_db(self._log, times_ms)
         if scenario.path_loss_swing_db:
             # Driving past evenly spaced sites: log-distance loss to the nearest, five times farther at the cell edge.
             along = 2 * np.abs((times_ms / scenario.path_loss_period_ms + self._path_phase) % 1 - 0.5)

@@ -1,5 +1,6 @@
 """The registered scenarios. `-v0` freezes every value here and every default of `Scenario`."""
 
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,16 @@ def register(env_id: str, **keywords: Any) -> None:
     )
 
 
+def with_table_text(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields with a DataFrame for `trace` turned into a scenario's own copy of it."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(fields.get("trace"), pandas.DataFrame | pandas.Series):
+        return dict(fields)
+    from lighttune_gym.channel.logs.frame import text_of
+
+    return {**fields, "trace": text_of(fields["trace"])}
+
+
 def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
     """Return the scenario of a registered id, with the fields laid over it, and the name of its family."""
     keywords = dict(gym.registry[env_id].kwargs) if env_id in gym.registry else {}
@@ -80,15 +91,22 @@ def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Sc
     """Lay a user's fields over a preset."""
     from lighttune_gym.channel.array import open_array
     from lighttune_gym.nr.propagation import FIXED_PROFILES
-    from lighttune_gym.scenario import build_scenario
+    from lighttune_gym.scenario import build_scenario, warn
 
     if family not in _FAMILY_DEFAULTS or preset not in PRESETS:
         raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
+    fields = with_table_text(fields)
     given = build_scenario({name: fields[name] for name in ("trace", "channel_array") if name in fields})
     from_files: dict[str, Any] = {"snr_db": None} if given.trace else {}
     sizes = {}
     if given.channel_array:
-        sizes = dict(zip(("n_prb", "n_rx", "n_tx"), open_array(given.channel_array).shape[1:], strict=True))
+        array = open_array(given.channel_array)
+        sizes = dict(zip(("n_prb", "n_rx", "n_tx"), array.shape[1:], strict=True))
+        if array.dtype.kind != "c":
+            warn(
+                f"channel_array {str(given.channel_array)!r} is real, and is read as [slot, prb, rx, tx] of shape"
+                f" {array.shape}; if an axis holds real and imaginary parts, join them into complex numbers"
+            )
     scenario = build_scenario({**_FAMILY_DEFAULTS[family], **PRESETS[preset], **from_files, **sizes, **fields})
     for name, size in sizes.items():
         if getattr(scenario, name) != size:

@@ -12,7 +12,11 @@ SINR_DB = (-30.0, 50.0)
 RANK, CQI = (0, 4, "integer"), (0, 15, "integer")
 PAST_REPORTS = 3
 AVERAGED_PERIODS = 8
-_COMMON = {"ri": ((), *RANK), "average_bler": ((), 0.0, 1.0), "average_margin_db": ((), -15.0, 15.0)}
+_COMMON: dict[str, tuple[Any, ...]] = {
+    "ri": ((), *RANK),
+    "average_bler": ((), 0.0, 1.0),
+    "average_margin_db": ((), -15.0, 15.0),
+}
 SCALING = np.dtype([("slope", np.float32), ("offset", np.float32)])
 
 

@@ -1,31 +1,49 @@
 """Turns a scenario's trace into SNR over time."""
 
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from lighttune_gym.channel.array import file_stamp
 from lighttune_gym.channel.snr import SnrLog
 from lighttune_gym.phy.csi import CQI_STEP_DB, N_CQI, cqi_formats
 from lighttune_gym.phy.receiver import receiver_of
-from lighttune_gym.scenario import Scenario
+from lighttune_gym.scenario import Scenario, warn
+
+_OF_THE_FILE = [name for name in Scenario.model_fields if name.startswith("trace")]
+_OF_THE_PLAYING = ("trace_start_s", "trace_end", "trace_cqi_table")
 
 
 def snr_log_of(scenario: Scenario) -> SnrLog | None:
-    """Read the scenario's trace, if it has one."""
+    """Read the scenario's trace, if it has one, and warn of what is doubtful in it."""
     if scenario.trace is None:
         return None
-    if not scenario.trace.is_file():
-        raise ValueError(f"trace must be the path of a log file, got {str(scenario.trace)!r}, which is none")
-    return _read(scenario, scenario.trace.stat().st_mtime_ns)
+    stamp = None
+    if isinstance(scenario.trace, Path):
+        if not scenario.trace.is_file():
+            raise ValueError(f"trace must be the path of a log file, got {str(scenario.trace)!r}, which is none")
+        stamp = file_stamp(scenario.trace)
+    options = {name: getattr(scenario, name) for name in _OF_THE_FILE if name not in _OF_THE_PLAYING}
+    log, is_cqi, cautions = _parsed(Scenario.model_construct(**options), stamp)
+    for caution in cautions:
+        warn(caution)
+    if not is_cqi:
+        return log
+    snr_db = _snr_db_of_cqi(log.snr_db, scenario)
+    return log._replace(snr_db=snr_db, median_db=float(np.median(snr_db)), highest_db=float(snr_db.max()))
 
 
-@lru_cache(maxsize=4)
-def _read(scenario: Scenario, modified_ns: int) -> SnrLog:
-    from lighttune_gym.channel.trace import read_trace  # pandas is slow to import
+@lru_cache(maxsize=8)
+def _parsed(options: Scenario, stamp: Any) -> tuple[SnrLog, bool, list[str]]:
+    """Read a file once, for all the scenarios that read it alike. A log of CQIs still holds those."""
+    from lighttune_gym.channel.trace import name_of, read_log  # pandas is slow to import
 
-    trace = read_trace(scenario)
-    snr_db = trace.values if trace.kind == "snr" else _snr_db_of_cqi(trace.values, scenario)
-    return SnrLog(trace.times_ms, snr_db, trace.duration_ms, float(np.median(snr_db)), float(snr_db.max()))
+    trace, summary, cautions = read_log(options)
+    median, highest = float(np.median(trace.values)), float(trace.values.max())
+    log = SnrLog(trace.times_ms, trace.values, trace.duration_ms, median, highest, name_of(options.trace), summary)
+    return log, trace.kind == "cqi", cautions
 
 
 def _snr_db_of_cqi(cqi: np.ndarray, scenario: Scenario) -> np.ndarray:

@@ -110,7 +110,8 @@ class Plus(Shipped):
         reader.take(observation, info)
         past = self._forecasts
         if self.learns:
-            heard = (reader.info[key] for key in ("harq_feedback", "harq_action", "harq_attempt", "harq_slot"))
+            info = reader.info
+            heard = info["harq_feedback"], info["harq_action"], info["harq_attempt"], info["harq_slot"]
             self.updates += belief.learn(
                 self._filters,
                 *heard,

@@ -7,6 +7,8 @@ from lighttune_benchmarks.calibration.fit import fit
 from lighttune_benchmarks.calibration.information import write_information
 from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure_missing, read_points
 from lighttune_benchmarks.console import progress_bar
+from lighttune_benchmarks.harness.digests import digest, file_digest
+from lighttune_benchmarks.harness.inputs import state_of_package
 from lighttune_gym.phy.information import INFORMATION_PATH
 from lighttune_gym.phy.waterfall import FIT_PATH
 
@@ -17,6 +19,14 @@ def calibrate(folder: Path, jobs: int) -> dict[int, float]:
     if (done := len(read_points(points))) < total:
         require("calibration")
     folder.mkdir(parents=True, exist_ok=True)
+    stamp = folder / "chain.txt"
+    sources = [file_digest(Path(__file__).with_name(name)) for name in ("chain.py", "measure.py")]
+    chain = digest([sources, state_of_package("sionna")])
+    # Points without a stamp were put there by hand, to be fitted as they are.
+    if done and stamp.exists() and stamp.read_text("utf-8") != chain:
+        raise ValueError(f"{folder} holds points of another chain or another Sionna; choose another --out")
+    if done < total:
+        stamp.write_text(chain, "utf-8")
     write_information(folder / INFORMATION_PATH.name)
     with progress_bar("Waterfalls") as show:
         show(done, total)

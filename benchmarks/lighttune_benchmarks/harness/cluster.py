@@ -1,4 +1,4 @@
-"""Spreads episodes over a Dask cluster, whose workers need this package but none of the user's files."""
+"""Spreads episodes over a Dask cluster, whose scheduler and workers need this package but none of the user's files."""
 
 import tempfile
 import threading
@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,9 @@ _QUEUED_TASKS = 4096
 class _Workshop(WorkerPlugin):
     """Gives each worker, also one that joins late, a copy of the files and a sandbox for each of its threads."""
 
-    def __init__(self, files: dict[str, bytes], timeout_s: float) -> None:
+    def __init__(self, files: dict[str, bytes], timeout_s: float, code: str) -> None:
         self.name = f"lighttune-{uuid.uuid4().hex}"
-        self._files, self._timeout_s, self._version = files, timeout_s, version("lighttune-gym")
+        self._files, self._timeout_s, self._code = files, timeout_s, code
 
     def setup(self, worker: Any) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="lighttune-")
@@ -45,8 +44,6 @@ class _Workshop(WorkerPlugin):
         return {self._copies.get(key, key): self._copies.get(str(value), value) for key, value in table.items()}
 
     def play(self, task: Task) -> list[Result]:
-        if (here := version("lighttune-gym")) != self._version:
-            raise ValueError(f"a worker has lighttune-gym {here}, and this machine has {self._version}")
         condition = task.condition._replace(
             fields=self._moved(task.condition.fields), files=self._moved(task.condition.files)
         )
@@ -63,8 +60,12 @@ class _Workshop(WorkerPlugin):
             for e, training in task.players
         ]
         if threading.get_ident() not in self._sandboxes:
-            self._sandboxes[threading.get_ident()] = Sandbox(self._timeout_s)
-        return self._sandboxes[threading.get_ident()].play(Task(condition, task.seed, players))
+            self._sandboxes[threading.get_ident()] = Sandbox(self._timeout_s, self._code)
+        results = self._sandboxes[threading.get_ident()].play(Task(condition, task.seed, players))
+        originals = {f"file:{copy}": f"file:{path}" for path, copy in self._copies.items()}
+        for result in results:
+            result["inputs"] = {originals.get(key, key): state for key, state in result.get("inputs", {}).items()}
+        return results
 
 
 def _play(workshop: str, task: list[Task]) -> list[Result]:
@@ -72,7 +73,9 @@ def _play(workshop: str, task: list[Task]) -> list[Result]:
     return plugin.play(task[0])
 
 
-def play_on_cluster(tasks: Iterable[Task], files: set[str], address: str, timeout_s: float) -> Generator[list[Result]]:
+def play_on_cluster(
+    tasks: Iterable[Task], files: set[str], address: str, timeout_s: float, code: str
+) -> Generator[list[Result]]:
     """Yield each episode's rows as it ends. Dask plays a lost worker's episodes again."""
     if (size := sum(Path(path).stat().st_size for path in files)) > MAX_SHIPPED_BYTES:
         raise ValueError(f"the files to send to the cluster have {size} bytes, and the limit is {MAX_SHIPPED_BYTES}")
@@ -80,10 +83,10 @@ def play_on_cluster(tasks: Iterable[Task], files: set[str], address: str, timeou
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"cluster must be the address of a Dask scheduler, got {address!r}: {error}") from None
-    workshop, waiting = _Workshop({path: Path(path).read_bytes() for path in files}, timeout_s), iter(tasks)
+    workshop, waiting = _Workshop({path: Path(path).read_bytes() for path in files}, timeout_s, code), iter(tasks)
     with client:
-        client.register_plugin(workshop)
         try:
+            client.register_plugin(workshop)
             running = as_completed(loop=client.loop)
 
             def submit(count: int) -> None:
@@ -95,6 +98,10 @@ def play_on_cluster(tasks: Iterable[Task], files: set[str], address: str, timeou
             for future in running:
                 yield future.result()
                 submit(1)
+        except ImportError as error:
+            raise ValueError(
+                f"the scheduler at {address} and its workers need lighttune-gym installed: {error}"
+            ) from None
         finally:
-            with suppress(OSError):
+            with suppress(OSError, KeyError, ValueError):
                 client.unregister_worker_plugin(workshop.name)

@@ -1,7 +1,6 @@
 """Plays one episode: every agent on a link of its own, and all links on one computed channel."""
 
 import math
-import random
 import traceback
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -11,7 +10,10 @@ import numpy as np
 
 from lighttune_benchmarks.harness.digests import check_unchanged
 from lighttune_benchmarks.harness.entrant import Entrant
+from lighttune_benchmarks.harness.generators import seed_all
 from lighttune_benchmarks.harness.metrics import link_metrics
+from lighttune_benchmarks.harness.options import storable
+from lighttune_benchmarks.harness.sources import scenario_for_seed
 from lighttune_benchmarks.harness.suite import Condition
 from lighttune_gym import Hindsight, Simulation
 
@@ -30,7 +32,9 @@ class Task(NamedTuple):
         """Start a player's row."""
         entrant, training = self.players[player]
         key = {"condition": self.condition.name, "seed": self.seed, "agent": entrant.label, "training": training}
-        return key | {"status": "failed" if "error" in columns else "ok"} | columns
+        if "error" in columns:
+            return key | columns | {"status": "failed", "error": storable(columns["error"])}
+        return key | columns | {"status": "ok"}
 
 
 class _Player:
@@ -76,9 +80,21 @@ class _Player:
         self.predictions.append(self._predicted / self._n_predicted if self._n_predicted else np.nan)
         self._predicted, self._n_predicted = 0.0, 0
 
-    def updates(self) -> int | None:
-        updates = getattr(self.agent, "updates", None)
-        return int(updates) if isinstance(updates, int | np.integer) else None
+    def updates(self) -> float | None:
+        try:
+            updates = None if self.error else getattr(self.agent, "updates", None)
+            return float(updates) if isinstance(updates, int | np.integer) else None
+        except (Exception, SystemExit):
+            self.error = traceback.format_exc()
+            return None
+
+
+def rehearse(condition: Condition) -> None:
+    """Load all that an episode of the condition needs."""
+    simulation = Simulation(scenario_for_seed(condition, 0), condition.family)
+    simulation.reset(0)
+    simulation.step(simulation.n_actions - 1)
+    simulation.describe()
 
 
 def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None) -> list[Result]:
@@ -88,20 +104,23 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
         heartbeat: Called whenever progress was made, with whether the next call should follow soon.
     """
     check_unchanged(task.condition.files)
-    scenario, family = task.condition.resolved(), task.condition.family
+    scenario, family = scenario_for_seed(task.condition, task.seed), task.condition.family
     # One more link always sends the lowest level, to tell whether a BLER limit can be met at all.
     simulation = Simulation(scenario, family, links_per_channel=len(task.players) + 1)
     simulation.reset(task.seed)
-    # For agents that draw from the global generators.
-    random.seed(task.seed)
-    np.random.seed(task.seed % 2**32)
     hindsight = simulation.hindsight()
     players = [_Player(simulation, link) for link in range(len(task.players))]
     for player, (entrant, training) in zip(players, task.players, strict=True):
-        heartbeat(not entrant.oracle)
+        if entrant.oracle:
+            heartbeat(False)
+            hindsight.outlook  # noqa: B018  (It takes long, through no fault of the agent's.)
+        heartbeat(not (entrant.oracle and entrant.is_built_in))
+        if not entrant.is_built_in:  # It plays alone.
+            seed_all(task.seed)
         player.start(entrant, training, task.seed, hindsight)
     heartbeat(True)
     periods = _run(simulation, players, heartbeat)
+    updates = [player.updates() for player in players]
     heartbeat(False)
 
     floor = periods[-1, -1]
@@ -113,7 +132,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
             link,
             **shared,
             **link_metrics(simulation, link, periods[:, link], np.array(player.predictions)),
-            updates=player.updates(),
+            updates=updates[link],
             act_us=1e6 * player.seconds / scenario.episode_steps,
         )
         for link, player in enumerate(players)

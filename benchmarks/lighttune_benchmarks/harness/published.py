@@ -1,13 +1,13 @@
-"""The shipped results of the full suites. `python -m lighttune_benchmarks.harness.published DIR` replaces a suite's."""
+"""The shipped results of the full suites."""
 
-import lzma
-import sqlite3
-import sys
-from contextlib import closing
+import json
 from pathlib import Path
 
-from lighttune_benchmarks.harness.store import FILE_NAME, Run, read_run
+from lighttune_benchmarks.harness.store import Run, read_run
 from lighttune_benchmarks.harness.suite import SUITES, suite_names
+
+# For each suite, the digest of the latest code that was shown to give its results; see `publishing`.
+SEALS = SUITES / "seals.json"
 
 
 def published_path(suite: str) -> Path:
@@ -17,18 +17,8 @@ def published_path(suite: str) -> Path:
 
 def published_run(suite: str) -> Run | None:
     """Return a shipped suite's results, if it has any."""
-    return read_run(published_path(suite)) if suite in suite_names() and published_path(suite).exists() else None
-
-
-def publish(folder: Path) -> None:
-    """Ship a finished run."""
-    about, rows = read_run(folder)
-    if (rows.status != "ok").any():
-        raise ValueError(f"{folder} has failed episodes")
-    with closing(sqlite3.connect(folder / FILE_NAME)) as database:
-        database.execute("VACUUM")
-        published_path(about["suite"]["name"]).write_bytes(lzma.compress(database.serialize()))
-
-
-if __name__ == "__main__":
-    publish(Path(sys.argv[1]))
+    if suite not in suite_names() or not published_path(suite).exists():
+        return None
+    run = read_run(published_path(suite))
+    run.about["packages"]["code"] = json.loads(SEALS.read_text("utf-8")).get(suite)
+    return run

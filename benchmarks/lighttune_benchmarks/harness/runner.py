@@ -1,26 +1,30 @@
 """Turns a suite and agents into episodes, and plays those that the run's folder lacks."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
+from itertools import chain, count, product
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 from lighttune_agents import require
 from lighttune_benchmarks.console import announce_compiling, console, progress_bar
-from lighttune_benchmarks.harness.digests import digest
-from lighttune_benchmarks.harness.entrant import Entrant, entrant_of
+from lighttune_benchmarks.harness.digests import digest, software
+from lighttune_benchmarks.harness.enrolment import Enrolment
+from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.episode import Result, Task, play
+from lighttune_benchmarks.harness.generators import restoring_generators
+from lighttune_benchmarks.harness.inputs import settled, state_of
 from lighttune_benchmarks.harness.local import MAX_JOBS, play_locally, usable_cores
 from lighttune_benchmarks.harness.published import published_run
-from lighttune_benchmarks.harness.store import KEY, Run, Store, open_store, records
+from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
+from lighttune_benchmarks.harness.sources import announce_sources
+from lighttune_benchmarks.harness.store import KEY, OtherRunError, Run, Store, open_store, records
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
 from lighttune_gym import SIMULATOR_REVISION
 
 MAX_AGENTS = 1000
-_PACKAGES = ("lighttune-gym", "gymnasium", "numpy", "numba", "scipy")
+Finished = set[tuple[str, int, str, int]]  # by KEY
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Workers:
 
     jobs: int | None = None
     cluster: str | None = None
-    timeout_s: float = 30.0
+    timeout_s: float = USUAL_TIMEOUT_S
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not 1 <= self.jobs <= MAX_JOBS:
@@ -61,22 +65,27 @@ class Plan:
         only: bool = False,
         reference: str | None = None,
         rerun: bool = False,
+        timeout_s: float = USUAL_TIMEOUT_S,
     ) -> None:
         self.suite, self.conditions = suite, conditions_of(suite)
-        self.seeds = range(suite.first_seed, suite.first_seed + suite.seeds)
-        named = [self._entrant(agent) for agent in agents]
+        self.seeds = suite.seed_range
+        announce_sources(self.conditions, self.seeds)
+        with Enrolment(suite.tuned_for, suite.all_trainings, timeout_s) as enrolment:
+            named = [agent if isinstance(agent, Entrant) else enrolment.entrant(agent) for agent in agents]
+            reference = reference or suite.reference
+            self.reference = next((e for e in named if e.label == reference), None) or enrolment.entrant(reference)
+            field = [] if only else list(map(enrolment.entrant, suite.agents))
         families = {condition.family for condition in self.conditions}
         for entrant in named:
             if not families & {*entrant.families}:
                 raise ValueError(f"agent {entrant.label!r} runs only in the {' and '.join(entrant.families)} family")
-        reference = reference or suite.reference
-        self.reference = next((e for e in named if e.label == reference), None) or self._entrant(reference)
         if not families <= {*self.reference.families}:
             raise ValueError(f"the reference must run in every scenario, got {self.reference.label!r}")
-        field = [] if only else [e for e in map(self._entrant, suite.agents) if families & {*e.families}]
+        field = [entrant for entrant in field if families & {*entrant.families}]
         self.entrants: dict[str, Entrant] = {}
         for entrant in *field, self.reference, *named:
-            if self.entrants.setdefault(entrant.label, entrant).identity() != entrant.identity():
+            first = self.entrants.setdefault(entrant.label, entrant)
+            if first.identity() != entrant.identity() or (first.file, first.live) != (entrant.file, entrant.live):
                 raise ValueError(f"two different agents are both called {entrant.label!r}; rename one")
         if len(self.entrants) > MAX_AGENTS:
             raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
@@ -87,24 +96,23 @@ class Plan:
             "seeds": {"first": suite.first_seed, "count": suite.seeds},
             "agents": {label: entrant.identity() for label, entrant in self.entrants.items()},
             "reference": self.reference.label,
-            "packages": {"python": python_version()} | {name: version(name) for name in _PACKAGES},
+            "packages": software(),
         }
         self._published = [] if rerun else self._take_published({entrant.label for entrant in named})
-
-    def _entrant(self, agent: str | Entrant) -> Entrant:
-        return (
-            agent if isinstance(agent, Entrant) else entrant_of(agent, self.suite.tuned_for, self.suite.all_trainings)
-        )
 
     def _take_published(self, named: set[str]) -> list[Result]:
         """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
         run = published_run(self.suite.name)
         if run is None or run.about["simulator"] != self.about["simulator"]:
             return []
+        if run.about["packages"]["code"] != self.about["packages"]["code"]:
+            console.print("lighttune-gym was edited after its results were published, so those are played again.")
+            return []
         agents = [
             label
             for label, identity in self.about["agents"].items()
             if label not in named
+            and self.entrants[label].is_built_in
             and run.about["agents"].get(label, {}) | {"fingerprint": identity["fingerprint"]} == identity
         ]
         same = [
@@ -113,24 +121,45 @@ class Plan:
         rows = run.rows[run.rows.agent.isin(agents) & run.rows.condition.isin(same) & run.rows.seed.isin(self.seeds)]
         return records(rows)
 
-    @property
-    def default_folder(self) -> Path:
-        """A folder that only this very configuration uses."""
-        name = "".join(letter if letter.isalnum() else "-" for letter in self.suite.name)[:60]
-        return Path("results") / f"{name}-{digest(self.about | {'packages': None, 'reference': None})[:8]}"
+    def _companies(self) -> Iterator[list[tuple[Entrant, int]]]:
+        """Yield who plays together: all built-in agents, and each other one alone."""
+        players = [(entrant, training) for entrant in self.entrants.values() for training in range(entrant.trainings)]
+        yield [(entrant, training) for entrant, training in players if entrant.is_built_in]
+        others = [(entrant, training) for entrant, training in players if not entrant.is_built_in]
+        # A worker serves one home, so those of a home follow each other.
+        yield from ([player] for player in sorted(others, key=lambda player: player[0].home or ""))
 
-    def tasks(self, finished: set[tuple[str, int, str, int]]) -> Iterator[Task]:
+    def tasks(self, finished: Finished) -> Iterator[Task]:
         """Yield the episodes that some agent has yet to play."""
-        for seed in self.seeds:
-            for condition in self.conditions:
+        for company in self._companies():
+            for seed, condition in product(self.seeds, self.conditions):
                 players = [
                     (entrant, training)
-                    for entrant in self.entrants.values()
-                    for training in range(entrant.trainings if condition.family in entrant.families else 0)
-                    if (condition.name, seed, entrant.label, training) not in finished
+                    for entrant, training in company
+                    if condition.family in entrant.families
+                    and (condition.name, seed, entrant.label, training) not in finished
                 ]
                 if players:
                     yield Task(condition, seed, players)
+
+    @contextmanager
+    def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[tuple[Store, Path]]:
+        """Open the run in a folder, or else in one under `parent` that only this very configuration uses."""
+        name = "".join(letter if letter.isalnum() else "-" for letter in self.suite.name)[:60]
+        usual = parent / f"{name}-{digest(self.about | {'reference': None})[:8]}"
+        further = (usual.with_name(f"{usual.name}-{number}") for number in count(2))
+        for candidate in [folder] if folder else chain([usual], further):
+            with ExitStack() as stack:
+                try:
+                    store = stack.enter_context(open_store(candidate, self.about))
+                    store.check_inputs(lambda agent, key: state_of(key, self.entrants[agent].file))
+                except OtherRunError:
+                    if folder:
+                        raise
+                    continue
+                store.forget_objects()
+                yield store, candidate
+                return
 
     def complete(self, store: Store, workers: Workers) -> Run:
         """Play what the store lacks."""
@@ -140,31 +169,35 @@ class Plan:
             store.add(fresh)
             finished = store.finished()
         if n_tasks := sum(1 for _ in self.tasks(finished)):
-            with (
-                closing(self._play(self.tasks(finished), n_tasks, workers)) as episodes,
-                progress_bar("Episodes") as show,
-            ):
+            with closing(self._play(finished, workers)) as episodes, progress_bar("Episodes") as show:
                 show(0, n_tasks)
-                for count, results in enumerate(episodes, 1):
-                    store.add(results)
-                    show(count, n_tasks)
+                for done, results in enumerate(episodes, 1):
+                    store.add(map(self._settled, results))
+                    show(done, n_tasks)
         return store.read()
 
-    def _play(self, tasks: Iterator[Task], n_tasks: int, workers: Workers) -> Generator[list[Result]]:
-        if any(entrant.live is not None for entrant in self.entrants.values()):
-            if workers.cluster:
-                raise ValueError("a cluster needs agents by name or as FILE.py:Class, got an object")
-            return (play(task) for task in tasks)
+    def _settled(self, result: Result) -> Result:
+        entrant = self.entrants[result["agent"]]
+        return result | {"inputs": entrant.inputs | settled(result.get("inputs", {}), entrant.file)}
+
+    def _play(self, finished: Finished, workers: Workers) -> Generator[list[Result]]:
+        if workers.cluster and any(entrant.live for entrant in self.entrants.values()):
+            raise ValueError("a cluster needs agents by name or as FILE.py:Class, got an object")
+        remote = (task for task in self.tasks(finished) if not task.players[0][0].live)
+        code = self.about["packages"]["code"]
         if workers.cluster:
             from lighttune_benchmarks.harness.cluster import play_on_cluster
 
             files = {path for entrant in self.entrants.values() for path in entrant.user_files}
             files |= {path for condition in self.conditions for path in condition.files}
-            return play_on_cluster(tasks, files, workers.cluster, workers.timeout_s)
+            yield from play_on_cluster(remote, files, workers.cluster, workers.timeout_s, code)
+            return
         announce_compiling()
-        return play_locally(tasks, min(workers.processes, n_tasks), workers.timeout_s)
+        yield from play_locally(remote, workers.processes, workers.timeout_s, code)
+        with restoring_generators():
+            yield from (play(task) for task in self.tasks(finished) if task.players[0][0].live)
 
     def run(self, folder: Path, workers: Workers) -> Run:
         """Start or resume the run in a folder."""
-        with open_store(folder, self.about) as store:
+        with self.open(folder) as (store, _):
             return self.complete(store, workers)

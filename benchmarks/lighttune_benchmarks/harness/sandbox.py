@@ -1,10 +1,10 @@
 """Plays episodes in a child process, so that an agent that hangs or crashes takes nothing else with it.
 
-The child is a plain subprocess that speaks JSON lines. Unlike a multiprocessing one, it needs no main guard in the
-user's script, and can be started from a notebook or a Dask worker.
+The child is a plain subprocess that speaks JSON lines (see `worker`).
+Unlike a multiprocessing one, it needs no main guard in the user's script, and can be started from a notebook
+or a Dask worker.
 """
 
-import faulthandler
 import json
 import os
 import subprocess
@@ -13,12 +13,17 @@ import tempfile
 import threading
 import weakref
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from lighttune_benchmarks.harness.digests import code_digest
 from lighttune_benchmarks.harness.entrant import Entrant
-from lighttune_benchmarks.harness.episode import Result, Task, play
-from lighttune_benchmarks.harness.suite import Condition
+from lighttune_benchmarks.harness.episode import Result, Task
+from lighttune_benchmarks.harness.options import jsonable
+from lighttune_benchmarks.harness.processes import kill_descendants
 
+USUAL_TIMEOUT_S = 30.0
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -29,8 +34,9 @@ class _ChildDiedError(Exception):
 class Sandbox:
     """For one thread's use; `close` may come from any."""
 
-    def __init__(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, timeout_s: float, code: str | None = None) -> None:
+        self._timeout_s, self._code = timeout_s, code
+        self._home: str | None = None  # of the agents that the child serves
         self._child: subprocess.Popen[str] | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="lighttune-")
         self._last_words = Path(self._folder.name) / "traceback.txt"
@@ -43,32 +49,52 @@ class Sandbox:
         singly = [player for player in task.players if player[0].label in self._suspects]
         results = []
         with suppress(_ChildDiedError):
-            results = self._ask(task._replace(players=together)) if together[1:] else []
+            results = self._play(task._replace(players=together)) if together[1:] else []
         for player in singly if results else task.players:
             alone = task._replace(players=[player])
             try:
-                results += self._ask(alone)
+                results += self._play(alone)
             except _ChildDiedError as death:
                 self._suspects.add(player[0].label)
                 results.append(alone.result(0, error=str(death)))
         return results
 
-    def _ask(self, task: Task) -> list[Result]:
+    def describe(self, entrant: Entrant, all_trainings: bool) -> Entrant:
+        """Return a user's agent with what it says of itself, and with what it read meanwhile."""
+        try:
+            reply = self._ask(entrant.home, {"players": [(vars(entrant), 0)], "all_trainings": all_trainings})
+        except _ChildDiedError as death:
+            raise ValueError(f"agent {entrant.label!r} cannot be built. {str(death).splitlines()[-1]}") from None
+        described = Entrant(**reply["entrant"])
+        return replace(described, families=tuple(described.families), inputs=reply["inputs"])
+
+    def _play(self, task: Task) -> list[Result]:
+        players: list[Any] = [(vars(entrant) | {"search_space": {}}, training) for entrant, training in task.players]
+        reply = self._ask(task.players[0][0].home, {"players": players, "condition": task.condition, "seed": task.seed})
+        return [result | {"inputs": reply.get("inputs", {})} for result in reply["results"]]
+
+    def _ask(self, home: str | None, request: dict[str, Any]) -> dict[str, Any]:
+        self._code = self._code or code_digest()
         with self._lock:
             if self._closed:
                 raise InterruptedError("the run was stopped")
+            if self._child and self._home not in (None, home):  # Built-in agents leave a child as good as new.
+                self._dismiss()
             child = self._child = self._child or self._start()
+            self._home = home
         assert child.stdin and child.stdout
-        request = task.condition, task.seed, [(vars(entrant), training) for entrant, training in task.players]
         with suppress(BrokenPipeError):
-            print(json.dumps(request), file=child.stdin, flush=True)
+            print(json.dumps(request | {"code": self._code}, default=jsonable), file=child.stdin, flush=True)
         if (line := child.stdout.readline()).endswith("\n"):
             reply = json.loads(line)
-            if isinstance(reply, str):
-                raise ValueError(reply)
+            if reply.get("is_last"):
+                self._dismiss()
+            if "refusal" in reply:
+                raise ValueError(reply["refusal"])
             return reply
-        self._child = None
-        _stop(child)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(1)  # A child that is dying keeps its own status.
+        self._dismiss()
         if self._closed:
             raise InterruptedError("the run was stopped")
         trace = self._last_words.read_text("utf-8", "replace") if self._last_words.exists() else ""
@@ -80,55 +106,31 @@ class Sandbox:
 
     def _start(self) -> "subprocess.Popen[str]":
         # -P keeps the working folder's modules from hiding ours. A session of its own keeps Ctrl-C for the parent.
-        command = [sys.executable, "-P", "-m", __name__, str(self._last_words), str(self._timeout_s)]
+        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._last_words), str(self._timeout_s)]
+        variables = os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0"}  # The order of a set is then the same in all.
         pipe = subprocess.PIPE
-        child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, text=True, env=os.environ | ONE_THREAD, start_new_session=True
-        )
-        weakref.finalize(self, _stop, child)
+        child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables, start_new_session=True)
+        self._finalizer = weakref.finalize(self, _stop, child)
         return child
 
+    def _dismiss(self) -> None:
+        self._child = None
+        self._finalizer()
+
     def close(self) -> None:
-        """Stop the child."""
+        """Stop the child, and all that it has started."""
         with self._lock:
             self._closed = True
-            if self._child:
-                self._child.kill()
+            if child := self._child:
+                _kill(child)
+
+
+def _kill(child: "subprocess.Popen[str]") -> None:
+    if child.poll() is None:
+        kill_descendants(child.pid)
+        child.kill()
 
 
 def _stop(child: "subprocess.Popen[str]") -> None:
     with suppress(OSError), child:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(0.2)  # A child that is dying keeps its own status.
-        child.kill()
-
-
-def _serve(last_words: str, timeout_s: float) -> None:
-    # Agents may print and read: they get the error stream and nothing, and the pipes stay ours.
-    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    parent = os.getppid()
-    with open(last_words, "w") as log:
-        faulthandler.enable(log)
-
-        def heartbeat(is_watched: bool) -> None:
-            if os.getppid() != parent:
-                os._exit(1)
-            faulthandler.cancel_dump_traceback_later()
-            if is_watched:
-                faulthandler.dump_traceback_later(timeout_s, exit=True, file=log)
-
-        for line in requests:
-            condition, seed, players = json.loads(line)
-            reply: list[Result] | str
-            try:
-                reply = play(Task(Condition(*condition), seed, [(Entrant(**e), n) for e, n in players]), heartbeat)
-            except (ValueError, OSError) as error:  # Of the scenario's files; agents' errors are in their rows.
-                reply = str(error)
-            print(json.dumps(reply), file=replies, flush=True)
-
-
-if __name__ == "__main__":
-    with suppress(BrokenPipeError):
-        _serve(sys.argv[1], float(sys.argv[2]))
+        _kill(child)

@@ -3,13 +3,15 @@
 import json
 import lzma
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 from filelock import FileLock, Timeout
+
+from lighttune_benchmarks.harness.entrant import OBJECT
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.sqlite"
@@ -23,11 +25,15 @@ _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "
 _TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | {"error": "TEXT", "series": "TEXT"}
 
 
+class OtherRunError(ValueError):
+    """A folder holds rows that came from something else."""
+
+
 class Run(NamedTuple):
     """A run's record.
 
-    `about` holds `suite`, `simulator`, `conditions`, `seeds` and `agents`, which define it, and `reference` and
-    `packages`, which do not.
+    `about` holds `suite`, `simulator`, `conditions`, `seeds`, `agents` and `packages`, which define it; `reference`,
+    which does not; and `inputs`, which grows: for each user's agent, all that it has read.
     """
 
     about: dict[str, Any]
@@ -97,17 +103,30 @@ class Store:
                 database.execute("CREATE TABLE run (about TEXT)")
                 database.execute(f"CREATE TABLE episodes ({columns}, PRIMARY KEY ({', '.join(KEY)})) WITHOUT ROWID")
                 database.execute("INSERT INTO run VALUES (?)", [json.dumps(about)])
-        stored, self._about = _read_about(database, path), about
-        if found := list(
-            differences(
-                *({k: v for k, v in side.items() if k not in ("reference", "packages")} for side in (stored, about))
+        self._stored, self._about = _read_about(database, path), about
+        defining = (
+            {k: v for k, v in side.items() if k not in ("reference", "inputs")} for side in (self._stored, about)
+        )
+        if found := list(differences(*defining)):
+            is_edited = any("/ fingerprint" in line or "packages / code" in line for line in found)
+            self._refuse(
+                " (an agent or lighttune-gym was edited)" * is_edited, f"There against here: {summarised(found)}"
             )
-        ):
-            edited = " (an agent was edited)" if any("/ fingerprint" in line for line in found) else ""
-            raise ValueError(
-                f"{path.parent} holds another run{edited}; choose another --out."
-                f" There against here: {summarised(found)}"
-            )
+
+    def _refuse(self, why: str, detail: str) -> None:
+        raise OtherRunError(f"{self._path.parent} holds another run{why}; choose another --out. {detail}")
+
+    def check_inputs(self, state_of: Callable[[str, str], str]) -> None:
+        """Refuse if anything that an agent has read differs now; `state_of` takes the agent and the input."""
+        for agent, inputs in self._stored.get("inputs", {}).items():
+            if changed := [key.partition(":")[2] for key, state in inputs.items() if state_of(agent, key) != state]:
+                self._refuse(f" (what {agent} reads was edited)", f"Changed: {summarised(changed)}")
+
+    def forget_objects(self) -> None:
+        """Drop the rows of agents that were objects, since nothing can tell whether those are still the same."""
+        objects = [[name] for name, agent in self._about["agents"].items() if agent["fingerprint"] == OBJECT]
+        with self._database:
+            self._database.executemany("DELETE FROM episodes WHERE agent = ?", objects)
 
     def finished(self) -> set[tuple[str, int, str, int]]:
         """Return the keys of the episodes that went well. Failed ones are tried again."""
@@ -119,11 +138,24 @@ class Store:
         def cell(value: Any) -> Any:
             return (json.dumps(value, separators=(",", ":")) if value else None) if isinstance(value, dict) else value
 
+        results = [self._with_inputs_noted(result) for result in results]
         with self._database:
             self._database.executemany(
                 f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * len(_TYPES))})",
                 ([cell(result.get(name)) for name in _TYPES] for result in results),
             )
+            if any(result.get("inputs") for result in results):
+                self._database.execute("UPDATE run SET about = ?", [json.dumps(self._stored)])
+
+    def _with_inputs_noted(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Add what an agent read to the record; the row fails if that differs from what it read for earlier rows."""
+        if not result.get("inputs") or result["status"] != "ok":
+            return result
+        known = self._stored.setdefault("inputs", {}).setdefault(result["agent"], {})
+        if changed := [key for key, state in result["inputs"].items() if known.setdefault(key, state) != state]:
+            why = f"What the agent reads has changed since an earlier episode: {changed[0].partition(':')[2]!a}"
+            return {name: result[name] for name in KEY} | {"status": "failed", "error": why}
+        return result
 
     def read(self) -> Run:
         """Return all that is stored."""

@@ -9,7 +9,8 @@ import gymnasium as gym
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lighttune_benchmarks.harness.digests import file_digest
-from lighttune_gym import ENV_IDS, Scenario, Simulation, scenario_of
+from lighttune_benchmarks.harness.options import storable
+from lighttune_gym import ENV_IDS, Scenario, scenario_of
 from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
@@ -49,6 +50,11 @@ class Suite(BaseModel):
     first_seed: Annotated[int, Field(ge=0, le=2**62)] = 0
     fields: _Fields = {}
     scenarios: Annotated[list[Row], Field(min_length=1)]
+
+    @property
+    def seed_range(self) -> range:
+        """The seeds of each condition."""
+        return range(self.first_seed, self.first_seed + self.seeds)
 
 
 class Condition(NamedTuple):
@@ -130,6 +136,8 @@ def choose_suite(
 ) -> Suite:
     """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
     suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
+    if snr_db and "snr_db" in fields:
+        raise ValueError(f"the SNR is given twice, as {list(snr_db)} and as the field snr_db={fields['snr_db']!r}")
     if envs:
         own = [[row for row in suite.scenarios if name and str(env) in (row.env, row.name)] for env in envs]
         suite.scenarios = [row for env, rows in zip(envs, own, strict=True) for row in rows or [Row(env=str(env))]]
@@ -174,16 +182,14 @@ def conditions_of(suite: Suite) -> list[Condition]:
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
         snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
         for own in [{**fields, "snr_db": snr_db} for snr_db in snrs_db or ()] or [fields]:
-            scenario, family = scenario_of(env_id, **own)
-            if scenario.trace:
-                Simulation(scenario, family)
+            scenario, _ = scenario_of(env_id, **own)
             if scenario.episode_steps > MAX_STEPS:
                 raise ValueError(
                     f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
                 )
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
-            condition = Condition(name, label, env_id, own, files)
+            condition = Condition(storable(name), label, env_id, own, files)
             if conditions.setdefault(condition.name, condition) != condition:
                 raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
     if len(conditions) * suite.seeds > MAX_EPISODES:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lighttune_agents.weights import DATA
 from lighttune_benchmarks.console import console
-from lighttune_benchmarks.harness.entrant import entrant_of
+from lighttune_benchmarks.harness.enrolment import entrant_of
 from lighttune_benchmarks.harness.runner import Plan, Workers
 from lighttune_benchmarks.harness.suite import choose_suite
 from lighttune_benchmarks.reports.standings import episodes

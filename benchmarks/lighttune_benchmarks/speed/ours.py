@@ -64,7 +64,7 @@ def olla_slots() -> float:
 
 
 def further_agent_slots() -> float:
-    from lighttune_benchmarks.harness.entrant import entrant_of
+    from lighttune_benchmarks.harness.enrolment import entrant_of
     from lighttune_benchmarks.harness.episode import Task, play
     from lighttune_benchmarks.harness.suite import choose_suite, conditions_of
 

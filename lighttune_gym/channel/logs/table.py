@@ -12,8 +12,8 @@ import pandas as pd
 
 MAX_LOG_BYTES = 500_000_000
 MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147483647")  # the last is Android's
-_SAMPLE_LINES = 300
-_MAX_COLUMNS = 2000
+SAMPLE_LINES = 300
+MAX_COLUMNS = 2000
 _CELLS_AT_ONCE = 1_000_000
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _COMMA_BETWEEN_NAMES = re.compile(r",(?!\s*db\b)", re.IGNORECASE)  # "SNR, dB" is one name
@@ -49,11 +49,20 @@ def _commas_are_decimal(above: list[str], body: list[str], is_wanted: Callable[[
     return not has_several_names and bool(named or without_comma)
 
 
+def _is_data(row: list[str], wanted_columns: list[int]) -> bool:
+    if wanted_columns:
+        return _count_numbers([row[column] for column in wanted_columns if column < len(row)]) > 0
+    return _count_numbers(row) >= 2 and all(_NUMBER.fullmatch(cell) or cell.lower() in MISSING for cell in row)
+
+
 class LogTable:
     """The layout of a log, from its first lines. A mistake raises ValueError.
 
     Args:
         is_wanted: Tells the name of the column of interest, and so the header from a title or a row of units.
+
+    Attributes:
+        sample, banner: The first rows of data, and the text above them.
     """
 
     def __init__(self, path: Path, is_wanted: Callable[[str], bool]) -> None:
@@ -62,7 +71,7 @@ class LogTable:
         self._path = path
         with path.open(encoding="utf-8-sig") as file:
             filled = ((number, line) for number, line in enumerate(file) if line.strip(' \t\n,;|"'))
-            lines = dict(islice(filled, _SAMPLE_LINES))
+            lines = dict(islice(filled, SAMPLE_LINES))
         body = [line for line in lines.values() if re.search(r"\d", line) and not _COMMENT.match(line)]
         if not body:
             raise ValueError("it holds no numbers")
@@ -77,7 +86,7 @@ class LogTable:
         usual = median(_count_numbers(_split(line, self._separator)) for line in body)
         starts = [n for n, row in rows.items() if lines[n] in body and _count_numbers(row) >= max(1, usual / 2)]
         if not starts:
-            raise ValueError("it holds no column of numbers")
+            raise ValueError("it holds no column of numbers; for a layout of its own, give trace a pandas DataFrame")
 
         # A line of metadata may hold a number too, so a row that names the column outranks the first number.
         width = widths[self._separator][0]
@@ -88,20 +97,31 @@ class LogTable:
         header = [name.lstrip("# ") for name in rows[above[0]]] if above else []
         if self._separator == " " and header and not header[0]:
             header = header[1:]
+        # Early rows may have few numbers, as before a phone has its position. They are no title.
+        earlier = [n for n in rows if max(above, default=-1) < n < self._first_line and lines[n] in body]
+        wanted = [column for column, name in enumerate(header) if is_wanted(name)]
+        self._first_line = next((n for n in earlier if _is_data(rows[n], wanted)), self._first_line)
+        self.sample = [row for n, row in rows.items() if n >= self._first_line]
+        self.banner = "".join(line for n, line in lines.items() if n < self._first_line)
+        self.commas_are_decimal = self._separator == ";"
         self.n_columns = max(width, len(header))
         self.filled_columns = sorted(
             {index for n in starts if n >= self._first_line for index, cell in enumerate(rows[n]) if cell}
         )
-        if self.n_columns > _MAX_COLUMNS:
-            raise ValueError(f"it has {self.n_columns} columns, and the limit is {_MAX_COLUMNS}")
+        if self.n_columns > MAX_COLUMNS:
+            raise ValueError(f"it has {self.n_columns} columns, and the limit is {MAX_COLUMNS}")
         if header and self.filled_columns[-1] >= len(header):
             if len(header) > 1:
                 raise ValueError(f"line {above[0] + 1} names {len(header)} columns, but rows below it have more")
             header = []  # A title.
         self.names = header
 
-    def read(self, columns: list[int]) -> pd.DataFrame:
-        """Return the given columns' cells, indexed by line number, without empty rows, comments or repeated headers."""
+    def read(self, columns: list[int], time_column: int | None) -> pd.DataFrame:
+        """Return cells, indexed by line number, without empty rows, comments or repeated headers.
+
+        Args:
+            columns: The column of values, and then any others.
+        """
         pieces = []
         with pd.read_csv(
             self._path,
@@ -122,8 +142,8 @@ class LogTable:
                     raise ValueError(f"line {surplus.idxmax()} has more than the {self.n_columns} cells of the others")
                 cells = pd.DataFrame({column: chunk[column].str.strip() for column in columns})
                 # Without a time column each row is a step, so one that lacks only its value is a gap and stays.
-                keep = ((chunk if len(columns) == 1 else cells) != "").any(axis=1)
+                keep = ((chunk if time_column is None else cells[[columns[0], time_column]]) != "").any(axis=1)
                 if columns[0] < len(self.names):
                     keep &= cells[columns[0]] != self.names[columns[0]]
                 pieces.append(cells[keep])
-        return pd.concat(pieces)
+        return pd.concat(pieces).rename_axis("line")

@@ -1,0 +1,39 @@
+"""Values and KEY=VALUE lists as users type them."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+
+def parse_value(text: str) -> Any:
+    """Read a number, a list, a table, true, false or null; anything else is text."""
+    with suppress(ValueError):
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return text
+
+
+def parse_assignments(texts: list[str]) -> dict[str, str]:
+    """Split each KEY=VALUE."""
+    values: dict[str, str] = {}
+    for text in texts:
+        if not re.match(r"\s*\w+\s*=", text):
+            raise ValueError(f"expected KEY=VALUE, got {text!r}")
+        key, _, value = (part.strip() for part in text.partition("="))
+        if values.setdefault(key, value) != value:
+            raise ValueError(f"{key} is given twice, as {values[key]!r} and as {value!r}; give it once")
+    return values
+
+
+def storable(text: str) -> str:
+    """Spell out what UTF-8 cannot hold, such as the bytes of a file name in another encoding."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def jsonable(value: Any) -> Any:
+    """Turn a value that JSON cannot hold, such as a range or a NumPy number, into one that it can."""
+    return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, Iterable) else str(value)

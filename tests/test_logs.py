@@ -1,0 +1,224 @@
+"""Logs as devices and simulators write them: read rightly, or refused or doubted with the cause."""
+
+import os
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import DATA, SLOT, lighttune, make, rollout
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lighttune_benchmarks import evaluate
+from lighttune_benchmarks.harness.sources import scenario_for_seed
+from lighttune_benchmarks.harness.store import read_run
+from lighttune_benchmarks.harness.suite import choose_suite, conditions_of
+from lighttune_gym import ScenarioWarning, scenario_of
+from lighttune_gym.channel import trace as reader
+
+ENV, LOGS = "LinkAdapt-Trace-v0", DATA / "logs"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(source, **options):
+        if isinstance(source, str) and "\n" in source:
+            (tmp_path / "log.csv").write_text(source)
+            source = tmp_path / "log.csv"
+        source = LOGS / source if isinstance(source, str) else source
+        return reader.read_log(scenario_of(ENV, trace=source, **options)[0])
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "values", "times_ms"),
+    [
+        ("linear_sinr.txt", {"trace_kind": "snr_linear", "trace_time_unit": "s"}, [0, 10, 13.01, 16.99], [0, 1, 2, 3]),
+        ("time_without_unit.txt", {"trace_time_unit": "s"}, [20.5, 19.5, 4.5, 12, 13], [0, 1, 2, 2000, 2001]),
+        ("sentinel.csv", {"trace_missing": [-125]}, [9.4, 9.4, 7.2], [0, 3000, 6000]),
+        ("no_fix_yet.csv", {}, [25, 26, 3, 4, 5], [0, 1000, 2000, 3000, 4000]),
+        ("enb_console.txt", {"trace_column": "cqi", "trace_step_ms": 1000}, [6, 7, 5], [0, 1000, 2000]),
+        (
+            "0,25,,,,\n1,26,5,5,5,5\n2,3,5,5,5,5\n",
+            {"trace_column": 1, "trace_kind": "snr", "trace_step_ms": 1},
+            [25, 26, 3],
+            [0, 1, 2],
+        ),
+        (
+            "time_s,snr\n0,5\n1,no signal\n2,-99.0\n3,6\n",
+            {"trace_missing": ["No signal", -99]},
+            [5, 5, 5, 6],
+            [0, 1000, 2000, 3000],
+        ),
+        ("time_s;snr\n1,000;5\n1,500;6\n", {}, [5, 6], [0, 500]),
+        ("t_ms,dir,snr\n0,DL,5\n0,UL,30\n1,dl,6\n", {"trace_where": {"DIR": "dl"}}, [5, 6], [0, 1]),
+        ("t_ms,imsi,rnti,snr\n0,7,1,5\n1,7,2,6\n2,7,1,7\n", {}, [5, 6, 7], [0, 1, 2]),
+        ("t_ms,layer,direction,snr\n0,1,270,5\n1,2,90,6\n2,1,95,7\n", {}, [5, 6, 7], [0, 1, 2]),
+    ],
+)
+def test_a_log_that_is_told_what_it_means_reads_rightly_and_without_doubt(read, source, options, values, times_ms):
+    trace, _, cautions = read(source, **options)
+    assert trace.values == pytest.approx(values, abs=0.005) and trace.times_ms == pytest.approx(times_ms)
+    assert cautions == []
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("11:59:59 AM", "12:00:00 PM", "12:00:01 PM"),
+        ("11:59:59 p.m.", "12:00:00 a.m.", "12:00:01 a.m."),
+        ("31/03/24 23:59:59", "01/04/24 00:00:00", "01/04/24 00:00:01"),
+        ("3/31/24 11:59:59 PM", "4/1/24 12:00:00 AM", "4/1/24 12:00:01 AM"),
+        ("3/1/2024 11:59:59 PM", "3/2/2024 12:00:00 AM", "3/2/2024 12:00:01 AM"),
+        ("31.12.24 23:59:59", "01.01.25 00:00:00", "01.01.25 00:00:01"),
+        ("24-03-31 23:59:59", "24-04-01 00:00:00", "24-04-01 00:00:01"),
+    ],
+)
+def test_times_as_spreadsheets_save_them(read, times):
+    text = "Time,SNR\n" + "".join(f"{time},{value}\n" for value, time in enumerate(times))
+    assert read(text).trace.times_ms.tolist() == [0, 1000, 2000]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("two_users.txt", {}, "mixes users: the column 'RNTI' holds 1, 2"),
+        ("two_users.txt", {"trace_step_ms": 5}, "mixes users"),
+        ("two_users.txt", {"trace_where": {"RNTI": 3}}, "no row with RNTI 3; it has 1, 2"),
+        ("two_users.txt", {"trace_where": {"user": 3}}, "trace_where must name one of"),
+        ("t_s,rnti,snr\n0,1,5\n1,1,6\n2,1,5\n0,2,20\n1,2,21\n2,2,22\n", {}, "mixes users"),
+        ("t_s,UE ID,snr\n0,a,5\n1,a,6\n2,b,20\n", {}, "mixes users"),
+        ("t_s,cellId,rnti,snr\n0,1,1,5\n0,2,1,20\n1,1,1,5\n1,2,1,20\n", {}, "users of several cells"),
+        ("t_s,StreamId,snr\n0,0,5\n0,1,2\n1,0,5\n", {}, "mixes streams"),
+        ("t_s,BWPId,snr\n0,0,5\n0,1,2\n1,0,5\n1,1,3\n", {}, "mixes streams"),
+        ("t_s,kind,snr\n0,Downlink,5\n1,Uplink,20\n", {}, "mixes directions"),
+        ("enb_console.txt", {"trace_step_ms": 1000}, "mixes directions"),
+        ("gnb_console.txt", {"trace_step_ms": 1000}, "DataFrame"),
+        ("time_without_unit.txt", {}, "trace_time_unit"),
+        ("sentinel.csv", {}, "got '-125'; if that marks a gap, list it in trace_missing"),
+        ("thousands.csv", {}, "line 3 must hold a number without a thousands separator"),
+        ("time_ms;snr\n0;5,5\n1.000;6\n2.000;7\n", {}, "thousands separator"),
+        ("time_ms\tsnr\n1,000\t5.5\n2,000\t6\n", {}, "thousands separator"),
+        ("sinr_linear\n5\n20\n", {"trace_step_ms": 1}, "snr_linear"),
+        ("t_s,snr\n" + "".join(f"{n * 7 % 20},{n}\n" for n in range(20)), {}, "sort the log"),
+        (pd.DataFrame({"t_s": [0, 1], "snr": [5, 500]}), {}, "DataFrame: row 1 must hold an SNR"),
+        (pd.DataFrame({"snr": []}), {"trace_step_ms": 1}, "no numbers"),
+    ],
+)
+def test_a_log_that_could_be_misread_is_refused_by_cause(read, source, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(source, **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "caution", "duration_ms"),
+    [
+        ("clock_steps_back.csv", {}, "clock steps back 1 time.s., first in line 5", 5000),
+        ("t_s,snr\n" + "".join(f"{n % 10},{n}\n" for n in range(20)), {}, "the rest follows on", 20_000),
+        ("snr_always_zero.txt", {}, "'SNR' never changes.*'CQI'", 4000),
+        ("linear_sinr.txt", {"trace_time_unit": "s"}, "may be linear", 4),
+        ("enb_console.txt", {"trace_column": "snr", "trace_step_ms": 1}, "uplink", 3),
+        ("t_s,rnti,snr\n0,1,5\n1,1,6\n2,9,7\n", {}, "one user who reconnects", 3000),
+    ],
+)
+def test_a_doubtful_log_is_read_whole_with_a_warning(read, tmp_path, source, options, caution, duration_ms):
+    assert read(source, **options).trace.duration_ms == pytest.approx(duration_ms)
+    with pytest.warns(ScenarioWarning, match=caution):
+        gym.make(ENV, trace=tmp_path / "log.csv" if "\n" in source else LOGS / source, **options)
+
+
+@pytest.mark.parametrize("rnti", [1, "1", 1.0, np.int64(1)])
+def test_one_user_of_two_can_be_chosen(read, rnti):
+    assert read("two_users.txt", trace_where={"RNTI": rnti}).trace.values.tolist() == [24] * 4
+
+
+@given(st.lists(st.floats(-50, 80), min_size=2, max_size=20), st.sampled_from(["column", "index", "dates", "spans"]))
+def test_a_dataframe_keeps_its_values_and_times(values, clock):
+    frame, times_ms = pd.DataFrame({"note": "# a, b", "snr": values}), 250 * np.arange(len(values))
+    indexes = {"dates": pd.to_datetime(times_ms, unit="ms", utc=True), "spans": pd.to_timedelta(times_ms, unit="ms")}
+    frame = frame.set_axis(indexes[clock]) if clock in indexes else frame.assign(time_ms=times_ms)
+    trace = reader.read_log(scenario_of(ENV, trace=frame.set_index("time_ms") if clock == "index" else frame)[0]).trace
+    assert trace.values == pytest.approx(values) and trace.times_ms == pytest.approx(times_ms)
+
+
+def test_a_dataframe_plays_as_its_file_does_and_the_record_keeps_its_hash(tmp_path):
+    frame, where = pd.read_csv(LOGS / "two_users.txt", sep="\t"), {"trace_where": {"RNTI": 2}, "episode_steps": 1}
+    frame["SINR(dB)"] += frame.index
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    np.testing.assert_equal(*(rollout(make(ENV, trace=log, **where), 3) for log in (frame, tmp_path / "log.csv")))
+    run = {"envs": ENV, "seeds": 3, "jobs": 1}
+    from_frame = evaluate(**run, fields=where | {"trace": frame}, out=tmp_path / "run")
+    assert from_frame.throughput_mbps.equals(
+        evaluate(**run, fields=where | {"trace": tmp_path / "log.csv"}).throughput_mbps
+    )
+    assert evaluate(**run, fields=where | {"trace": frame.copy()}, out=tmp_path / "run").equals(from_frame)
+    (condition,) = read_run(tmp_path / "run").about["conditions"].values()
+    with pytest.raises(ValueError, match=f"trace: '{condition['trace']}' against"):
+        evaluate(**run, fields=where | {"trace": frame.assign(time_s=2 * frame.time_s)}, out=tmp_path / "run")
+
+
+def test_a_benchmark_spreads_its_seeds_over_a_log_and_says_what_it_played(tmp_path):
+    done = lighttune(
+        "bench",
+        "--env",
+        ENV,
+        "--set",
+        f"trace={LOGS / 'long_log.csv'}",
+        "--agent",
+        "illa",
+        "--out",
+        "run",
+        cwd=tmp_path,
+    )
+    assert "column 'snr_db' (SNR in dB), 3 rows, 900 s, from 2 to 28 dB. Each of 5 seeds plays 8 s" in done.stderr
+    rows = pd.read_csv(tmp_path / "run/episodes.csv").query("agent == 'olla'")
+    assert rows.snr_db.tolist() == [28, 2, 2, 2, 2] and rows.throughput_mbps.iloc[0] > 3 * rows.throughput_mbps.iloc[1]
+
+
+@pytest.mark.parametrize("first_seed", [0, 224])
+def test_seeds_play_parts_of_a_log_that_do_not_meet_unless_told_where_to_start(first_seed):
+    def starts_s(**fields):
+        (condition,) = conditions_of(choose_suite(envs=[ENV], fields={"trace": LOGS / "long_log.csv", **fields}))
+        return sorted(scenario_for_seed(condition, seed).trace_start_s for seed in range(first_seed, first_seed + 112))
+
+    assert np.diff(starts_s()).min() >= 8 and set(starts_s(trace_start_s=0)) == {0}
+
+
+def test_seeds_cover_an_arrays_own_variation_and_a_short_one_gets_a_warning(tmp_path):
+    np.save(tmp_path / "h.npy", np.repeat([1, 0.1, 0.3, 2], 100).astype(complex)[:, None, None, None])
+    run = {"envs": SLOT, "snr_db": 10, "jobs": 1, "fields": {"channel_array": tmp_path / "h.npy", "episode_steps": 100}}
+    with warnings.catch_warnings(action="error", category=ScenarioWarning):
+        throughputs = evaluate("illa", **run, seeds=4).query("agent == 'illa'").throughput_mbps
+    assert throughputs.nunique() == 4 and throughputs.max() > 5 * throughputs.min()
+    with pytest.warns(ScenarioWarning, match="too short for 5 seeds"):
+        evaluate("illa", **run, seeds=5)
+
+
+def test_a_real_array_gets_a_warning(tmp_path):
+    np.save(tmp_path / "h.npy", np.ones((5, 3, 1, 2)))
+    with pytest.warns(ScenarioWarning, match="real and imaginary parts"):
+        make(channel_array=tmp_path / "h.npy")
+
+
+def test_a_log_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
+    path, calls, read_log = tmp_path / "log.csv", [], reader.read_log
+    monkeypatch.setattr(reader, "read_log", lambda scenario: calls.append(scenario) or read_log(scenario))
+    path.write_text("t_s,cqi\n0,5\n1,6\n")
+    for number in range(5):
+        make(ENV, trace=path, snr_db=number, trace_start_s=number, n_prb=1 + number)
+    before = path.stat()
+    path.write_text("t_s,cqi\n0,5\n1,7\n")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    make(ENV, trace=path)
+    assert len(calls) == 2
+
+
+def test_a_relative_array_plays_on_in_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("h.npy", np.ones((5, 3, 1, 1), complex))
+    env = make(channel_array="h.npy", snr_db=20, episode_steps=1500)
+    monkeypatch.chdir(DATA)
+    assert rollout(env, 0)["acked_bits"][-1] > 0

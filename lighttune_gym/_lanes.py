@@ -76,6 +76,11 @@ def at_most(value: Lanes, ceiling: float) -> Lanes:
     return np.fmin(value, np.float32(ceiling))
 
 
+def root(value: Lanes) -> Lanes:
+    """Return the square root of real lanes."""
+    return np.sqrt(value)
+
+
 def rough_log2(value: Lanes) -> Lanes:
     """Return log2 within 0.008, from the float's own exponent and mantissa."""
     half_mantissa, exponent = np.frexp(value)
@@ -225,6 +230,15 @@ def _emit_log2(code: _Emitter) -> list[Any]:
     return [code.math("fadd", linear, code.math("fmul", bulge, code.vector(_LOG2_BULGE)))]
 
 
+def _emit_root(code: _Emitter) -> list[Any]:
+    kind = ir.FunctionType(code.vector, [code.vector])
+    return [
+        code.builder.call(
+            cgutils.get_or_insert_function(code.builder.module, kind, f"llvm.sqrt.v{LANES}f32"), code.operand(0)
+        )
+    ]
+
+
 def _emit_total(code: _Emitter) -> Any:
     kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), code.vector])
     reduce = cgutils.get_or_insert_function(code.builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
@@ -246,5 +260,6 @@ _define(
 _define(power, (_LanesType,), lambda value: _LanesType(), _emit_power)
 _define(at_least, (_LanesType, types.Number), lambda value, floor: value, lambda code: _emit_limit(code, ">"))
 _define(at_most, (_LanesType, types.Number), lambda value, ceiling: value, lambda code: _emit_limit(code, "<"))
+_define(root, (_LanesType,), lambda value: value, _emit_root)
 _define(rough_log2, (_LanesType,), lambda value: value, _emit_log2)
 _define(total, (_LanesType,), lambda value: types.float32, _emit_total)

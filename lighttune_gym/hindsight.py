@@ -40,7 +40,7 @@ class Hindsight:
     def outlook(self) -> np.ndarray:
         """[(share of blocks delivered, slots that a block takes), step, action]."""
         foresight = self.foresight()
-        outlook = np.empty((2, self._episode.scenario.episode_steps, len(self._formats)), np.float32)
+        outlook = np.empty((2, self._episode.scenario.episode_steps, self._formats.shape[1]), np.float32)
         for first in range(0, outlook.shape[1], _STEPS_AT_ONCE):
             part = outlook[:, first : first + _STEPS_AT_ONCE]
             decoded = np.array([foresight.next_step() for _ in range(part.shape[1])])
@@ -59,6 +59,6 @@ class Hindsight:
         scenario = self._episode.scenario
         if not scenario.full_sampling:
             raise ValueError("full_sampling must be true for responses at every PRB, got False")
-        tiles = np.concatenate([fading.response(slots[part]) for fading, part in self._episode.copy().split(slots)])
+        tiles = np.concatenate([one.fading.response(slots[part]) for one, part in self._episode.copy().split(slots)])
         by_pair = from_tiles(tiles.swapaxes(1, 2), scenario.n_prb)
         return by_pair.reshape(len(slots), scenario.n_tx, scenario.n_rx, -1).transpose(0, 3, 2, 1)

@@ -19,12 +19,22 @@ from pydantic import (
     model_validator,
 )
 
-from lighttune_gym.nr.codebook import SUBSET_BITS, precoders
-from lighttune_gym.nr.propagation import CORRELATIONS, FIXED_PROFILES, SCALABLE_PROFILES
+from lighttune_gym.nr import slot
+from lighttune_gym.nr.codebook import PANELS, Codebook, Panel, codebook, subset_bits
+from lighttune_gym.nr.propagation import (
+    CDL_PROFILES,
+    CORRELATIONS,
+    CROSS_POLAR_CORRELATIONS,
+    FIXED_PROFILES,
+    SCALABLE_PROFILES,
+)
 
 MAX_TRANSMISSIONS = 8
 _MAX_PERIOD_SLOTS = 10_000
-_PROFILES = (*SCALABLE_PROFILES, *FIXED_PROFILES, "AWGN")
+_PROFILES = (*SCALABLE_PROFILES, *CDL_PROFILES, *FIXED_PROFILES, "AWGN")
+_MAX_DOPPLER_HZ = 4000
+_HZ_PER_KMH_GHZ = 1e9 / 3.6 / 299_792_458
+FULL_SLOT, SPECIAL_SLOT = range(2)  # the kinds of slot that carry data
 
 Drawn = float | tuple[float, float]
 Choice = str | tuple[str, ...]
@@ -84,12 +94,11 @@ def _is(what: str, **constraints: Any) -> Any:
     return Field(description=what, **constraints)
 
 
-_PROFILE, _CORRELATION = _choice(_PROFILES), _choice(tuple(CORRELATIONS))
-_SPREAD, _DOPPLER = _drawn(0.1, 10_000, "nanoseconds"), _drawn(0, 4000, "hertz")
+_PROFILE, _CORRELATION = _choice(_PROFILES), _choice((*CORRELATIONS, *CROSS_POLAR_CORRELATIONS))
+_SPREAD, _DOPPLER = _drawn(0.1, 10_000, "nanoseconds"), _drawn(0, _MAX_DOPPLER_HZ, "hertz")
 _SNR, _BIAS, _DEPTH = _drawn(-50, 80, "dB"), _drawn(-30, 30, "dB"), _drawn(0, 60, "dB")
-_START = _drawn(0, 1e7, "seconds")
+_START, _SPEED, _INR = _drawn(0, 1e7, "seconds"), _drawn(0, 2000, "km/h"), _drawn(-30, 50, "dB")
 _Flag = Annotated[bool, _is("true or false")]
-_Antennas = Annotated[Literal[1, 2, 4], _is("1, 2 or 4 antennas")]
 _Duration = Annotated[float, _within(1, 1e6, "milliseconds")]
 _Share = Annotated[float, _within(0, 1, "a share")]
 
@@ -103,12 +112,17 @@ class Scenario(BaseModel):
     profile: Annotated[Choice, _PROFILE[0], _PROFILE[1]] = "TDL-B"
     delay_spread_ns: Annotated[Drawn, _SPREAD[0], _SPREAD[1]] = 50.0
     doppler_hz: Annotated[Drawn, _DOPPLER[0], _DOPPLER[1]] = 30.0
+    speed_kmh: Annotated[Drawn | None, _SPEED[0], _SPEED[1]] = None
+    carrier_ghz: Annotated[float, _within(0.1, 100, "gigahertz")] = 3.5
     correlation: Annotated[Choice, _CORRELATION[0], _CORRELATION[1]] = "low"
     switches: Annotated[int, _within(0, 1000, "a number of changes")] = 0
     channel_array: Annotated[Path | None, AfterValidator(_absolute), _is("the path of a .npy file")] = None
     channel_array_start_slot: Annotated[int, _within(0, 2**40, "a slot")] = 0
-    n_tx: _Antennas = 4
-    n_rx: _Antennas = 4
+
+    # Antennas.
+    n_tx: Annotated[Literal[1, 2, 4, 8, 16, 32], _is("1, 2, 4, 8, 16 or 32 antennas")] = 4
+    panel: Annotated[Panel | None, _is("(N1, N2), the columns and rows of cross-polarised elements")] = None
+    n_rx: Annotated[Literal[1, 2, 4], _is("1, 2 or 4 antennas")] = 4
 
     # SNR over time.
     snr_db: Annotated[Drawn | None, _SNR[0], _SNR[1]] = (0.0, 40.0)
@@ -119,10 +133,16 @@ class Scenario(BaseModel):
     blockages: Annotated[int, _within(0, 1000, "a number of blockages")] = 0
     blockage_db: Annotated[Drawn, _DEPTH[0], _DEPTH[1]] = (10.0, 20.0)
     blockage_ms: _Duration = 1500.0
+
+    # Interference: bursts of white noise, and neighbours with channels of their own.
     interference_db: Annotated[float, _within(0, 60, "dB of noise rise")] = 0.0
     interference_duty: _Share = 0.3
     interference_burst_ms: _Duration = 25.0
     interference_seen: _Share = 0.1
+    interferers: Annotated[int, _within(0, 16, "a number of neighbours")] = 0
+    inr_db: Annotated[Drawn, _INR[0], _INR[1]] = (0.0, 10.0)
+    interferer_load: _Share = 0.5
+    interferer_fading: _Flag = True
 
     # A measured log.
     trace: Annotated[
@@ -154,11 +174,18 @@ class Scenario(BaseModel):
     n_symbols: Annotated[int, _within(2, 14, "a number of OFDM symbols")] = 12
     dmrs_re_per_prb: Annotated[int, _within(0, 48, "a number of resource elements")] = 12
     tdd_pattern: Annotated[str, _is("up to 80 slots of D, S and U", pattern="^[DSU]{1,80}$")] = "D"
+    special_slot_symbols: Annotated[int, _within(0, 13, "a number of downlink symbols")] = 0
     precoder: Annotated[Literal["reported", "random"], _is("'reported' or 'random'")] = "reported"
     prb_bundle: Annotated[Literal[2, 4, "wideband"], _is("2 or 4 PRBs, or 'wideband'")] = 2
     codebook_subset: Annotated[str | None, _is("a string of 0 and 1", pattern="^[01]+$")] = None
+
+    # Receiver.
+    channel_estimation: Annotated[Literal["fixed", "wiener"], _is("'fixed' or 'wiener'")] = "fixed"
+    dmrs_symbols: Annotated[int, _within(1, 4, "a number of OFDM symbols")] = 2
+    receiver: Annotated[Literal["mmse", "irc"], _is("'mmse' or 'irc'")] = "mmse"
     ideal_receiver: _Flag = False
     full_sampling: _Flag = False
+    full_search: _Flag = False
 
     # Feedback.
     csi_period_ms: Annotated[float, _within(0.125, 1280, "milliseconds")] = 80.0
@@ -170,6 +197,10 @@ class Scenario(BaseModel):
     harq_processes: Annotated[int, _within(1, 32, "a number of processes")] = 16
     harq_delay_slots: Annotated[int, _within(1, 1000, "a number of slots")] = 8
     max_transmissions: Annotated[int, _within(1, MAX_TRANSMISSIONS, "a number of transmissions")] = 4
+    grant_miss_rate: _Share = 0.0
+    ack_miss_rate: _Share = 0.0
+    nack_to_ack_rate: _Share = 0.0
+    gnb_outer_loop: _Flag = False
 
     # Episode and reward.
     episode_steps: Annotated[int, _within(1, 10**9, "a number of steps")] = 500
@@ -187,37 +218,111 @@ class Scenario(BaseModel):
         return round(self.csi_period_ms / self.slot_ms)
 
     @property
+    def panel_size(self) -> Panel:
+        """(N1, N2), as given or by `n_tx`."""
+        return self.panel or PANELS[self.n_tx][0]
+
+    @property
+    def n_slot_kinds(self) -> int:
+        """1, or 2 where special slots carry data."""
+        return 1 + bool(self.special_slot_symbols and "S" in self.tdd_pattern)
+
+    def pdsch(self, kind: int = FULL_SLOT) -> range:
+        """Return the symbols of the PDSCH in a kind of slot."""
+        return slot.pdsch_symbols(self.n_symbols, self.special_slot_symbols if kind == SPECIAL_SLOT else 14)
+
+    def pilots(self, kind: int = FULL_SLOT) -> tuple[int, ...]:
+        """Return the DM-RS symbols of the Wiener estimator in a kind of slot."""
+        return slot.pilot_symbols(self.pdsch(kind), self.dmrs_symbols)
+
+    def data_res_by_symbol(self, rank: int, kind: int = FULL_SLOT) -> list[int]:
+        """Return the resource elements of a PRB that those pilots leave for data in each symbol."""
+        return slot.data_res_by_symbol(self.pdsch(kind), self.pilots(kind), rank)
+
+    def data_res(self, rank: int, kind: int = FULL_SLOT) -> int:
+        """Return the resource elements of a PRB that carry data in a kind of slot."""
+        if self.channel_estimation == "wiener":
+            return sum(self.data_res_by_symbol(rank, kind))
+        return 12 * len(self.pdsch(kind)) - self.dmrs_re_per_prb
+
+    @property
     def data_re_per_prb(self) -> int:
-        """The resource elements of a PRB and slot that carry data."""
-        return 12 * self.n_symbols - self.dmrs_re_per_prb
+        """The resource elements of a PRB and full slot that carry data, at rank 1."""
+        return self.data_res(1)
+
+    def codebook(self, rank: int) -> Codebook:
+        """Return the allowed precoders of a rank."""
+        return codebook(self.n_tx, rank, self.codebook_subset, self.panel_size)
 
     @property
     def ranks(self) -> tuple[int, ...]:
         """The ranks that the antennas and the codebook subset allow."""
         possible = range(1, min(self.n_tx, self.n_rx) + 1)
-        return tuple(rank for rank in possible if len(precoders(self.n_tx, rank, self.codebook_subset)))
+        return tuple(rank for rank in possible if len(self.codebook(rank).matrices))
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
+        self._take_doppler_from_speed()
+        self._check_timing()
+        self._check_symbols()
+        self._check_antennas()
+        self._check_log()
+        return self
+
+    def _take_doppler_from_speed(self) -> None:
+        if self.speed_kmh is None:
+            return
+        ends_hz = (np.array(self.speed_kmh) * self.carrier_ghz * _HZ_PER_KMH_GHZ).tolist()
+        doppler_hz = tuple(ends_hz) if isinstance(ends_hz, list) else ends_hz
+        if "doppler_hz" in self.model_fields_set and self.doppler_hz != doppler_hz:
+            raise ValueError(both_speed_and_doppler(self.speed_kmh, self.doppler_hz))
+        if np.max(doppler_hz) > _MAX_DOPPLER_HZ:
+            raise ValueError(
+                f"speed_kmh must be km/h up to {_MAX_DOPPLER_HZ / self.carrier_ghz / _HZ_PER_KMH_GHZ:.0f}"
+                f" at carrier_ghz={self.carrier_ghz:g}, which is {_MAX_DOPPLER_HZ} Hz of Doppler,"
+                f" got {self.speed_kmh!r}"
+            )
+        object.__setattr__(self, "doppler_hz", doppler_hz)
+
+    def _check_timing(self) -> None:
         slots = self.csi_period_ms / self.slot_ms
         if abs(slots - round(slots)) > 1e-9 or not 1 <= slots <= _MAX_PERIOD_SLOTS:
             raise ValueError(
                 f"csi_period_ms must be 1 to {_MAX_PERIOD_SLOTS} whole slots of {self.slot_ms:g} ms,"
                 f" got {self.csi_period_ms:g}"
             )
-        if self.data_re_per_prb < 12:
+        if "D" not in self.tdd_pattern or ("S" in self.tdd_pattern and "U" not in self.tdd_pattern):
+            raise ValueError(f"tdd_pattern needs a D slot, and a U slot unless all are D, got {self.tdd_pattern!r}")
+
+    def _check_symbols(self) -> None:
+        if self.channel_estimation == "wiener" and len(self.pilots()) < self.dmrs_symbols:
+            raise ValueError(
+                f"dmrs_symbols must be at most {len(self.pilots())} OFDM symbols in n_symbols={self.n_symbols},"
+                f" or pilots lie outside the PDSCH; got {self.dmrs_symbols}"
+            )
+        if self.data_res(4) < 12:
             raise ValueError(
                 f"dmrs_re_per_prb must leave 12 resource elements for data in n_symbols={self.n_symbols},"
                 f" got {self.dmrs_re_per_prb}"
             )
-        if "D" not in self.tdd_pattern or ("S" in self.tdd_pattern and "U" not in self.tdd_pattern):
-            raise ValueError(f"tdd_pattern needs a D slot, and a U slot unless all are D, got {self.tdd_pattern!r}")
-        subset = self.codebook_subset
-        if subset is not None and (len(subset) != SUBSET_BITS[self.n_tx] or not self.ranks):
+        if self.n_slot_kinds > 1 and (self.special_slot_symbols < 3 or self.data_res(4, SPECIAL_SLOT) < 12):
             raise ValueError(
-                f"codebook_subset must have {SUBSET_BITS[self.n_tx]} bits for n_tx={self.n_tx}"
+                "special_slot_symbols must be 0, or enough downlink symbols for control, pilots and 12 resource"
+                f" elements of data, got {self.special_slot_symbols}"
+            )
+
+    def _check_antennas(self) -> None:
+        if self.panel_size not in PANELS[self.n_tx]:
+            choices = " or ".join(map(str, PANELS[self.n_tx]))
+            raise ValueError(f"panel must be {choices} elements for n_tx={self.n_tx} ports, got {self.panel!r}")
+        subset, n_bits = self.codebook_subset, subset_bits(self.n_tx, self.panel_size)
+        if subset is not None and (len(subset) != n_bits or not self.ranks):
+            raise ValueError(
+                f"codebook_subset must have {n_bits} bits for n_tx={self.n_tx}"
                 f" and allow a precoder for n_rx={self.n_rx}, got {subset!r}"
             )
+
+    def _check_log(self) -> None:
         if self.trace_step_ms and self.trace_time_unit:
             raise ValueError(
                 f"trace_step_ms={self.trace_step_ms:g} ignores the log's times, and"
@@ -225,7 +330,11 @@ class Scenario(BaseModel):
             )
         if self.snr_db is None and self.trace is None:
             raise ValueError("this scenario needs trace= (the path of a log file) or snr_db= (dB), got neither")
-        return self
+
+
+def both_speed_and_doppler(speed_kmh: Any, doppler_hz: Any) -> str:
+    """Return why the two cannot be given together."""
+    return f"speed_kmh={speed_kmh!r} (km/h) sets the Doppler, and so does doppler_hz={doppler_hz!r} (hertz); give one"
 
 
 class UnknownFieldError(TypeError, ValueError):

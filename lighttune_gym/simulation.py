@@ -16,9 +16,19 @@ from lighttune_gym.families.observation import record_of, scaling_of
 from lighttune_gym.families.stepping import NEW_EPISODE, NO_ACTION, RESULT, Exchange, Rules
 from lighttune_gym.hindsight import Hindsight
 from lighttune_gym.jit import bind
-from lighttune_gym.link.info import LinkInfo, action_formats, describe_link
+from lighttune_gym.link.grants import link_formats
+from lighttune_gym.link.info import LinkInfo, describe_link
 from lighttune_gym.link.snr_log import snr_log_of
-from lighttune_gym.link.state import ACTION_ROW, ATTEMPT_ROW, FEEDBACK_KEYS, FEEDBACK_ROW, SLOT_ROW, STEP_ROW, new_links
+from lighttune_gym.link.state import (
+    ACTION_ROW,
+    ATTEMPT_ROW,
+    FEEDBACK_KEYS,
+    FEEDBACK_ROW,
+    MCS_ROW,
+    SLOT_ROW,
+    STEP_ROW,
+    new_links,
+)
 from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank
 from lighttune_gym.scenario import Scenario
 
@@ -54,8 +64,9 @@ class Simulation:
         self._family_name = family
         self.timing = self.family.timing(scenario)
         self._log = snr_log_of(scenario)
-        self._formats = action_formats(scenario, self.family.mcs_of_level(scenario.mcs_table))
-        self.n_actions = len(self._formats)
+        is_corrected = scenario.gnb_outer_loop and self.timing.acts_by_report
+        self._formats, layout = link_formats(scenario, self.family.mcs_of_level(scenario.mcs_table), is_corrected)
+        self.n_actions = layout.n_actions
         self._fields = self.family.fields(self.timing)
         self._rules = Rules(
             links_per_channel=links_per_channel,
@@ -64,7 +75,7 @@ class Simulation:
             undelayed_reward=scenario.undelayed_reward,
         )
         self._bank = ChannelBank(scenario, n_channels, window_slots)
-        self._links = new_links(scenario, self.timing, self._formats["n_code_blocks"].max(), n_links)
+        self._links = new_links(scenario, self.timing, layout, self._formats["n_code_blocks"].max(), n_links)
         scaling = scaling_of(self._fields)
         self.observations = np.zeros((n_links, len(scaling)), np.float32)
         self._exchange = Exchange(
@@ -159,6 +170,7 @@ class Simulation:
             "harq_attempt": feedback[ATTEMPT_ROW],
             "harq_step": feedback[STEP_ROW],
             "harq_slot": feedback[SLOT_ROW],
+            "harq_mcs": feedback[MCS_ROW],
             "acked_bits": acked_bits,
             "slot": slot,
             "new_report": new_report,
@@ -188,7 +200,8 @@ class Simulation:
     def hindsight(self, channel: int = 0) -> Hindsight:
         """Return an oracle's view of a channel's present episode, from its first step."""
         episode = self._bank.episodes[channel]
-        return Hindsight(episode, self.timing, self._formats, partial(self._replay, episode))
+        by_kind = self._formats.reshape(self.scenario.n_slot_kinds, -1)[:, : self.n_actions]
+        return Hindsight(episode, self.timing, by_kind, partial(self._replay, episode))
 
     def _replay(self, episode: ChannelEpisode, n_links: int) -> "Simulation":
         other = Simulation(self.scenario, self._family_name, links_per_channel=n_links)

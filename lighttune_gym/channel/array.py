@@ -7,6 +7,7 @@ import numpy as np
 
 from lighttune_gym.channel.fading import Propagation
 from lighttune_gym.channel.tiles import to_tiles
+from lighttune_gym.nr.codebook import PANELS
 
 _SLOTS_AT_ONCE = 256
 
@@ -24,9 +25,17 @@ def open_array(path: Path) -> np.ndarray:
     except (OSError, ValueError) as error:
         raise ValueError(f"channel_array must be a .npy file of numbers, got {str(path)!r}: {error}") from None
     shape = array.shape
-    if array.dtype.kind not in "cf" or len(shape) != 4 or 0 in shape or shape[1] > 275 or {*shape[2:]} - {1, 2, 4}:
+    if (
+        array.dtype.kind not in "cf"
+        or len(shape) != 4
+        or 0 in shape
+        or shape[1] > 275
+        or shape[2] not in (1, 2, 4)
+        or shape[3] not in PANELS
+    ):
         raise ValueError(
-            "channel_array must be complex [slot, prb, rx, tx] with up to 275 PRBs and 1, 2 or 4 antennas,"
+            "channel_array must be complex [slot, prb, rx, tx] with up to 275 PRBs, 1, 2 or 4 Rx and 1, 2, 4, 8, 16 or"
+            " 32 Tx,"
             f" got {array.dtype} {shape} in {str(path)!r}"
         )
     return array
@@ -53,8 +62,9 @@ class ArrayFading:
     def __init__(self, path: Path, stated: Propagation, start_slot: int) -> None:
         self._path, self._start_slot = path, start_slot
         self._gain = _rms_gain(path, file_stamp(path))
-        self.n_samples = open_array(path).shape[1]
-        # The file does not say these; they only feed the UE's estimates.
+        _, self.n_samples, _, n_tx = open_array(path).shape
+        # The file does not say these; they only feed the UE's estimates and its Wiener filter.
+        self.propagation, self.transmit_covariance = stated, np.eye(n_tx)
         self.delay_spread_ns, self.doppler_hz = stated.delay_spread_ns, stated.doppler_hz
 
     def response(self, slots: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ _FILTER_ROWS = 161
 _PHASES = 512
 
 
-def _bessel_j0(x: np.ndarray) -> np.ndarray:
+def bessel_j0(x: np.ndarray) -> np.ndarray:
+    """Return the correlation of a Jakes process at a phase of x radians."""
     # The defining integral: importing scipy.special would add a tenth to the start-up time.
     return np.cos(x[..., None] * np.sin(np.pi * (np.arange(192) + 0.5) / 192)).mean(axis=-1)
 
@@ -23,7 +24,7 @@ def _bessel_j0(x: np.ndarray) -> np.ndarray:
 def _doppler_filter() -> np.ndarray:
     # A finite filter cannot hold the spectrum's singular edges, so J0 is tapered, by 0.5 % at one cycle.
     lags = np.arange(161)
-    correlation = _bessel_j0(2 * np.pi * lags / ROWS_PER_CYCLE) * np.exp(-0.5 * (lags / 40) ** 2)
+    correlation = bessel_j0(2 * np.pi * lags / ROWS_PER_CYCLE) * np.exp(-0.5 * (lags / 40) ** 2)
     spectrum = np.fft.hfft(correlation, 1024).clip(0)
     taps = np.roll(np.fft.ifft(np.sqrt(spectrum)).real, _FILTER_ROWS // 2)[:_FILTER_ROWS]
     return (taps / np.linalg.norm(taps)).astype(np.float32)
@@ -34,7 +35,7 @@ def interpolation_weights() -> np.ndarray:
     """Return the Wiener interpolator [phase, neighbour] for a point between the two middle neighbours."""
     rows = np.arange(NEIGHBOURS)
     points = NEIGHBOURS // 2 - 1 + np.arange(_PHASES + 1) / _PHASES
-    among, towards = (_bessel_j0(2 * np.pi * np.subtract.outer(rows, to) / ROWS_PER_CYCLE) for to in (rows, points))
+    among, towards = (bessel_j0(2 * np.pi * np.subtract.outer(rows, to) / ROWS_PER_CYCLE) for to in (rows, points))
     return np.ascontiguousarray(np.linalg.solve(among + 1e-6 * np.eye(NEIGHBOURS), towards).T, np.float32)
 
 
@@ -54,7 +55,7 @@ def _filter_noise(
     n_rows, n_pairs, n_columns, _ = grid.shape
     for pair in range(n_pairs):
         for column in range(n_columns):
-            _fill_white(random_bits(key, 16 * column + pair + 1), first_row, normals, white)
+            _fill_white(random_bits(key, max(n_pairs, 16) * column + pair + 1), first_row, normals, white)
             # Four rows at once: one sum alone would wait for its own last addition.
             for row in range(0, n_rows, 4):
                 a = b = c = d = spread(0.0)

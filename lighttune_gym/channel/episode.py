@@ -2,14 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from lighttune_gym.channel.array import ArrayFading
+from lighttune_gym.channel.cdl import CdlFading
 from lighttune_gym.channel.fading import Fading, Propagation
+from lighttune_gym.channel.neighbours import Neighbour, Neighbourhood
 from lighttune_gym.channel.snr import SnrLog, SnrProcess
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
+from lighttune_gym.nr.propagation import CDL_PROFILES
 from lighttune_gym.scenario import Choice, Drawn, Scenario
 
 _FOREVER = 2**60
@@ -27,6 +31,15 @@ def _pick_by_ratio(field: Drawn, share: float) -> float:
     return pick(field, share)
 
 
+class Stretch(NamedTuple):
+    """The channel between two switches."""
+
+    fading: Fading
+    neighbourhood: Neighbourhood | None
+    first_slot: int
+    end_slot: int
+
+
 class ChannelEpisode:
     """The channel of one (scenario, key), at any slot. Agents have no way to change it."""
 
@@ -35,7 +48,11 @@ class ChannelEpisode:
         self.snr = SnrProcess(scenario, key, n_slots, log)
         self.propagations: list[Propagation] = []
         self._starts: list[int] = []
-        self._fadings: dict[int, Fading] = {}
+        self._stretches: dict[int, Stretch] = {}
+        self._neighbours = [
+            Neighbour(scenario, subkey(subkey(key, Stream.NEIGHBOURS), number))
+            for number in range(scenario.interferers)
+        ]
         n_stretches = scenario.switches + 1
         draws = uniforms(subkey(key, Stream.SEGMENT), 5 * n_stretches).reshape(-1, 5).tolist()
         for stretch, (when, profile, spread, doppler, correlation) in enumerate(draws):
@@ -62,27 +79,34 @@ class ChannelEpisode:
             changes += [(first, "blockage starts"), (end, "blockage ends")]
         return sorted(changes)
 
-    def stretch_at(self, slot: int) -> tuple[Fading, int, int]:
-        """Return the fading in force at a slot, with its first slot and its end."""
-        stretch = bisect_right(self._starts, slot) - 1
-        end = self._starts[stretch + 1] if stretch + 1 < len(self._starts) else _FOREVER
-        if stretch not in self._fadings:
+    def stretch_at(self, slot: int) -> Stretch:
+        """Return the stretch that holds a slot."""
+        number = bisect_right(self._starts, slot) - 1
+        if number not in self._stretches:
             # A delayed report may still need the stretch before; older ones are let go.
-            self._fadings = {index: fading for index, fading in self._fadings.items() if index == stretch - 1}
-            propagation, path = self.propagations[stretch], self.scenario.channel_array
-            key = subkey(subkey(self.key, Stream.FADING), stretch)
-            self._fadings[stretch] = (
-                ArrayFading(path, propagation, self.scenario.channel_array_start_slot)
-                if path
-                else TdlFading(self.scenario, propagation, key, min(end, self.n_slots), self.snr.high_db)
-            )
-        return self._fadings[stretch], self._starts[stretch], end
+            self._stretches = {other: stretch for other, stretch in self._stretches.items() if other == number - 1}
+            end = self._starts[number + 1] if number + 1 < len(self._starts) else _FOREVER
+            last_slot = min(end, self.n_slots)
+            fading, neighbourhood = self._fading(number, last_slot), None
+            if self._neighbours:
+                neighbourhood = Neighbourhood(self.scenario, self._neighbours, fading, number, last_slot)
+            self._stretches[number] = Stretch(fading, neighbourhood, self._starts[number], end)
+        return self._stretches[number]
 
-    def split(self, slots: np.ndarray) -> Iterator[tuple[Fading, slice]]:
-        """Group ascending slots by the fading in force."""
+    def _fading(self, number: int, last_slot: int) -> Fading:
+        scenario, propagation = self.scenario, self.propagations[number]
+        key = subkey(subkey(self.key, Stream.FADING), number)
+        if scenario.channel_array:
+            return ArrayFading(scenario.channel_array, propagation, scenario.channel_array_start_slot)
+        if propagation.profile in CDL_PROFILES:
+            return CdlFading(scenario, propagation, key, self.snr.high_db)
+        return TdlFading(scenario, propagation, key, last_slot, self.snr.high_db)
+
+    def split(self, slots: np.ndarray) -> Iterator[tuple[Stretch, slice]]:
+        """Group ascending slots by their stretch."""
         first = 0
         while first < len(slots):
-            fading, _, end = self.stretch_at(int(slots[first]))
-            last = len(slots) if slots[-1] < end else int(np.searchsorted(slots, end))
-            yield fading, slice(first, last)
+            stretch = self.stretch_at(int(slots[first]))
+            last = len(slots) if slots[-1] < stretch.end_slot else int(np.searchsorted(slots, stretch.end_slot))
+            yield stretch, slice(first, last)
             first = last

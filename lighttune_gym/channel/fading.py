@@ -9,6 +9,7 @@ from lighttune_gym._lanes import LANES
 from lighttune_gym.scenario import Scenario
 
 MAX_KNOT_SLOTS = 16
+SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2
 
 
 class Propagation(NamedTuple):
@@ -23,13 +24,23 @@ class Propagation(NamedTuple):
 class Fading(Protocol):
     """One realisation of a channel, with unit mean gain."""
 
+    propagation: Propagation
     delay_spread_ns: float
     doppler_hz: float
     n_samples: int  # evenly across the band
     knot_spacing_slots: int
 
+    @property
+    def transmit_covariance(self) -> np.ndarray:
+        """The mean of H* H over time, the band and the UE's antennas: [tx, tx]."""
+
     def response(self, slots: np.ndarray) -> np.ndarray:
         """Return [slot, tile, antenna pair, 2, LANES] at ascending slots; the pair index is `tx * n_rx + rx`."""
+
+
+def sample_offsets_ghz(n_prb: int, scs_khz: int, n_samples: int) -> np.ndarray:
+    """Return the frequencies of so many samples, from the carrier."""
+    return ((np.arange(n_samples) + 0.5) / n_samples - 0.5) * (n_prb * 12 * scs_khz * 1e-6)
 
 
 def sampling(scenario: Scenario, spread_ns: float, cycles_per_slot: float, snr_db: float) -> tuple[int, int]:

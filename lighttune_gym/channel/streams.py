@@ -23,6 +23,8 @@ class Stream:
     SHADOWING = 6
     BLOCKAGE = 7
     INTERFERENCE = 8
+    NEIGHBOURS = 9
+    CONTROL = 10
 
 
 @helper

@@ -2,13 +2,13 @@
 
 import cmath
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, spread, store
 from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid, interpolation_weights
-from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, Propagation, sampling
+from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, SPECULAR_DOPPLER, Propagation, sample_offsets_ghz, sampling
 from lighttune_gym.channel.streams import uniforms
 from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.jit import kernel
@@ -17,17 +17,15 @@ from lighttune_gym.scenario import Scenario
 
 _DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
 _ROWS_AHEAD = 96  # drawn beyond what is asked for, so that the filter's run-in is paid seldom
-_SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2
 
 
 @lru_cache(maxsize=64)
 def _frequency_basis(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: int, n_samples: int) -> np.ndarray:
     """Return [component, tile, 2, LANES], to be weighted by independent gains."""
     taps = delay_profile(profile, delay_spread_ns)
-    bandwidth_ghz = n_prb * 12 * scs_khz * 1e-6
 
     def steering(count: int) -> np.ndarray:
-        offsets_ghz = ((np.arange(count) + 0.5) / count - 0.5) * bandwidth_ghz
+        offsets_ghz = sample_offsets_ghz(n_prb, scs_khz, count)
         return np.exp(-2j * np.pi * np.outer(offsets_ghz, taps.delays_ns)) * np.sqrt(taps.powers_lin)
 
     # Independent taps stay independent under a rotation. The one chosen puts nearly all power in a few components,
@@ -41,10 +39,10 @@ def _frequency_basis(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: 
 
 
 @lru_cache
-def _antenna_mixing(correlation: str, n_tx: int, n_rx: int) -> np.ndarray | None:
+def _antenna_mixing(correlation: str, n_tx: int, n_rx: int, panel: tuple[int, int]) -> np.ndarray | None:
     if correlation == "low":
         return None
-    powers, vectors = np.linalg.eigh(correlation_matrix(correlation, n_tx, n_rx))
+    powers, vectors = np.linalg.eigh(correlation_matrix(correlation, n_tx, n_rx, panel))
     return ((vectors * np.sqrt(powers.clip(0))) @ vectors.T).astype(np.float32)
 
 
@@ -76,7 +74,7 @@ def _synthesise(
         phase = int((position - row) * (len(weights) - 1) + 0.5)
         turn = 0j
         if specular[0] != 0:
-            turn = cmath.exp(2j * math.pi * _SPECULAR_DOPPLER * position / ROWS_PER_CYCLE)
+            turn = cmath.exp(2j * math.pi * SPECULAR_DOPPLER * position / ROWS_PER_CYCLE)
         for pair in range(n_pairs):
             for column in range(grid.shape[2]):
                 gain = spread(0.0)
@@ -96,18 +94,27 @@ def _synthesise(
 class TdlFading:
     """One realisation of a TDL channel with unit mean gain on each antenna pair."""
 
-    def __init__(self, scenario: Scenario, propagation: Propagation, key: int, last_slot: int, snr_db: float) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        propagation: Propagation,
+        key: int,
+        last_slot: int,
+        snr_db: float,
+        n_samples: int | None = None,
+    ) -> None:
         taps = delay_profile(*propagation[:2])
         self.delay_spread_ns = taps.spread_ns
         self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
         self.n_samples, self.knot_spacing_slots = sampling(scenario, taps.spread_ns, cycles_per_slot, snr_db)
+        self.n_samples = n_samples or self.n_samples
 
-        self._key = key
+        self.propagation, self._key, self._n_rx = propagation, key, scenario.n_rx
         self._basis = _frequency_basis(*propagation[:2], scenario.n_prb, scenario.scs_khz, self.n_samples)
         self._rows_per_slot = cycles_per_slot * ROWS_PER_CYCLE
         self._last_row = math.floor((last_slot + MAX_KNOT_SLOTS) * self._rows_per_slot)
-        self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx)
+        self._mixing = _antenna_mixing(propagation.correlation, scenario.n_tx, scenario.n_rx, scenario.panel_size)
         self._specular = np.zeros(scenario.n_tx * scenario.n_rx, complex)
         if taps.specular_power_lin:
             phases = _specular_phases(propagation.profile, scenario.n_tx, scenario.n_rx, key)
@@ -116,6 +123,13 @@ class TdlFading:
         self._latest: tuple[np.ndarray, np.ndarray] | None = None
         self._first_row = 0
         self._grid = self._gains[None][:0]
+
+    @cached_property
+    def transmit_covariance(self) -> np.ndarray:
+        correlation = np.eye(len(self._specular)) if self._mixing is None else self._mixing @ self._mixing
+        by_pair = (1 - abs(self._specular[0]) ** 2) * correlation + np.outer(self._specular.conj(), self._specular)
+        n_tx = len(by_pair) // self._n_rx
+        return by_pair.reshape(n_tx, self._n_rx, n_tx, self._n_rx).trace(axis1=1, axis2=3) / self._n_rx
 
     def response(self, slots: np.ndarray) -> np.ndarray:
         """Return the response at the given slots, which ascend."""

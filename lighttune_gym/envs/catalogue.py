@@ -20,6 +20,22 @@ _ANY_CHANNEL = {
     "doppler_hz": (5.0, 100.0),
     "correlation": ("low", "medium", "medium_a", "high"),
 }
+# A commercial cell: estimated channels, a receiver that rejects interference, and control channels that can fail.
+_MODEM: dict[str, Any] = {
+    "channel_estimation": "wiener",
+    "receiver": "irc",
+    "csi_period_ms": 20.0,
+    "gnb_outer_loop": True,
+}
+_MODEM |= {"grant_miss_rate": 0.01, "ack_miss_rate": 0.01, "nack_to_ack_rate": 0.001}
+_MID_BAND = _MODEM | {"tdd_pattern": "DDDSU", "special_slot_symbols": 10, "n_tx": 32, "snr_db": (-10.0, 20.0)}
+_LOW_BAND = _MODEM | {"scs_khz": 15, "mcs_table": 1}
+
+
+def _moving(profile: str, delay_spread_ns: float, speed_kmh: Any, **more: Any) -> dict[str, Any]:
+    return {"profile": profile, "delay_spread_ns": delay_spread_ns, "speed_kmh": speed_kmh, **more}
+
+
 PRESETS: dict[str, dict[str, Any]] = {
     "TDLA10": _steady("TDL-A", 10, 20),
     "TDLA30": _steady("TDL-A", 30, 10, snr_db=(0.0, 12.0)),
@@ -41,6 +57,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "correlation": ("low", "low", "low", "medium", "medium_a", "high"),
         "csi_bias_db": (-3.0, 3.0),
     },
+    "Walk": _MID_BAND | _moving("CDL-C", 100, 3.0, dmrs_symbols=1, interferers=1, interferer_load=0.3),
+    "City": _MID_BAND | _moving("CDL-C", 300, 30.0, interferers=2, interferer_load=0.5),
+    "Highway": _MID_BAND | _moving("CDL-D", 100, 120.0),
+    "RedCap": _LOW_BAND
+    | _moving("TDL-C", 300, (3.0, 60.0), carrier_ghz=2.1, n_prb=106, snr_db=(0.0, 25.0))
+    | {"correlation": "xp_medium", "n_rx": 1, "interferers": 1, "interferer_load": 0.5},
+    "CellEdge": _LOW_BAND
+    | _moving("TDL-B", 1000, (3.0, 100.0), carrier_ghz=0.7, n_prb=52, snr_db=(-3.0, 12.0))
+    | {"correlation": "xp_high", "n_tx": 2, "n_rx": 2, "interferers": 2, "interferer_load": 0.7},
     "Trace": {"profile": "AWGN", "n_tx": 1, "n_rx": 1, "snr_db": None},
     # linkgym's default scenario.
     "Siso": _steady("TDL-A", 100, 175, n_tx=1, n_rx=1, snr_db=(5.0, 20.0), episode_steps=1000)
@@ -90,8 +115,8 @@ def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
 def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Scenario":
     """Lay a user's fields over a preset."""
     from lighttune_gym.channel.array import open_array
-    from lighttune_gym.nr.propagation import FIXED_PROFILES
-    from lighttune_gym.scenario import build_scenario, warn
+    from lighttune_gym.plausibility import check_given, doubt_fixed_receiver
+    from lighttune_gym.scenario import both_speed_and_doppler, build_scenario, warn
 
     if family not in _FAMILY_DEFAULTS or preset not in PRESETS:
         raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
@@ -107,15 +132,17 @@ def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Sc
                 f"channel_array {str(given.channel_array)!r} is real, and is read as [slot, prb, rx, tx] of shape"
                 f" {array.shape}; if an axis holds real and imaginary parts, join them into complex numbers"
             )
-    scenario = build_scenario({**_FAMILY_DEFAULTS[family], **PRESETS[preset], **from_files, **sizes, **fields})
+    # A user's speed takes the place of the preset's Doppler, and the other way round.
+    motion = [name for name in ("speed_kmh", "doppler_hz") if fields.get(name) is not None]
+    if len(motion) == 2:
+        raise ValueError(both_speed_and_doppler(fields["speed_kmh"], fields["doppler_hz"]))
+    usual = {
+        name: value for name, value in PRESETS[preset].items() if not motion or name not in ("speed_kmh", "doppler_hz")
+    }
+    scenario = build_scenario({**_FAMILY_DEFAULTS[family], **usual, **from_files, **sizes, **fields})
     for name, size in sizes.items():
         if getattr(scenario, name) != size:
             raise ValueError(f"{name} must be {size}, as in channel_array [slot, prb, rx, tx], got {fields[name]!r}")
-    if scenario.profile in FIXED_PROFILES and "delay_spread_ns" in fields:
-        fixed_ns = int(scenario.profile[4:])
-        if scenario.delay_spread_ns != fixed_ns:
-            raise ValueError(
-                f"delay_spread_ns is fixed at {fixed_ns} nanoseconds by profile {scenario.profile!r},"
-                f" got {fields['delay_spread_ns']!r}; the profiles 'TDL-A' to 'TDL-E' scale"
-            )
+    check_given(scenario, fields)
+    doubt_fixed_receiver(scenario)
     return scenario

@@ -12,7 +12,7 @@ from lighttune_gym.link.hear import action_in_flight
 from lighttune_gym.link.info import LinkInfo, ObservationField
 from lighttune_gym.link.slots import starts_block
 from lighttune_gym.link.state import ATTEMPT_ROW, FEEDBACK_ROW, Links
-from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots, slots_until
+from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots, report_in_force, slots_until
 from lighttune_gym.link.windows import Windows
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.capacity import capacity_bits, sinr_db_at
@@ -32,6 +32,7 @@ def _timing(scenario: Scenario) -> Timing:
     return Timing(
         phases=phases,
         agent_lag_slots=0,
+        acts_by_report=False,
         csi_period_slots=scenario.csi_period_slots,
         csi_delay_slots=scenario.csi_delay_slots,
         first_slot=steps[0],
@@ -42,12 +43,13 @@ def _timing(scenario: Scenario) -> Timing:
 
 
 def _fields(timing: Timing) -> dict[str, ObservationField]:
+    oldest_slots = timing.csi_period_slots + timing.csi_delay_slots + int(timing.phases["report_wait_slots"].max())
     # Histories start with the latest.
     return laid_out(
         {
             "cqi": ((), *CQI),
             "sinr_db": ((), *SINR_DB),
-            "csi_age_slots": ((), 0, timing.csi_period_slots + timing.csi_delay_slots, "integer"),
+            "csi_age_slots": ((), 0, oldest_slots, "integer"),
             "past_ri": ((PAST_REPORTS,), *RANK),
             "past_sinr_db": ((PAST_REPORTS,), *SINR_DB),
             "average_ri": ((), 0.0, 4.0),
@@ -117,9 +119,9 @@ def _step_links(
                 action = action_in_flight(links, link, back)
                 seen["in_flight_rank"][back] = formats[action]["rank"] if action >= 0 else 0
                 seen["in_flight_level"][back] = formats[action]["level"] if action >= 0 else -1
-            seen["new_block"] = starts_block(links, link)
+            seen["new_block"] = starts_block(links, link, timing)
 
-            number = clock["slot"] // timing.csi_period_slots
+            number = report_in_force(clock["slot"], timing)
             report = take_report(exchange, links, link, windows, rules, number)
             if exchange.results[link]["new_report"]:
                 _enter_report(seen, report, number)

@@ -24,6 +24,7 @@ def _timing(scenario: Scenario) -> Timing:
     return Timing(
         phases=phases,
         agent_lag_slots=scenario.csi_delay_slots,
+        acts_by_report=True,
         csi_period_slots=period_slots,
         csi_delay_slots=scenario.csi_delay_slots,
         first_slot=0,

@@ -1,6 +1,5 @@
 """What each action would achieve on the coming channel. Only marked oracles and validation use this."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +57,11 @@ def _add_outlook(
 
 
 class Foresight:
-    """Follows an episode step by step, on its own copy of the channel."""
+    """Follows an episode step by step, on its own copy of the channel.
+
+    Args:
+        formats: [kind of slot, action].
+    """
 
     def __init__(self, episode: ChannelEpisode, timing: Timing, formats: np.ndarray) -> None:
         self._scenario, self._timing, self._formats = episode.scenario, timing, formats
@@ -67,9 +70,8 @@ class Foresight:
         self._bank.begin(0, episode, 0)
         self._window_end = self._fill_window()
         self._slot = timing.first_slot
-        work = _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
-        n_levels = len(formats) // len(self._ranks)
-        self._add_outlook = partial(_add_outlook, self._bank.windows, formats, n_levels, self._bank.tables, work)
+        self._work = _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
+        self._n_levels = formats.shape[1] // len(self._ranks)
 
     def _fill_window(self) -> int:
         for rank in self._ranks:
@@ -87,11 +89,12 @@ class Foresight:
 
     def next_step(self) -> np.ndarray:
         """Return the share of the next step's blocks that would be decoded by each attempt: [attempt, action]."""
-        slots = self.skip_step()
-        sums = np.zeros((self._scenario.max_transmissions, len(self._formats)))
+        slots, slot_kinds = self.skip_step(), self._timing.phases["slot_kind"]
+        sums = np.zeros((self._scenario.max_transmissions, self._formats.shape[1]))
         for slot in slots:
             while slot >= self._window_end:
                 self._bank.advance(0)
                 self._window_end = self._fill_window()
-            self._add_outlook(slot, sums)
+            formats = self._formats[slot_kinds[slot % len(slot_kinds)]]
+            _add_outlook(self._bank.windows, formats, self._n_levels, self._bank.tables, self._work, slot, sums)
         return sums / len(slots)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_gym.jit import helper
-from lighttune_gym.link.state import ACTION_ROW, ATTEMPT_ROW, FEEDBACK_ROW, SLOT_ROW, STEP_ROW, Links
+from lighttune_gym.link.state import ACTION_ROW, ATTEMPT_ROW, FEEDBACK_ROW, MCS_ROW, SLOT_ROW, STEP_ROW, Links
 
 
 @helper
@@ -16,17 +16,19 @@ def forget_step(heard: Any, feedback: np.ndarray) -> None:
     for entry in range(feedback.shape[1]):
         feedback[FEEDBACK_ROW, entry] = feedback[ATTEMPT_ROW, entry] = 0
         feedback[ACTION_ROW, entry] = feedback[STEP_ROW, entry] = feedback[SLOT_ROW, entry] = -1
+        feedback[MCS_ROW, entry] = -1
 
 
 @helper
 def _tell(sent: Any, heard: Any, feedback: np.ndarray) -> None:
-    ack, entry = sent["decoded"], heard["n_outcomes"]
+    ack, entry = sent["ack"], heard["n_outcomes"]
     feedback[FEEDBACK_ROW, entry] = 1 if ack else -1
     feedback[ACTION_ROW, entry], feedback[ATTEMPT_ROW, entry] = sent["action"], sent["attempt"]
     feedback[STEP_ROW, entry], feedback[SLOT_ROW, entry] = sent["step"], sent["slot"]
+    feedback[MCS_ROW, entry] = sent["mcs"]
     heard["n_answered"] += 1
     heard["n_outcomes"] += 1
-    heard["acked_bits"] += sent["payload_bits"] * ack
+    heard["acked_bits"] += sent["rewarded_bits"]
     if sent["attempt"] == 1:
         heard["n_first_answered"] += 1
         heard["first_acks"] += ack
@@ -34,15 +36,14 @@ def _tell(sent: Any, heard: Any, feedback: np.ndarray) -> None:
 
 
 @helper
-def _close_books(sent: Any, truth: Any, latencies: np.ndarray, max_transmissions: int) -> None:
+def _close_books(sent: Any, truth: Any, latencies: np.ndarray) -> None:
     if sent["attempt"] == 1:
         truth["started_blocks"] += 1
         truth["rank_sum"] += sent["rank"]
-    if sent["decoded"]:
+    if sent["delivers"]:
         latencies[min(sent["age_slots"], len(latencies) - 1)] += 1
-    if sent["decoded"] or sent["attempt"] == max_transmissions:
-        truth["finished_blocks"] += 1
-        truth["dropped_blocks"] += not sent["decoded"]
+    truth["finished_blocks"] += sent["is_last"]
+    truth["dropped_blocks"] += sent["is_lost"]
 
 
 @helper
@@ -55,7 +56,7 @@ def hear(links: Links, link: int) -> None:
         if sent["heard_slot"] > state["clock"]["slot"]:
             return
         _tell(sent, heard, links.feedback[link])
-        _close_books(sent, state["truth"], links.latencies[link], links.max_transmissions)
+        _close_books(sent, state["truth"], links.latencies[link])
 
 
 @helper

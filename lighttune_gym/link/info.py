@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym.nr.tables import mcs_schemes
-from lighttune_gym.phy.formats import build_formats, thresholds_db
+from lighttune_gym.link.grants import level_formats
+from lighttune_gym.phy.formats import thresholds_db
 from lighttune_gym.scenario import Scenario
 
 
@@ -92,15 +92,6 @@ class LinkInfo:
         return np.rint(values).astype(int) if scale == "integer" else 10**values if scale == "log" else values
 
 
-def action_formats(scenario: Scenario, mcs_of_level: Mapping[int, int]) -> np.ndarray:
-    """Return the transport format of each action."""
-    schemes = mcs_schemes(scenario.mcs_table)
-    levels = {level: schemes[mcs] for level, mcs in mcs_of_level.items()}
-    return build_formats(
-        tuple(levels.items()), scenario.ranks, scenario.n_prb, scenario.data_re_per_prb, scenario.max_transmissions
-    )
-
-
 def describe_link(
     scenario: Scenario,
     family: str,
@@ -110,7 +101,7 @@ def describe_link(
     fields: Mapping[str, ObservationField],
 ) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
-    formats = action_formats(scenario, mcs_of_level).copy()
+    formats = level_formats(scenario, mcs_of_level)
     # A transport block fails with its first code block, which moves the half point up and narrows the waterfall.
     low_db, half_db, high_db = (
         np.stack([thresholds_db(formats, bler, attempt) for attempt in range(scenario.max_transmissions)], axis=1)
@@ -123,7 +114,7 @@ def describe_link(
         levels=tuple(dict.fromkeys(formats["level"].tolist())),
         action_rank=formats["rank"].astype(int),
         action_level=formats["level"].astype(int),
-        action_mcs=np.tile(list(mcs_of_level.values()), len(scenario.ranks)),
+        action_mcs=formats["mcs"].astype(int),
         block_bits=formats["size_bits"].copy(),
         half_point_db=half_db,
         width_db=(high_db - low_db) / 2,

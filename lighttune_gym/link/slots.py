@@ -6,6 +6,7 @@ import numpy as np
 
 from lighttune_gym.jit import helper
 from lighttune_gym.link.hear import forget_step, hear
+from lighttune_gym.link.outer_loop import corrected_format, steer
 from lighttune_gym.link.state import Links
 from lighttune_gym.link.timing import Timing, phase_of
 from lighttune_gym.link.transmit import NO_PROCESS, next_process, transmit
@@ -34,17 +35,22 @@ def begin_step(links: Links, link: int, action: int, timing: Timing) -> None:
 
 
 @helper
-def _grant_whole_band(process: Any, clock: Any, formats: np.ndarray, n_prb: int) -> None:
-    process["action"], process["step"], process["first_slot"] = clock["action"], clock["step"], clock["slot"]
+def _grant_whole_band(links: Links, link: int, process: Any, timing: Timing, formats: np.ndarray, n_prb: int) -> None:
+    clock = links.states[link]["clock"]
+    action, slot_kind = clock["action_in_force"], phase_of(clock["slot"], timing)["slot_kind"]
+    process["action"], process["step"], process["first_slot"] = action, clock["step_in_force"], clock["slot"]
+    process["slot_kind"], process["n_received"], process["is_decoded"] = slot_kind, 0, False
+    index = corrected_format(links, link, action, formats) if links.layout.n_mcs else action
     grant = process["grant"]
-    grant["format"], grant["first_prb"], grant["n_prb"] = clock["action"], 0, n_prb
+    grant["format"], grant["first_prb"], grant["n_prb"] = slot_kind * links.layout.n_per_kind + index, 0, n_prb
     grant["payload_bits"] = formats[grant["format"]]["size_bits"]
 
 
 @helper
-def starts_block(links: Links, link: int) -> bool:
+def starts_block(links: Links, link: int, timing: Timing) -> bool:
     """Return whether the link's present slot has room for a new block."""
-    index = next_process(links.processes[link], links.states[link]["clock"]["slot"])
+    slot = links.states[link]["clock"]["slot"]
+    index = next_process(links.processes[link], slot, phase_of(slot, timing)["slot_kind"])
     return index != NO_PROCESS and links.processes[link, index]["failed_attempts"] == 0
 
 
@@ -60,12 +66,17 @@ def run_slots(
         if slot >= header["end"]:
             clock["needs_window"] = 1
             return False
-        carries_data = phase_of(slot, timing)["feedback_wait_slots"] > 0
-        index = next_process(links.processes[link], slot) if carries_data else NO_PROCESS
+        phase = phase_of(slot, timing)
+        if not (timing.acts_by_report and phase["report_wait_slots"] and clock["step"]):
+            clock["step_in_force"], clock["action_in_force"] = clock["step"], clock["action"]
+        if links.layout.n_mcs:
+            steer(links, link, timing)
+        carries_data = phase["feedback_wait_slots"] > 0
+        index = next_process(links.processes[link], slot, phase["slot_kind"]) if carries_data else NO_PROCESS
         if index != NO_PROCESS:
             process = links.processes[link, index]
             if not process["failed_attempts"]:
-                _grant_whole_band(process, clock, formats, windows.n_prb)
+                _grant_whole_band(links, link, process, timing, formats, windows.n_prb)
             rank = formats[process["grant"]["format"]]["rank"]
             if not header["has_rank"][rank]:
                 clock["needs_rank"] = rank

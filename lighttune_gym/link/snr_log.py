@@ -48,7 +48,9 @@ def _parsed(options: Scenario, stamp: Any) -> tuple[SnrLog, bool, list[str]]:
 
 def _snr_db_of_cqi(cqi: np.ndarray, scenario: Scenario) -> np.ndarray:
     """Return the SNR in the middle of the range in which our UE, on a flat one-antenna link, reports that CQI."""
-    single = scenario.model_copy(update={"mcs_table": scenario.trace_cqi_table, "n_tx": 1, "codebook_subset": None})
+    single = scenario.model_copy(
+        update={"mcs_table": scenario.trace_cqi_table, "n_tx": 1, "panel": None, "codebook_subset": None}
+    )
     lowest_db = cqi_formats(single)["threshold_db"][0]
     edges_db = np.r_[lowest_db[0] - CQI_STEP_DB, lowest_db, 2 * lowest_db[-1] - lowest_db[-2]]
     sinr_lin = 10 ** (np.interp(cqi, np.arange(N_CQI + 1), (edges_db[:-1] + edges_db[1:]) / 2) / 10)

@@ -1,13 +1,15 @@
 """The records of links, as kernels read and write them.
 
-A link's record has three parts with three owners. `clock` is the slot loop's. `truth` is what really happened, and is
-for scores. `heard` is what has reached the agent; observations are made from it alone.
+A link's record has parts with different owners. `clock` is the slot loop's. `truth` is what really happened, and is
+for scores. `heard` is what has reached the agent; observations are made from it alone. `outer_loop` is the
+gNB's, where the agent is the UE.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.link.grants import Layout
 from lighttune_gym.link.timing import Timing
 from lighttune_gym.scenario import Scenario
 
@@ -21,6 +23,8 @@ CLOCK = _counts(
     "stop_slot",  # at which the present step ends
     "step",  # the present one's number; -1 before the first
     "action",
+    # The latest of those that has reached the gNB.
+    *("step_in_force", "action_in_force"),
     # A link that lacks some of the channel is stalled until Python has computed that.
     "needs_window",
     "needs_rank",
@@ -40,7 +44,8 @@ HEARD = _counts(
     # Within the present step.
     *("n_outcomes", "acked_bits", "first_acks", "first_nacks", "n_blocks_started"),
 )
-LINK = np.dtype([("clock", CLOCK), ("truth", TRUTH), ("heard", HEARD)], align=True)
+OUTER_LOOP = np.dtype([("offset_db", np.float64), ("n_answered", np.int64)])
+LINK = np.dtype([("clock", CLOCK), ("truth", TRUTH), ("heard", HEARD), ("outer_loop", OUTER_LOOP)], align=True)
 
 GRANT = np.dtype(
     [
@@ -59,7 +64,10 @@ PROCESS = np.dtype(
         ("first_slot", np.int64),
         ("step", np.int64),  # whose action the block carries
         ("action", np.int32),
-        ("failed_attempts", np.int32),  # 0 when it is free
+        ("failed_attempts", np.int32),  # as the gNB has heard them; 0 when it is free
+        ("slot_kind", np.int16),  # a block is sent again only in a slot of its own kind
+        ("n_received", np.int16),  # attempts whose grant the UE did not miss
+        ("is_decoded", np.bool_),
     ],
     align=True,
 )
@@ -69,22 +77,41 @@ SENT = np.dtype(
         ("slot", np.int64),
         ("heard_slot", np.int64),  # the first slot whose action may know the outcome
         ("step", np.int64),
-        ("payload_bits", np.int64),
+        ("rewarded_bits", np.int64),  # the payload, if it is both decoded and acknowledged
         ("age_slots", np.int32),  # of its block, at the end of the slot
         ("action", np.int16),
         ("rank", np.int8),
         ("attempt", np.int8),  # from 1
-        ("decoded", np.bool_),
+        ("mcs", np.int8),
+        ("ack", np.bool_),  # as it is heard
+        ("delivers", np.bool_),  # Its block was decoded by this very transmission.
+        ("is_last", np.bool_),
+        ("is_lost", np.bool_),  # It is the last, and its block was never decoded.
     ],
     align=True,
 )
 
 # The `harq_*` arrays of `info`, with what their unused entries hold. They are the rows of one array, so that a step
 # copies them at once.
-FEEDBACK_KEYS = {"harq_feedback": 0, "harq_action": -1, "harq_attempt": 0, "harq_step": -1, "harq_slot": -1}
-FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW = range(len(FEEDBACK_KEYS))
+FEEDBACK_KEYS = {
+    "harq_feedback": 0,
+    "harq_action": -1,
+    "harq_attempt": 0,
+    "harq_step": -1,
+    "harq_slot": -1,
+    "harq_mcs": -1,
+}
+FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW, MCS_ROW = range(len(FEEDBACK_KEYS))
 # The rows of a soft buffer: information per bit over the attempts so far, and the chance of having been decoded.
 HELD_ROW, PASSED_ROW = range(2)
+
+
+class ControlErrors(NamedTuple):
+    """Chances, for each transmission."""
+
+    grant_miss_rate: float
+    ack_miss_rate: float
+    nack_to_ack_rate: float
 
 
 class Links(NamedTuple):
@@ -97,6 +124,8 @@ class Links(NamedTuple):
     feedback: np.ndarray  # [link, feedback row, entry]: what arrived in this step
     latencies: np.ndarray  # [link, slots]: how many blocks were delivered so long after they were first sent
     max_transmissions: int
+    layout: Layout
+    control: ControlErrors
 
     def clear(self, link: int | slice) -> None:
         """Forget everything. Soft buffers are cleared by each new block."""
@@ -104,7 +133,7 @@ class Links(NamedTuple):
             array.view(np.uint8).reshape(len(array), -1)[link] = 0
 
 
-def new_links(scenario: Scenario, timing: Timing, max_code_blocks: int, n_links: int) -> Links:
+def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int) -> Links:
     """Allocate links."""
     round_trip_slots = int(timing.phases["feedback_wait_slots"].max())
     longest_wait_slots = round_trip_slots + scenario.harq_processes * len(scenario.tdd_pattern)
@@ -117,4 +146,6 @@ def new_links(scenario: Scenario, timing: Timing, max_code_blocks: int, n_links:
         feedback=np.zeros((n_links, len(FEEDBACK_KEYS), timing.max_feedback), np.int64),
         latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
         max_transmissions=scenario.max_transmissions,
+        layout=layout,
+        control=ControlErrors(scenario.grant_miss_rate, scenario.ack_miss_rate, scenario.nack_to_ack_rate),
     )

@@ -1,4 +1,4 @@
-"""What truly happens to a grant: parallel HARQ processes, soft combining and a retry limit."""
+"""What truly happens to a grant: parallel HARQ processes, soft combining, a retry limit and control errors."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ NO_PROCESS = -1
 
 
 @helper
-def next_process(processes: np.ndarray, slot: int) -> int:
+def next_process(processes: np.ndarray, slot: int, slot_kind: int) -> int:
     """Return the process that sends in a slot: the oldest retransmission, else a free one, else NO_PROCESS."""
     free = oldest = NO_PROCESS
     for index in range(len(processes)):
@@ -24,9 +24,15 @@ def next_process(processes: np.ndarray, slot: int) -> int:
             continue
         if not process["failed_attempts"]:
             free = index if free == NO_PROCESS else free
-        elif oldest == NO_PROCESS or process["first_slot"] < processes[oldest]["first_slot"]:
-            oldest = index
+        elif process["slot_kind"] == slot_kind:
+            is_older = oldest == NO_PROCESS or process["first_slot"] < processes[oldest]["first_slot"]
+            oldest = index if is_older else oldest
     return free if oldest == NO_PROCESS else oldest
+
+
+@helper
+def _happens(chance: float, key: int, index: int) -> bool:
+    return chance > 0 and uniform(key, index) < chance
 
 
 @helper
@@ -34,7 +40,8 @@ def _decodes(
     process: Any, soft: np.ndarray, slot: int, windows: Windows, channel: int, block_format: Any, tables: Tables
 ) -> bool:
     """Add a slot's information to the soft buffer, and return whether the block is now decoded."""
-    held, passed, earlier_attempts = soft[HELD_ROW], soft[PASSED_ROW], process["failed_attempts"]
+    held, passed, earlier_attempts = soft[HELD_ROW], soft[PASSED_ROW], process["n_received"]
+    process["n_received"] += 1
     if not earlier_attempts:
         for block in range(block_format["n_code_blocks"]):
             held[block] = passed[block] = 0.0
@@ -60,7 +67,20 @@ def transmit(
     state, process = links.states[link], links.processes[link, index]
     truth, heard, grant, slot = state["truth"], state["heard"], process["grant"], state["clock"]["slot"]
     block_format, attempt = formats[grant["format"]], process["failed_attempts"] + 1
-    decoded = _decodes(process, links.soft[link, index], slot, windows, channel, block_format, tables)
+    control, key = links.control, windows.headers[channel]["control_key"]
+
+    # A UE that misses the grant receives nothing and stays silent, which the gNB takes as a NACK.
+    has_grant = not _happens(control.grant_miss_rate, key, 2 * slot)
+    decoded = has_grant and not process["is_decoded"]
+    if decoded:
+        process["is_decoded"] = decoded = _decodes(
+            process, links.soft[link, index], slot, windows, channel, block_format, tables
+        )
+    is_misheard = _happens(
+        control.ack_miss_rate if process["is_decoded"] else control.nack_to_ack_rate, key, 2 * slot + 1
+    )
+    ack = has_grant and process["is_decoded"] != is_misheard
+    is_last = ack or attempt == links.max_transmissions
 
     if decoded:
         truth["delivered_bits"] += grant["payload_bits"]
@@ -72,11 +92,17 @@ def transmit(
         truth["step_first_failed"] += not decoded
 
     process["ready_slot"] = slot + phase_of(slot, timing)["feedback_wait_slots"]
-    process["failed_attempts"] = 0 if decoded or attempt == links.max_transmissions else attempt
+    process["failed_attempts"] = 0 if is_last else attempt
 
     sent = links.sent[link, heard["n_sent"] & (links.sent.shape[1] - 1)]
     heard["n_sent"] += 1
     sent["slot"], sent["heard_slot"] = slot, process["ready_slot"] + timing.agent_lag_slots
     sent["step"], sent["action"], sent["attempt"] = process["step"], process["action"], attempt
-    sent["rank"], sent["payload_bits"] = block_format["rank"], grant["payload_bits"]
-    sent["age_slots"], sent["decoded"] = slot + 1 - process["first_slot"], decoded
+    sent["rank"], sent["mcs"], sent["age_slots"] = (
+        block_format["rank"],
+        block_format["mcs"],
+        slot + 1 - process["first_slot"],
+    )
+    sent["ack"], sent["delivers"], sent["is_last"] = ack, decoded, is_last
+    sent["is_lost"] = is_last and not process["is_decoded"]
+    sent["rewarded_bits"] = grant["payload_bits"] if ack and process["is_decoded"] else 0

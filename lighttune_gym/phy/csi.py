@@ -10,8 +10,10 @@ from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
+from lighttune_gym.phy import beams
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
 from lighttune_gym.phy.formats import build_formats
+from lighttune_gym.phy.interference import whitened
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
 from lighttune_gym.scenario import Scenario
 
@@ -26,7 +28,7 @@ REPORT = np.dtype(
         ("sinr_db", np.float32, _BY_RANK),  # effective SINR of the worst code block at the rank's CQI
         ("capacity_sinr_db", np.float32, _BY_RANK),  # flat SINR of the same Shannon capacity
         ("cqi", np.int8, _BY_RANK),
-        ("precoder", np.int8, _BY_RANK),
+        ("precoder", np.int16, _BY_RANK),
         ("rank", np.int32),
         ("reported_sinr_db", np.float32),  # all that the gNB learns of the SINR
         ("error_db", np.float32),
@@ -58,7 +60,8 @@ def cqi_formats(scenario: Scenario) -> np.ndarray:
     levels = tuple((cqi, schemes[mcs]) for cqi, mcs in mcs_of_cqi(scenario.mcs_table).items())
     ranks = tuple(range(1, scenario.ranks[-1] + 1))
     target = 1e-5 if scenario.mcs_table == 3 else 0.1
-    return build_formats(levels, ranks, scenario.n_prb, scenario.data_re_per_prb, 1, target).reshape(-1, N_CQI)
+    data_res = tuple(map(scenario.data_res, ranks))
+    return build_formats(levels, ranks, scenario.n_prb, data_res, 1, target).reshape(-1, N_CQI)
 
 
 @helper
@@ -100,7 +103,7 @@ def _estimate(
         report["rank"] = 0
         for layer in range(4):
             report["sinr_db"][layer] = report["capacity_sinr_db"][layer] = NO_SIGNAL_DB
-            report["cqi"][layer] = 0
+            report["cqi"][layer] = report["precoder"][layer] = 0
 
 
 @helper
@@ -155,6 +158,28 @@ def _effective_sinr_db(formats: np.ndarray, error_db: float, band: _Band, tables
 
 
 @kernel
+def _choose_precoders(
+    responses: np.ndarray,
+    candidates: np.ndarray,
+    shortlists: np.ndarray,
+    snr_lin: np.ndarray,
+    receiver: Receiver,
+    band: _Band,
+    reports: np.ndarray,
+) -> None:
+    """Enter in each report the precoder of most capacity on its shortlist [time or 1, place]."""
+    rank = candidates.shape[2]
+    for time in range(len(reports)):
+        best_bits = -1.0
+        for candidate in shortlists[min(time, len(shortlists) - 1)]:
+            layer_sinr(responses[time], candidates[candidate], snr_lin[time], receiver, band.sinr_lin)
+            bits = _capacity_bits(band, rank)
+            # The margin keeps rounding from choosing between precoders that are equally good.
+            if bits > best_bits + 1e-4:
+                reports[time]["precoder"][rank - 1], best_bits = candidate, bits
+
+
+@kernel
 def _measure_rank(
     responses: np.ndarray,
     candidates: np.ndarray,
@@ -172,20 +197,11 @@ def _measure_rank(
     formats = all_formats[rank - 1]
     for time in range(len(reports)):
         report = reports[time]
-        best, best_bits = 0, -1.0
-        for candidate in range(len(candidates)):
-            layer_sinr(responses[time], candidates[candidate], snr_lin[time], receiver, band.sinr_lin)
-            bits = _capacity_bits(band, rank)
-            # The margin keeps rounding from choosing between precoders that are equally good.
-            if bits > best_bits + 1e-4:
-                best, best_bits = candidate, bits
-        if best != len(candidates) - 1:
-            layer_sinr(responses[time], candidates[best], snr_lin[time], receiver, band.sinr_lin)
-
+        layer_sinr(responses[time], candidates[report["precoder"][rank - 1]], snr_lin[time], receiver, band.sinr_lin)
         if wideband_mean:
             sinr_db = capacity_db = _to_db(_mean_sinr_lin(band, rank)) + report["error_db"]
         else:
-            capacity_db = _to_db(2**best_bits - 1) + report["error_db"]
+            capacity_db = _to_db(2 ** _capacity_bits(band, rank) - 1) + report["error_db"]
             fill_profiles(band.sinr_lin, rank, band.n_samples, tables.information, band.profiles, 0)
             sinr_db = _effective_sinr_db(formats, report["error_db"], band, tables)
             if sinr_db > formats[N_CQI - 1]["threshold_db"]:
@@ -196,7 +212,7 @@ def _measure_rank(
             if sinr_db >= formats[level]["threshold_db"]:
                 cqi = level + 1
         report["sinr_db"][rank - 1], report["capacity_sinr_db"][rank - 1] = sinr_db, capacity_db
-        report["cqi"][rank - 1], report["precoder"][rank - 1] = cqi, best
+        report["cqi"][rank - 1] = cqi
 
         rival = report["rank"] - 1
         rival_cqi = report["cqi"][rival] if rival >= 0 else 0
@@ -217,6 +233,7 @@ class CsiMeter:
         self._formats = cqi_formats(scenario)
         # CSI-RS of density 1: one resource element for each port and PRB.
         self._n_pilots = scenario.n_prb * scenario.n_tx if scenario.csi_noise else 0
+        self._searches_beams = scenario.n_tx > 4 and scenario.precoder == "reported" and not scenario.full_search
         self._bands: dict[int, _Band] = {}
 
     def _band(self, n_samples: int) -> _Band:
@@ -235,15 +252,35 @@ class CsiMeter:
         all_slots = np.arange(first_slot, first_slot + len(out) * period, period)
         noise_key, precoder_key = subkey(episode.key, Stream.CSI_NOISE), subkey(episode.key, Stream.PRECODER)
         options = scenario.csi_wideband_mean, scenario.csi_quantized
-        for fading, part in episode.split(all_slots):
+        for (fading, neighbourhood, _, _), part in episode.split(all_slots):
             slots, reports, band = all_slots[part], out[part], self._band(fading.n_samples)
             responses, snr_lin = fading.response(slots), episode.snr.at(slots, for_csi=True)
+            if neighbourhood:
+                responses, _ = whitened(responses, neighbourhood.at(slots), np.ones(len(slots)), scenario.receiver)
             truth = episode.snr.csi_bias_db, fading.delay_spread_ns, fading.doppler_hz
             _estimate(
                 responses, slots, snr_lin, band.shares, truth, self._n_pilots, noise_key, normal_quantiles(), reports
             )
+            if self._searches_beams:
+                self._choose_in_two_stages(responses, fading.n_samples, snr_lin, reports)
             for rank in self._ranks:
                 seen, candidates = precoding(scenario, rank, responses, slots, precoder_key)
+                if len(candidates) > 1 and not self._searches_beams:
+                    everyone = np.arange(len(candidates))[None]
+                    _choose_precoders(seen, candidates, everyone, snr_lin, self._receiver, band, reports)
                 _measure_rank(
                     seen, candidates, snr_lin, self._receiver, self._formats, options, band, self._tables, reports
                 )
+
+    def _choose_in_two_stages(
+        self, responses: np.ndarray, n_samples: int, snr_lin: np.ndarray, reports: np.ndarray
+    ) -> None:
+        tiles, by_pair = beams.thinned(responses, n_samples)
+        covariance, band = beams.element_covariance(by_pair, self._scenario.n_tx), self._band(by_pair.shape[2])
+        powers: dict[int, np.ndarray] = {}  # by the number of beams: ranks 1 and 2 share theirs, and so do 3 and 4
+        for rank in self._ranks:
+            codebook = self._scenario.codebook(rank)
+            if len(codebook.beams) not in powers:
+                powers[len(codebook.beams)] = beams.beam_powers(covariance, codebook.beams)
+            shortlists = beams.shortlists(powers[len(codebook.beams)], codebook)
+            _choose_precoders(tiles, codebook.matrices, shortlists, snr_lin, self._receiver, band, reports)

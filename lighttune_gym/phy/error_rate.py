@@ -32,13 +32,20 @@ def _error_rate(
 
 
 def block_error_rate(
-    sinr_db: ArrayLike, mcs: int = 13, mcs_table: int = 1, *, n_symbols: int = 12, dmrs_re_per_prb: int = 12
+    sinr_db: ArrayLike,
+    mcs: int = 13,
+    mcs_table: int = 1,
+    *,
+    n_symbols: int = 12,
+    dmrs_re_per_prb: int = 12,
+    dmrs_symbols: int | None = None,
 ) -> float:
     """Return the chance that a transport block is not decoded, with an ideal receiver.
 
     Args:
         sinr_db: After equalisation, [layers, prbs]; or [transmissions, layers, prbs] for the error rate after
             HARQ combining over redundancy versions 0, 2, 3, 1.
+        dmrs_symbols: In place of `dmrs_re_per_prb`: the overhead that so many DM-RS symbols have at this rank.
     """
     given_db = np.asarray(sinr_db, dtype=float)
     values_db = given_db[None] if given_db.ndim == 2 else given_db
@@ -49,13 +56,15 @@ def block_error_rate(
         )
     if np.isnan(values_db).any():
         raise ValueError("sinr_db must be dB, got NaN")
-    scenario = build_scenario({"mcs_table": mcs_table, "n_symbols": n_symbols, "dmrs_re_per_prb": dmrs_re_per_prb})
+    pilots = {} if dmrs_symbols is None else {"channel_estimation": "wiener", "dmrs_symbols": dmrs_symbols}
+    fields = {"mcs_table": mcs_table, "n_symbols": n_symbols, "dmrs_re_per_prb": dmrs_re_per_prb, "n_tx": 1}
+    scenario = build_scenario(fields | pilots)
     schemes = mcs_schemes(scenario.mcs_table)
     if mcs not in schemes:
         raise ValueError(f"mcs must be an index from 0 to {len(schemes) - 1} in table {mcs_table}, got {mcs!r}")
 
     transmissions, rank, n_prb = values_db.shape
-    (block_format,) = build_formats(((mcs, schemes[mcs]),), (rank,), n_prb, scenario.data_re_per_prb, transmissions)
+    (block_format,) = build_formats(((mcs, schemes[mcs]),), (rank,), n_prb, (scenario.data_res(rank),), transmissions)
     sinr_lin = np.zeros((transmissions, rank, -(-n_prb // LANES), LANES), np.float32)
     sinr_lin.reshape(transmissions, rank, -1)[..., :n_prb] = 10 ** (values_db.clip(-100, 100) / 10)
     profiles = np.empty((2 * (n_prb + 1), 4), np.float32)

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
 from lighttune_gym.nr.tables import Scheme
 from lighttune_gym.nr.transport import transport_block
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit
@@ -19,6 +20,10 @@ FORMAT = np.dtype(
         ("size_bits", np.int64),
         ("rank", np.int32),
         ("level", np.int32),
+        ("mcs", np.int32),
+        ("slot_kind", np.int32),
+        ("data_re_per_prb", np.int32),
+        ("data_res_by_symbol", np.int8, (SYMBOLS_PER_SLOT,)),  # with the Wiener estimator
         ("modulation", np.int32),  # index into BITS_PER_SYMBOL
         ("n_code_blocks", np.int32),
         ("sweeps_per_block", np.float64),  # how many times one code block crosses the band
@@ -43,24 +48,25 @@ def build_formats(
     levels: tuple[tuple[int, Scheme], ...],
     ranks: tuple[int, ...],
     n_prb: int,
-    data_re_per_prb: int,
+    data_res_by_rank: tuple[int, ...],
     transmissions: int,
     bler_target: float = 0.1,
 ) -> np.ndarray:
     """Return a FORMAT for each rank and (level, scheme), the level changing fastest."""
     blocks = [
-        transport_block(scheme, n_prb=n_prb, rank=rank, data_re_per_prb=data_re_per_prb)
-        for rank in ranks
+        transport_block(scheme, n_prb=n_prb, rank=rank, data_re_per_prb=data_res)
+        for rank, data_res in zip(ranks, data_res_by_rank, strict=True)
         for _, scheme in levels
     ]
     formats = np.zeros(len(blocks), FORMAT)
     formats["size_bits"] = [block.size_bits for block in blocks]
     formats["rank"] = np.repeat(ranks, len(levels))
+    formats["data_re_per_prb"] = np.repeat(data_res_by_rank, len(levels))
     formats["level"] = [level for level, _ in levels] * len(ranks)
     formats["modulation"] = [BITS_PER_SYMBOL.index(block.code_block.bits_per_symbol) for block in blocks]
     formats["n_code_blocks"] = [block.n_code_blocks for block in blocks]
     # TS 38.211 7.3.1: symbols fill the layers, then the band, then the next OFDM symbol.
-    formats["sweeps_per_block"] = round(data_re_per_prb / 12) / formats["n_code_blocks"]
+    formats["sweeps_per_block"] = np.rint(formats["data_re_per_prb"] / 12) / formats["n_code_blocks"]
     for attempt in range(transmissions):
         half_db, width_db = waterfalls_db([block.code_block for block in blocks], attempt + 1)
         formats["half_db"][:, attempt], formats["width_db"][:, attempt] = half_db, width_db

@@ -7,7 +7,6 @@ import numpy as np
 from lighttune_gym._lanes import LANES, Lanes, at_least, conj, empty_lanes, load_complex, power, spread, store
 from lighttune_gym.channel.streams import uniform
 from lighttune_gym.jit import helper, kernel
-from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.phy.decoding import fill_profiles
 from lighttune_gym.scenario import Scenario
 
@@ -29,7 +28,8 @@ def receiver_of(scenario: Scenario) -> Receiver:
     """Describe the scenario's receiver."""
     if scenario.ideal_receiver:
         return Receiver(scenario.n_rx, 1.0, 0.0)
-    return Receiver(scenario.n_rx, _ESTIMATION_LOSS_LIN, _EVM**2)
+    # The Wiener estimator's loss is laid on the data alone: CSI does not see it.
+    return Receiver(scenario.n_rx, _ESTIMATION_LOSS_LIN if scenario.channel_estimation == "fixed" else 1.0, _EVM**2)
 
 
 @helper
@@ -144,7 +144,7 @@ def precoding(
 
     Random precoders differ along the band, so they are folded into the responses and leave no choice.
     """
-    codebook = precoders(scenario.n_tx, rank, scenario.codebook_subset)
+    codebook = scenario.codebook(rank).matrices
     if scenario.precoder == "reported":
         return responses, codebook
     precoded = empty_lanes(*responses.shape[:2], rank * scenario.n_rx, 2)

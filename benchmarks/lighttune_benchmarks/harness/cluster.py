@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from distributed import Client, WorkerPlugin, as_completed, get_worker
@@ -86,6 +87,7 @@ def play_on_cluster(
     workshop, waiting = _Workshop({path: Path(path).read_bytes() for path in files}, timeout_s, code), iter(tasks)
     with client:
         try:
+            client.run_on_scheduler(resolve_name, f"{__name__}:MAX_SHIPPED_BYTES")  # Can it import us?
             client.register_plugin(workshop)
             running = as_completed(loop=client.loop)
 

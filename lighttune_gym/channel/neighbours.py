@@ -1,0 +1,93 @@
+"""Neighbouring cells that interfere in bursts.
+
+Each sends one stream from two ports over tapped fading of its own, with a new precoder in each burst.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym._lanes import empty_lanes, load_complex, store
+from lighttune_gym.channel.fading import Fading, Propagation
+from lighttune_gym.channel.streams import pick, subkey, uniforms
+from lighttune_gym.channel.tdl import TdlFading
+from lighttune_gym.channel.tiles import count_tiles, to_tiles
+from lighttune_gym.jit import kernel
+from lighttune_gym.nr.propagation import CDL_PROFILES
+from lighttune_gym.scenario import Scenario
+
+_LEVEL, _BURSTS, _FADING = range(3)  # streams of a neighbour's key
+_OFF = -1.0
+
+
+class Interference(NamedTuple):
+    """What neighbours put on the UE's antennas at some slots, over noise of power 1."""
+
+    is_on: np.ndarray  # [time, neighbour]
+    vectors: np.ndarray  # [time, neighbour, tile, rx, 2, LANES]; not written where it is off
+
+
+@kernel
+def _precode(responses: np.ndarray, weights: np.ndarray, times: np.ndarray, neighbour: int, out: np.ndarray) -> None:
+    _, _, n_tiles, n_rx, _, _ = out.shape
+    for index in range(len(times)):
+        for tile in range(n_tiles):
+            for rx in range(n_rx):
+                first, second = (
+                    load_complex(responses, (index, tile, rx)),
+                    load_complex(responses, (index, tile, n_rx + rx)),
+                )
+                store(out, (times[index], neighbour, tile, rx), first * weights[index, 0] + second * weights[index, 1])
+
+
+class Neighbour:
+    """One interferer in one episode."""
+
+    def __init__(self, scenario: Scenario, key: int) -> None:
+        self._scenario, self._key = scenario, key
+        level, self._burst_phase = uniforms(subkey(key, _LEVEL), 2).tolist()
+        self.inr_db = pick(scenario.inr_db, level)
+
+    def turns(self, slots: np.ndarray) -> np.ndarray:
+        """Return the phase of its precoder, in cycles, at ascending slots; _OFF between its bursts."""
+        scenario = self._scenario
+        bursts = np.floor(slots * scenario.slot_ms / scenario.interference_burst_ms + self._burst_phase).astype(int)
+        first, count = int(bursts[0]), int(bursts[-1] - bursts[0]) + 1
+        chances, turns = uniforms(subkey(self._key, _BURSTS), 2 * count, 2 * first).reshape(-1, 2).T
+        return np.where(chances < scenario.interferer_load, turns, _OFF)[bursts - first]
+
+    def fading(self, own: Fading, stretch: int, last_slot: int) -> TdlFading:
+        """Return its channel: without a line of sight, and with the delay spread and the Doppler of the UE's own."""
+        correlation = "low" if own.propagation.profile in CDL_PROFILES else own.propagation.correlation
+        propagation = Propagation("TDL-C", own.delay_spread_ns, own.doppler_hz, correlation)
+        two_ports = self._scenario.model_copy(update={"n_tx": 2, "panel": None})
+        key = subkey(subkey(self._key, _FADING), stretch)
+        return TdlFading(two_ports, propagation, key, last_slot, 0.0, n_samples=own.n_samples)
+
+
+class Neighbourhood:
+    """All interferers, during one stretch of the UE's own fading."""
+
+    def __init__(
+        self, scenario: Scenario, neighbours: list[Neighbour], own: Fading, stretch: int, last_slot: int
+    ) -> None:
+        self._scenario, self._neighbours, self._n_samples = scenario, neighbours, own.n_samples
+        self._fadings = [one.fading(own, stretch, last_slot) for one in neighbours if scenario.interferer_fading]
+
+    def changes(self, slots: np.ndarray) -> np.ndarray:
+        """Return whether some interferer changes abruptly between each of consecutive slots and the next."""
+        return np.diff([neighbour.turns(slots) for neighbour in self._neighbours]).any(axis=0)
+
+    def at(self, slots: np.ndarray) -> Interference:
+        """Return the interference at ascending slots."""
+        turns = np.stack([neighbour.turns(slots) for neighbour in self._neighbours], axis=1)
+        is_on = turns != _OFF
+        vectors = empty_lanes(*turns.shape, count_tiles(self._n_samples), self._scenario.n_rx, 2)
+        for number, neighbour in enumerate(self._neighbours):
+            times, amplitude = is_on[:, number].nonzero()[0], 10 ** (neighbour.inr_db / 20)
+            if not self._fadings:  # The static channel of TS 38.101-4 B.1 for one antenna is all ones.
+                vectors[:, number] = to_tiles(np.full(self._n_samples, amplitude))[:, None]
+            elif len(times):
+                weights = amplitude / np.sqrt(2) * np.exp(2j * np.pi * np.outer(turns[times, number], [0, 1]))
+                _precode(self._fadings[number].response(slots[times]), weights, times, number, vectors)
+        return Interference(is_on, vectors)

@@ -1,0 +1,51 @@
+"""The transport formats that a link can send, and where each lies in their table."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.nr.tables import mcs_schemes
+from lighttune_gym.phy.formats import FORMAT, build_formats
+from lighttune_gym.scenario import FULL_SLOT, Scenario
+
+
+class Layout(NamedTuple):
+    """The table has a part for each kind of slot. A part has each action's format and then, where the gNB corrects
+    the reports, those of every MCS; both by rank, with the level changing fastest."""
+
+    n_actions: int
+    n_levels: int
+    n_mcs: int  # 0 where the gNB sends what is reported
+    n_per_kind: int
+
+
+def level_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], kind: int = FULL_SLOT) -> np.ndarray:
+    """Return a new array of the format of each rank and level."""
+    schemes, ranks = mcs_schemes(scenario.mcs_table), scenario.ranks
+    levels = tuple((level, schemes[mcs]) for level, mcs in mcs_of_level.items())
+    data_res = tuple(scenario.data_res(rank, kind) for rank in ranks)
+    formats = build_formats(levels, ranks, scenario.n_prb, data_res, scenario.max_transmissions).copy()
+    formats["mcs"], formats["slot_kind"] = list(mcs_of_level.values()) * len(ranks), kind
+    if scenario.channel_estimation == "wiener":
+        by_rank = [scenario.data_res_by_symbol(rank, kind) for rank in ranks]
+        formats["data_res_by_symbol"] = np.repeat(by_rank, len(levels), axis=0)
+    return formats
+
+
+def link_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], is_corrected: bool) -> tuple[np.ndarray, Layout]:
+    """Return the whole table."""
+    every_mcs = {mcs: mcs for mcs in mcs_schemes(scenario.mcs_table) if is_corrected}
+    formats = np.concatenate(
+        [
+            level_formats(scenario, levels, kind)
+            for kind in range(scenario.n_slot_kinds)
+            for levels in (mcs_of_level, every_mcs)
+            if levels
+        ],
+        dtype=FORMAT,
+    )
+    n_levels = len(mcs_of_level)
+    return formats, Layout(
+        n_levels * len(scenario.ranks), n_levels, len(every_mcs), len(formats) // scenario.n_slot_kinds
+    )

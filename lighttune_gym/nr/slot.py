@@ -1,0 +1,30 @@
+"""Where the PDSCH and its type 1 DM-RS lie in a slot (TS 38.211 7.4.1.1.2, mapping type A)."""
+
+SYMBOLS_PER_SLOT = 14
+CYCLIC_PREFIX = 144 / 2048  # of the useful symbol (5.3.1)
+# Table 7.4.1.1.2-3, by the least number of symbols from the slot's start to the PDSCH's end: the places of 1 to 4.
+_PILOTS = {
+    13: ((2,), (2, 11), (2, 7, 11), (2, 5, 8, 11)),
+    12: ((2,), (2, 9), (2, 6, 9), (2, 5, 8, 11)),
+    10: ((2,), (2, 9), (2, 6, 9)),
+    8: ((2,), (2, 7)),
+    0: ((2,),),
+}
+
+
+def pdsch_symbols(n_symbols: int, downlink_symbols: int = SYMBOLS_PER_SLOT) -> range:
+    """Return the symbols of a PDSCH that follows up to two of control, in a slot with so many downlink symbols."""
+    first = min(2, SYMBOLS_PER_SLOT - n_symbols)
+    return range(first, min(first + n_symbols, downlink_symbols))
+
+
+def pilot_symbols(pdsch: range, count: int) -> tuple[int, ...]:
+    """Return the DM-RS symbols; fewer than `count` where the PDSCH is too short for them."""
+    choices = next(choices for least, choices in _PILOTS.items() if pdsch.stop >= least)
+    return choices[min(count, len(choices)) - 1]
+
+
+def data_res_by_symbol(pdsch: range, pilots: tuple[int, ...], rank: int) -> list[int]:
+    """Return the resource elements of a PRB that carry data in each symbol. Ranks 3 and 4 need both combs."""
+    beside_pilots = 6 if rank <= 2 else 0
+    return [beside_pilots if symbol in pilots else 12 * (symbol in pdsch) for symbol in range(SYMBOLS_PER_SLOT)]

@@ -51,6 +51,10 @@ results() {
     cp results/paper/leaderboard.png docs/leaderboard.png
 }
 
+references() {
+    python -m lighttune_benchmarks.validation.cdl_reference
+}
+
 seals() {
     python -m lighttune_benchmarks.publishing
 }
@@ -72,6 +76,6 @@ ablation() {
     done
 }
 
-for step in ${@:-calibration weights tuning results ablation}; do
+for step in ${@:-calibration references weights tuning results ablation}; do
     $step
 done

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_gym.channel.cdl import CdlFading, Geometry
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.tiles import from_tiles
 from lighttune_gym.link.foresight import Foresight
@@ -32,6 +33,14 @@ class Hindsight:
         """The SNR that was drawn for the episode or, with a log, the median over the part that is played."""
         return self._episode.snr.played_db(self._episode.n_slots)
 
+    @property
+    def geometry(self) -> Geometry:
+        """The user's bearing and direction of travel at the episode's start, on a CDL channel."""
+        fading = self._episode.copy().stretch_at(0).fading
+        if not isinstance(fading, CdlFading):
+            raise ValueError(f"profile must be a CDL for a geometry, got {fading.propagation.profile!r}")
+        return fading.geometry
+
     def foresight(self) -> Foresight:
         """Return a view of what each action would achieve, step by step from the first."""
         return Foresight(self._episode.copy(), self._timing, self._formats)
@@ -47,11 +56,12 @@ class Hindsight:
             part[:] = decoded[:, -1], 1 + (1 - decoded[:, :-1]).sum(axis=1)
         return outlook
 
-    def delivered_bits(self, actions: Sequence[int]) -> np.ndarray:
-        """Play the episode with each of the constant actions."""
-        simulation, constant = self._replay(len(actions)), np.array(actions)
-        for _ in range(self._episode.scenario.episode_steps):
-            simulation.step(constant)
+    def delivered_bits(self, plans: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Play the episode with each of some constant actions, or with each plan of [plan, step]."""
+        by_step = np.reshape(plans, (len(plans), -1)).T
+        simulation = self._replay(len(plans))
+        for actions in np.broadcast_to(by_step, (self._episode.scenario.episode_steps, len(plans))):
+            simulation.step(actions)
         return simulation.truth()["delivered_bits"].astype(float)
 
     def responses(self, slots: np.ndarray) -> np.ndarray:

@@ -106,6 +106,7 @@ class Simulation:
             family.mcs_of_level(table),
             family.level_of_cqi(table),
             self._fields,
+            is_corrected=self._links.layout.n_mcs > 0,
         )
 
     def spaces(self) -> tuple[spaces.Box, spaces.Discrete]:

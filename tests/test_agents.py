@@ -40,6 +40,15 @@ def started(name, snr_db=12, **parameters):
     "fields",
     [
         {"snr_db": 15, "n_prb": 52, "tdd_pattern": "DDDSU", "csi_period_ms": 5},
+        {
+            "profile": "CDL-C",
+            "n_tx": 8,
+            "n_prb": 6,
+            "channel_estimation": "wiener",
+            "interferers": 1,
+            "csi_period_ms": 3,
+        }
+        | {"tdd_pattern": "DDSU", "special_slot_symbols": 6, "gnb_outer_loop": True, "nack_to_ack_rate": 0.2},
         {"snr_db": -30, "n_prb": 1, "n_tx": 1, "mcs_table": 3, "max_transmissions": 1, "harq_processes": 2},
         {"snr_db": 70, "n_prb": 24, "n_tx": 2, "mcs_table": 4, "codebook_subset": "010000", "csi_period_ms": 0.5},
     ],

@@ -40,6 +40,7 @@ def test_every_trace_catches_other_decoding_draws(name, monkeypatch):
         *(("EPISODE", "LinkAdapt-Mismatch-v0"), ("SEGMENT", "LinkAdapt-Random-v0"), ("FADING", UE), ("CSI_NOISE", UE)),
         *(("PRECODER", "random precoders"), ("SHADOWING", "LinkAdapt-Drive-v0"), ("BLOCKAGE", "LinkAdapt-Drive-v0")),
         ("INTERFERENCE", "LinkAdaptSlot-Interference-v0"),
+        *(("NEIGHBOURS", "LinkAdapt-RedCap-v0"), ("CONTROL", "LinkAdapt-RedCap-v0")),
     ],
 )
 def test_the_traces_catch_a_change_of_any_other_stream(stream, name, monkeypatch):

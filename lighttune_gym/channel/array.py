@@ -8,6 +8,7 @@ import numpy as np
 from lighttune_gym.channel.fading import Propagation
 from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.nr.codebook import PANELS
+from lighttune_gym.nr.propagation import delay_profile
 
 _SLOTS_AT_ONCE = 256
 
@@ -65,6 +66,7 @@ class ArrayFading:
         _, self.n_samples, _, n_tx = open_array(path).shape
         # The file does not say these; they only feed the UE's estimates and its Wiener filter.
         self.propagation, self.transmit_covariance = stated, np.eye(n_tx)
+        self.taps = delay_profile(stated.profile, stated.delay_spread_ns)
         self.delay_spread_ns, self.doppler_hz = stated.delay_spread_ns, stated.doppler_hz
 
     def response(self, slots: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ The panel lies in the y-z plane, with elements half a wavelength apart and slant
 omnidirectional elements slanted by 0 and 90 degrees, at one place or at two half a wavelength apart along y.
 """
 
+import math
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -14,11 +15,21 @@ from lighttune_gym.channel.fading import Propagation, sample_offsets_ghz, sampli
 from lighttune_gym.channel.streams import subkey, uniforms
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.jit import helper, kernel
-from lighttune_gym.nr.propagation import CdlTable, cdl_table, delay_profile, element_gain_lin
+from lighttune_gym.nr.propagation import CdlTable, DelayProfile, cdl_table, delay_profile, element_gain_lin
 from lighttune_gym.scenario import Scenario
 
 _SECTOR_DEG = 120.0
+# From the highest power of the square down.
+_SINE_SERIES = tuple(np.float32((-1) ** n / math.factorial(2 * n + 1)) for n in range(4, -1, -1))
+_COSINE_SERIES = tuple(np.float32((-1) ** n / math.factorial(2 * n)) for n in range(5, -1, -1))
 _GEOMETRY, _COUPLING, _PHASES = range(3)  # streams of an episode's key
+
+
+class Geometry(NamedTuple):
+    """Azimuths that are drawn for each episode."""
+
+    bearing_deg: float  # of the user, from the panel's boresight
+    travel_deg: float
 
 
 class _Rays(NamedTuple):
@@ -48,11 +59,10 @@ def _fields(slants_deg: list[float]) -> np.ndarray:
     return np.stack([np.cos(np.radians(slants_deg)), np.sin(np.radians(slants_deg))], axis=1)
 
 
-def _draw_rays(scenario: Scenario, table: CdlTable, key: int) -> _Rays:
-    bearing, travel = uniforms(subkey(key, _GEOMETRY), 2)
+def _draw_rays(scenario: Scenario, table: CdlTable, geometry: Geometry, key: int) -> _Rays:
     angles, clusters = _angles_rad(table, subkey(key, _COUPLING))
     aod, aoa, zod, zoa = (angles[name] for name in ("aod", "aoa", "zod", "zoa"))
-    aod = aod + np.radians((bearing - 0.5) * _SECTOR_DEG)
+    aod = aod + np.radians(geometry.bearing_deg)
 
     # Equations 7.5-22 and 7.5-29: how a ray carries each polarisation into each.
     phases = np.exp(2j * np.pi * uniforms(subkey(key, _PHASES), 4 * len(clusters))).reshape(-1, 2, 2)
@@ -60,7 +70,7 @@ def _draw_rays(scenario: Scenario, table: CdlTable, key: int) -> _Rays:
     carried = phases * np.array([[1, crossing], [crossing, 1]])
     is_specular = table.is_specular[clusters]
     carried[is_specular] = phases[is_specular, :1, :1] * np.diag([1, -1])
-    at_gnb, at_ue = _fields([-45, 45] if scenario.n_tx > 1 else [0]), _fields([0, 90][: scenario.n_rx])
+    at_gnb, at_ue = _fields([-45, 45] if scenario.n_tx > 1 else [0]), _fields([0.0, 90.0][: scenario.n_rx])
     by_polarisation = np.einsum("qi,rij,pj->rpq", at_ue, carried, at_gnb)
 
     (n1, n2), n_places = scenario.panel_size, max(scenario.n_rx // 2, 1)
@@ -72,9 +82,20 @@ def _draw_rays(scenario: Scenario, table: CdlTable, key: int) -> _Rays:
     n_rays = np.bincount(clusters)
     polarised *= np.sqrt((table.powers_lin / n_rays)[clusters] * element_gain_lin(aod, zod))[:, None, None]
     polarised /= np.sqrt(np.mean(np.sum(np.abs(polarised) ** 2, axis=0)))  # The rays' powers add over time.
-    doppler_shares = np.sin(zoa) * np.cos(aoa - 2 * np.pi * travel)
+    doppler_shares = np.sin(zoa) * np.cos(aoa - np.radians(geometry.travel_deg))
     return _Rays(
         polarised.astype(np.complex64), steering.astype(np.complex64), doppler_shares, np.r_[0, n_rays.cumsum()]
+    )
+
+
+def _seen_taps(table: CdlTable, rays: _Rays, delay_spread_ns: float) -> DelayProfile:
+    """Return the clusters' powers behind the elements' pattern, which weakens those from the side and the back."""
+    powers_lin = np.add.reduceat(np.mean(np.abs(rays.polarised) ** 2, axis=(1, 2), dtype=float), rays.firsts[:-1])
+    delays_ns, is_scattered = delay_spread_ns * table.delays, ~table.is_specular
+    spread_ns = float(np.sqrt(np.cov(delays_ns, aweights=powers_lin, bias=True)))
+    powers_lin /= powers_lin.sum()
+    return DelayProfile(
+        delays_ns[is_scattered], powers_lin[is_scattered], float(powers_lin @ table.is_specular), spread_ns
     )
 
 
@@ -87,14 +108,56 @@ def _frequency_basis(profile: str, delay_spread_ns: float, n_prb: int, scs_khz: 
 
 @helper
 def _fill_phasors(cycles_per_slot: np.ndarray, slot: int, cosines: np.ndarray, sines: np.ndarray) -> None:
-    # By their series at half the angle, within 4e-6: unlike math.sin, this loop becomes vector instructions.
+    # By their series at half the angle, within 1e-5: unlike math.sin, this loop becomes vector instructions.
     for ray in range(len(cycles_per_slot)):
         cycles = cycles_per_slot[ray] * slot
-        half = np.pi * (cycles - np.rint(cycles))
-        square = half * half
-        sine = half * (1 - square / 6 * (1 - square / 20 * (1 - square * (1 / 42) * (1 - square * (1 / 72)))))
-        cosine = 1 - square / 2 * (1 - square / 12 * (1 - square / 30 * (1 - square / 56 * (1 - square / 90))))
-        cosines[ray], sines[ray] = 1 - 2 * sine * sine, 2 * sine * cosine
+        half = np.float32(np.pi * (cycles - np.floor(cycles + 0.5)))
+        square, sine, cosine = half * half, np.float32(0), np.float32(0)
+        for term in _SINE_SERIES:
+            sine = sine * square + term
+        for term in _COSINE_SERIES:
+            cosine = cosine * square + term
+        sine *= half
+        cosines[ray], sines[ray] = (cosine - sine) * (cosine + sine), (sine + sine) * cosine
+
+
+@helper
+def _sum_over_the_band(taps: np.ndarray, basis: np.ndarray, first_pair: int, out: np.ndarray) -> None:
+    """Write the response [tile, pair] of the up to LANES pairs that `taps` holds."""
+    n_pairs = min(LANES, out.shape[1] - first_pair)
+    for tile in range(len(out)):
+        # Four pairs at once: one sum alone would wait for its own last addition.
+        for lane in range(0, n_pairs, 4):
+            a = b = c = d = spread(0j)
+            for cluster in range(len(basis)):
+                turn, real, imaginary = load_complex(basis, (cluster, tile)), taps[cluster, 0], taps[cluster, 1]
+                a += complex(real[lane], imaginary[lane]) * turn
+                b += complex(real[lane + 1], imaginary[lane + 1]) * turn
+                c += complex(real[lane + 2], imaginary[lane + 2]) * turn
+                d += complex(real[lane + 3], imaginary[lane + 3]) * turn
+            store(out, (tile, first_pair + lane), a)
+            if lane + 1 < n_pairs:
+                store(out, (tile, first_pair + lane + 1), b)
+            if lane + 2 < n_pairs:  # Pairs come singly, in twos or in fours.
+                store(out, (tile, first_pair + lane + 2), c)
+                store(out, (tile, first_pair + lane + 3), d)
+
+
+@kernel
+def _precode_rays(steering: np.ndarray, polarised: np.ndarray, precoders: np.ndarray, out: np.ndarray) -> None:
+    """Write the rays' gains for each of `precoders` [precoder, port]; the lanes of all three are (layer, rx)."""
+    n_rays, n_elements = steering.shape
+    for index in range(len(precoders)):
+        for ray in range(n_rays):
+            gain = spread(0j)
+            for polarisation in range(polarised.shape[1]):
+                beam = spread(0j)
+                for element in range(n_elements):
+                    beam += steering[ray, element] * load_complex(
+                        precoders, (index, polarisation * n_elements + element, 0)
+                    )
+                gain += beam * load_complex(polarised, (ray, polarisation, 0))
+            store(out, (index, 0, ray), gain)
 
 
 class _Work(NamedTuple):
@@ -115,7 +178,6 @@ def _synthesise(
     out: np.ndarray,
 ) -> None:
     """Sum the rays of `gains[chosen[time]]`, [LANES pairs, ray, 2, LANES], into clusters, and those over the band."""
-    _, n_tiles, n_pairs, _, _ = out.shape
     for time in range(len(slots)):
         _fill_phasors(cycles_per_slot, slots[time], work.cosines, work.sines)
         for group in range(gains.shape[1]):
@@ -124,13 +186,7 @@ def _synthesise(
                 for ray in range(firsts[cluster], firsts[cluster + 1]):
                     tap += complex(work.cosines[ray], work.sines[ray]) * load_complex(gains, (chosen[time], group, ray))
                 store(work.taps, (cluster,), tap)
-            for lane in range(min(LANES, n_pairs - group * LANES)):
-                for tile in range(n_tiles):
-                    response = spread(0j)
-                    for cluster in range(len(basis)):
-                        weight = complex(work.taps[cluster, 0, lane], work.taps[cluster, 1, lane])
-                        response += weight * load_complex(basis, (cluster, tile))
-                    store(out, (time, tile, group * LANES + lane), response)
+            _sum_over_the_band(work.taps, basis, group * LANES, out[time])
 
 
 class CdlFading:
@@ -141,14 +197,18 @@ class CdlFading:
         self.delay_spread_ns = delay_profile(propagation.profile, propagation.delay_spread_ns).spread_ns
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
         self.n_samples, self.knot_spacing_slots = sampling(scenario, self.delay_spread_ns, cycles_per_slot, snr_db)
-        self._rays = _draw_rays(scenario, cdl_table(propagation.profile), key)
+        bearing, travel = uniforms(subkey(key, _GEOMETRY), 2).tolist()
+        self.geometry = Geometry((bearing - 0.5) * _SECTOR_DEG, 360 * travel)
+        self._rays = _draw_rays(scenario, cdl_table(propagation.profile), self.geometry, key)
+        self.taps = _seen_taps(cdl_table(propagation.profile), self._rays, propagation.delay_spread_ns)
         self._cycles_per_slot = cycles_per_slot * self._rays.doppler_shares
         band = scenario.n_prb, scenario.scs_khz, self.n_samples
         self._basis = _frequency_basis(propagation.profile, propagation.delay_spread_ns, *band)
         cosines, sines = np.zeros((2, len(self._cycles_per_slot)), np.float32)
         self._work = _Work(cosines, sines, empty_lanes(len(self._basis), 2))
-        self._n_pairs = scenario.n_tx * scenario.n_rx
-        self._unprecoded = _as_gains(self._by_port().reshape(1, -1, self._n_pairs))
+        self._n_rx, self._n_pairs = scenario.n_rx, scenario.n_tx * scenario.n_rx
+        self._unprecoded = np.ascontiguousarray(to_tiles(self._by_port().reshape(1, -1, self._n_pairs)).swapaxes(1, 2))
+        self._polarised_by_pair = to_tiles(np.tile(self._rays.polarised, LANES // scenario.n_rx))
 
     def _by_port(self) -> np.ndarray:
         """Return the rays' gains [ray, tx, rx]."""
@@ -170,18 +230,12 @@ class CdlFading:
         The rays are precoded before they are summed, so this costs the same for any number of ports.
         """
         used, chosen = np.unique(chosen, return_inverse=True)
-        polarised, rank = self._rays.polarised, precoders.shape[2]
-        n_rays, n_polarisations, n_rx = polarised.shape
-        beams = self._rays.steering @ precoders[used].reshape(len(used), n_polarisations, -1, rank)
-        gains = sum(beams[:, side, :, :, None] * polarised[:, side, None, :] for side in range(n_polarisations))
-        return self._summed(slots, _as_gains(np.reshape(gains, (len(used), n_rays, -1))), chosen, rank * n_rx)
+        by_pair = to_tiles(precoders[used].repeat(self._n_rx, axis=2))
+        gains = empty_lanes(len(used), 1, len(self._cycles_per_slot), 2)
+        _precode_rays(self._rays.steering, self._polarised_by_pair, by_pair, gains)
+        return self._summed(slots, gains, chosen, precoders.shape[2] * self._n_rx)
 
     def _summed(self, slots: np.ndarray, gains: np.ndarray, chosen: np.ndarray, n_pairs: int) -> np.ndarray:
         out = empty_lanes(len(slots), count_tiles(self.n_samples), n_pairs, 2)
         _synthesise(slots, gains, chosen, self._cycles_per_slot, self._rays.firsts, self._basis, self._work, out)
         return out
-
-
-def _as_gains(by_pair: np.ndarray) -> np.ndarray:
-    """Lay [precoder, ray, pair] out as `_synthesise` takes it."""
-    return np.ascontiguousarray(to_tiles(by_pair).swapaxes(1, 2))

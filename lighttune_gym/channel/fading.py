@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lighttune_gym._lanes import LANES
+from lighttune_gym.nr.propagation import DelayProfile
 from lighttune_gym.scenario import Scenario
 
 MAX_KNOT_SLOTS = 16
@@ -25,6 +26,7 @@ class Fading(Protocol):
     """One realisation of a channel, with unit mean gain."""
 
     propagation: Propagation
+    taps: DelayProfile  # as the UE meets them
     delay_spread_ns: float
     doppler_hz: float
     n_samples: int  # evenly across the band

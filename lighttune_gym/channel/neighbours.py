@@ -76,7 +76,7 @@ class Neighbourhood:
 
     def changes(self, slots: np.ndarray) -> np.ndarray:
         """Return whether some interferer changes abruptly between each of consecutive slots and the next."""
-        return np.diff([neighbour.turns(slots) for neighbour in self._neighbours]).any(axis=0)
+        return np.count_nonzero(np.diff([neighbour.turns(slots) for neighbour in self._neighbours]), axis=0) > 0
 
     def at(self, slots: np.ndarray) -> Interference:
         """Return the interference at ascending slots."""

@@ -103,7 +103,7 @@ class TdlFading:
         snr_db: float,
         n_samples: int | None = None,
     ) -> None:
-        taps = delay_profile(*propagation[:2])
+        self.taps = taps = delay_profile(*propagation[:2])
         self.delay_spread_ns = taps.spread_ns
         self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3

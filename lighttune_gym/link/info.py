@@ -45,6 +45,7 @@ class LinkInfo:
     harq_delay_slots: int
     harq_processes: int
     max_transmissions: int
+    gnb_outer_loop: bool  # whether the gNB corrects the agent's reports
     fields: Mapping[str, ObservationField]
     _formats: np.ndarray
 
@@ -99,6 +100,7 @@ def describe_link(
     mcs_of_level: Mapping[int, int],
     by_cqi: list[int],
     fields: Mapping[str, ObservationField],
+    is_corrected: bool,
 ) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
     formats = level_formats(scenario, mcs_of_level)
@@ -127,6 +129,7 @@ def describe_link(
         harq_delay_slots=scenario.harq_delay_slots,
         harq_processes=scenario.harq_processes,
         max_transmissions=scenario.max_transmissions,
+        gnb_outer_loop=is_corrected,
         fields=dict(fields),
         _formats=formats,
     )

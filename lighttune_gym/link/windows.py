@@ -9,6 +9,7 @@ import numpy as np
 
 from lighttune_gym._lanes import LANES
 from lighttune_gym.channel.episode import ChannelEpisode, Stretch
+from lighttune_gym.channel.fading import Fading
 from lighttune_gym.channel.streams import Stream, subkey
 from lighttune_gym.channel.tiles import count_tiles
 from lighttune_gym.jit import helper
@@ -27,6 +28,7 @@ from lighttune_gym.phy.decoding import (
     profile_at,
     span_of,
 )
+from lighttune_gym.phy.estimation import Estimator
 from lighttune_gym.phy.receiver import receiver_of
 from lighttune_gym.scenario import Scenario
 
@@ -128,6 +130,7 @@ class ChannelBank:
         )
         self.episodes: dict[int, ChannelEpisode] = {}
         self._receptions: dict[int, Reception] = {}
+        self._estimators: dict[int, Estimator] = {}
 
     def begin(self, channel: int, episode: ChannelEpisode, first_slot: int) -> None:
         """Open the window of a new episode that holds its first slot."""
@@ -157,6 +160,11 @@ class ChannelBank:
         by_responses = _RESPONSE_BYTES // (8 * LANES * count_tiles(n_samples) * n_pairs)
         return min(by_responses, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1)))
 
+    def _estimator(self, channel: int, fading: Fading) -> Estimator:
+        if channel not in self._estimators or self._estimators[channel].fading is not fading:
+            self._estimators[channel] = Estimator(self._scenario, fading)
+        return self._estimators[channel]
+
     def _open(self, channel: int, start: int, known_reports: np.ndarray) -> None:
         episode, windows = self.episodes[channel], self.windows
         stretch = episode.stretch_at(start)
@@ -181,7 +189,10 @@ class ChannelBank:
         header["start"], header["end"], header["first_report"] = start, end, first_report
         header["n_samples"], header["has_rank"] = stretch.fading.n_samples, 0
         key = subkey(episode.key, Stream.PRECODER)
-        self._receptions[channel] = Reception(self._scenario, stretch, knots, snr_lin[knots - (start - 1)], key)
+        estimator = self._estimator(channel, stretch.fading) if windows.by_symbol else None
+        self._receptions[channel] = Reception(
+            self._scenario, stretch, knots, snr_lin[knots - (start - 1)], key, estimator
+        )
         if len(self._ranks) == 1:
             self.add_rank(channel, self._ranks[0])
             del self._receptions[channel]
@@ -195,7 +206,6 @@ class ChannelBank:
         chosen = windows.reports["precoder"][channel, :, rank - 1][
             self._in_force(reception.slots) - header["first_report"]
         ]
-        advantages_db = reception.write(rank, chosen, self._receiver, self.tables, windows.profiles[channel, rank - 1])
-        if windows.by_symbol:
-            windows.by_symbol.advantages_db[channel, rank - 1, : len(chosen)] = advantages_db
+        advantages_db = windows.by_symbol.advantages_db[channel, rank - 1] if windows.by_symbol else None
+        reception.write(rank, chosen, self._receiver, self.tables, windows.profiles[channel, rank - 1], advantages_db)
         header["has_rank"][rank] = True

@@ -63,22 +63,23 @@ def add_information_by_symbol(
     n_blocks, modulation = block_format["n_code_blocks"], block_format["modulation"]
     res_by_symbol, all_res = block_format["data_res_by_symbol"], block_format["data_re_per_prb"]
     at_start = information_up_to(profile, span.first_sample)
-    block, n_res_before = 0, 0
+    # Positions count in parts of a code block, so fine that every edge of a symbol or a code block is a whole number.
+    position, block, block_end = 0, 0, all_res
     for symbol in range(len(advantages_db)):
-        n_res = res_by_symbol[symbol]
-        if not n_res:
-            continue
-        # In code blocks: where the symbol starts, and how long it is.
-        first = n_blocks * n_res_before / all_res
-        length = n_blocks * n_res / all_res
-        n_res_before += n_res
-        samples_per_block, scale = span.n_samples / length, length / span.share
-        done, before = 0.0, at_start
-        while done < length - 1e-9 and block < n_blocks:
-            end = min(block + 1 - first, length)
-            so_far = information_up_to(profile, span.first_sample + min(end * samples_per_block, span.n_samples))
-            part, summed = end - done, (so_far - before) * scale
-            information = summed if part > 1 - 1e-9 else summed / max(part, 1e-9)
-            out[block] += part * _raised(information, advantages_db[symbol], modulation, curves, tables)
-            block += first + end >= block + 1 - 1e-9
-            done, before = end, so_far
+        length = n_blocks * res_by_symbol[symbol]
+        symbol_start, symbol_end, before = position, position + length, at_start
+        samples_per_part, scale = span.n_samples / max(length, 1), length / (all_res * span.share)
+        while position < symbol_end:
+            end = min(block_end, symbol_end)
+            so_far = information_up_to(
+                profile, span.first_sample + min((end - symbol_start) * samples_per_part, span.n_samples)
+            )
+            summed = (so_far - before) * scale
+            if end - position == all_res:
+                out[block] += _raised(summed, advantages_db[symbol], modulation, curves, tables)
+            else:
+                share = (end - position) / all_res
+                out[block] += share * _raised(summed / share, advantages_db[symbol], modulation, curves, tables)
+            if end == block_end:
+                block, block_end = block + 1, block_end + all_res
+            position, before = end, so_far

@@ -10,7 +10,7 @@ from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
-from lighttune_gym.phy import beams
+from lighttune_gym.phy.beams import BeamSearch, thinned
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
 from lighttune_gym.phy.formats import build_formats
 from lighttune_gym.phy.interference import whitened
@@ -162,21 +162,28 @@ def _choose_precoders(
     responses: np.ndarray,
     candidates: np.ndarray,
     shortlists: np.ndarray,
+    tries_next: bool,
     snr_lin: np.ndarray,
     receiver: Receiver,
     band: _Band,
     reports: np.ndarray,
 ) -> None:
-    """Enter in each report the precoder of most capacity on its shortlist [time or 1, place]."""
+    """Enter in each report the precoder of most capacity on its shortlist [time or 1, place].
+
+    Args:
+        tries_next: Finally try the precoder after the best, which is its other co-phasing.
+    """
     rank = candidates.shape[2]
     for time in range(len(reports)):
-        best_bits = -1.0
-        for candidate in shortlists[min(time, len(shortlists) - 1)]:
+        shortlist, best, best_bits = shortlists[min(time, len(shortlists) - 1)], 0, -1.0
+        for place in range(len(shortlist) + tries_next):
+            candidate = shortlist[place] if place < len(shortlist) else best + 1
             layer_sinr(responses[time], candidates[candidate], snr_lin[time], receiver, band.sinr_lin)
             bits = _capacity_bits(band, rank)
             # The margin keeps rounding from choosing between precoders that are equally good.
             if bits > best_bits + 1e-4:
-                reports[time]["precoder"][rank - 1], best_bits = candidate, bits
+                best, best_bits = candidate, bits
+        reports[time]["precoder"][rank - 1] = best
 
 
 @kernel
@@ -233,7 +240,8 @@ class CsiMeter:
         self._formats = cqi_formats(scenario)
         # CSI-RS of density 1: one resource element for each port and PRB.
         self._n_pilots = scenario.n_prb * scenario.n_tx if scenario.csi_noise else 0
-        self._searches_beams = scenario.n_tx > 4 and scenario.precoder == "reported" and not scenario.full_search
+        is_large = scenario.n_tx > 4 and scenario.precoder == "reported"
+        self._beam_search = BeamSearch(scenario) if is_large and not scenario.full_search else None
         self._bands: dict[int, _Band] = {}
 
     def _band(self, n_samples: int) -> _Band:
@@ -261,26 +269,18 @@ class CsiMeter:
             _estimate(
                 responses, slots, snr_lin, band.shares, truth, self._n_pilots, noise_key, normal_quantiles(), reports
             )
-            if self._searches_beams:
-                self._choose_in_two_stages(responses, fading.n_samples, snr_lin, reports)
+            if self._beam_search:
+                few, n_few = thinned(responses, fading.n_samples)
+                for rank, shortlists in self._beam_search.shortlists(few).items():
+                    matrices = scenario.codebook(rank).matrices
+                    _choose_precoders(
+                        few, matrices, shortlists, rank > 1, snr_lin, self._receiver, self._band(n_few), reports
+                    )
             for rank in self._ranks:
                 seen, candidates = precoding(scenario, rank, responses, slots, precoder_key)
-                if len(candidates) > 1 and not self._searches_beams:
+                if len(candidates) > 1 and not self._beam_search:
                     everyone = np.arange(len(candidates))[None]
-                    _choose_precoders(seen, candidates, everyone, snr_lin, self._receiver, band, reports)
+                    _choose_precoders(seen, candidates, everyone, False, snr_lin, self._receiver, band, reports)
                 _measure_rank(
                     seen, candidates, snr_lin, self._receiver, self._formats, options, band, self._tables, reports
                 )
-
-    def _choose_in_two_stages(
-        self, responses: np.ndarray, n_samples: int, snr_lin: np.ndarray, reports: np.ndarray
-    ) -> None:
-        tiles, by_pair = beams.thinned(responses, n_samples)
-        covariance, band = beams.element_covariance(by_pair, self._scenario.n_tx), self._band(by_pair.shape[2])
-        powers: dict[int, np.ndarray] = {}  # by the number of beams: ranks 1 and 2 share theirs, and so do 3 and 4
-        for rank in self._ranks:
-            codebook = self._scenario.codebook(rank)
-            if len(codebook.beams) not in powers:
-                powers[len(codebook.beams)] = beams.beam_powers(covariance, codebook.beams)
-            shortlists = beams.shortlists(powers[len(codebook.beams)], codebook)
-            _choose_precoders(tiles, codebook.matrices, shortlists, snr_lin, self._receiver, band, reports)

@@ -6,14 +6,17 @@ element, its error there is 1 - sum_i |u_i* c|^2 q / (q l_i + 1). Of that, sum_i
 that it lets through; interference gets through alike.
 """
 
-from functools import lru_cache
-from typing import NamedTuple
+import math
+from collections import Counter
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lighttune_gym.channel.doppler import bessel_j0
 from lighttune_gym.channel.fading import SPECULAR_DOPPLER, Fading
-from lighttune_gym.nr.propagation import DelayProfile, delay_profile
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.nr.propagation import DelayProfile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX, SYMBOLS_PER_SLOT
 from lighttune_gym.scenario import Scenario
 
@@ -26,20 +29,12 @@ class _Filter(NamedTuple):
     reach: np.ndarray  # [mode, symbol]: |u* c|^2, averaged over the subcarriers
 
 
-class _Channel(NamedTuple):
-    profile: str
-    delay_spread_ns: float
-    doppler_hz: float
-    scs_khz: int
-
-
-@lru_cache(maxsize=64)
-def _filter(channel: _Channel, bundle_prbs: int, pilots: tuple[int, ...], n_ports: int) -> _Filter:
+def _filter(fading: Fading, scs_khz: int, bundle_prbs: int, pilots: tuple[int, ...], n_ports: int) -> _Filter:
     """Decompose the filter of one of so many ports on a comb."""
-    taps, n_subcarriers = delay_profile(channel.profile, channel.delay_spread_ns), 12 * bundle_prbs
-    offsets_ghz = np.arange(1 - n_subcarriers, n_subcarriers) * channel.scs_khz * 1e-6
-    symbol_s = 15e-3 / channel.scs_khz / SYMBOLS_PER_SLOT
-    turns_rad = 2 * np.pi * channel.doppler_hz * symbol_s * np.arange(1 - SYMBOLS_PER_SLOT, SYMBOLS_PER_SLOT)
+    taps, n_subcarriers = fading.taps, 12 * bundle_prbs
+    offsets_ghz = np.arange(1 - n_subcarriers, n_subcarriers) * scs_khz * 1e-6
+    symbol_s = 15e-3 / scs_khz / SYMBOLS_PER_SLOT
+    turns_rad = 2 * np.pi * fading.doppler_hz * symbol_s * np.arange(1 - SYMBOLS_PER_SLOT, SYMBOLS_PER_SLOT)
     scattered = np.outer(
         bessel_j0(turns_rad), np.exp(-2j * np.pi * np.outer(offsets_ghz, taps.delays_ns)) @ taps.powers_lin
     )
@@ -70,42 +65,144 @@ def _past_the_prefix(taps: DelayProfile, scs_khz: int) -> float:
     return float(taps.powers_lin @ (1 - (1 - late) ** 2))
 
 
-class Losses(NamedTuple):
-    """Arrays over [time, kind of slot, symbol], in units of the thermal noise."""
+class _Model(NamedTuple):
+    """All that the kernel needs for one rank. The modes of both combs lie end to end."""
 
-    signal: np.ndarray  # the share of the signal that the estimate holds
-    noise: np.ndarray  # thermal noise, leakage and the estimate's error
-    interference_gain: np.ndarray  # by which a neighbour's power is raised, since it gets into the estimate too
+    eigenvalues: np.ndarray  # [kind of slot, mode]
+    reach: np.ndarray  # [kind of slot, mode, symbol], times the comb's share of the layers
+    has_data: np.ndarray  # [kind of slot, symbol]
+    pilot_gain_lin: float  # of a port's pilots over the whole signal
+    useful: float  # the share of the power within the cyclic prefix
+    leakage: float  # the share that interferes with other symbols and subcarriers
+    is_perfect: bool
+
+
+# In units of the thermal noise.
+LOSS = np.dtype(
+    [
+        ("signal", np.float64),  # the share of the signal that the estimate holds
+        ("noise", np.float64),  # thermal noise, leakage and the estimate's error
+        ("interference_gain", np.float64),  # a neighbour gets into the estimate too
+    ]
+)
+
+
+class Losses(NamedTuple):
+    """Arrays of LOSS. Neighbouring times of equal SNR share a row of `by_symbol`."""
+
+    worst: np.ndarray  # [time], of the symbols that carry data
+    rows: np.ndarray  # [time]
+    by_symbol: np.ndarray  # [row, kind of slot, symbol]
+
+
+@helper
+def _fill_symbols(model: _Model, received_lin: float, out: np.ndarray, worst: Any) -> None:
+    useful_lin, floor = model.useful * received_lin, 1 + model.leakage * received_lin
+    pilot_snr_lin, lowest = useful_lin / floor * model.pilot_gain_lin, np.inf
+    for kind in range(len(out)):
+        for symbol in range(SYMBOLS_PER_SLOT):
+            error, passed_noise = 0.0 if model.is_perfect else 1.0, 0.0
+            for mode in range(0 if model.is_perfect else model.reach.shape[1]):
+                damping = 1 / (pilot_snr_lin * model.eigenvalues[kind, mode] + 1)
+                explained = pilot_snr_lin * damping * model.reach[kind, mode, symbol]
+                error, passed_noise = error - explained, passed_noise + explained * damping
+            error, loss = min(max(error, 0.0), 1 - 1e-9), out[kind, symbol]
+            loss["signal"], loss["noise"] = model.useful * (1 - error), floor + useful_lin * error
+            loss["interference_gain"] = 1 + useful_lin * passed_noise / floor
+            if model.has_data[kind, symbol] and loss["signal"] / loss["noise"] < lowest:
+                lowest = loss["signal"] / loss["noise"]
+                worst["signal"], worst["noise"] = loss["signal"], loss["noise"]
+                worst["interference_gain"] = loss["interference_gain"]
+
+
+@kernel
+def _fill_losses(model: _Model, received_lin: np.ndarray, losses: Losses) -> None:
+    row = -1
+    for time in range(len(received_lin)):
+        if time and received_lin[time] == received_lin[time - 1]:
+            losses.worst[time] = losses.worst[time - 1]
+        else:
+            row += 1
+            _fill_symbols(model, received_lin[time], losses.by_symbol[row], losses.worst[time])
+        losses.rows[time] = row
+
+
+@helper
+def _quality(loss: Any, interference_lin: float) -> float:
+    return loss["signal"] / (loss["noise"] + loss["interference_gain"] * interference_lin)
+
+
+@kernel
+def fill_advantages(losses: Losses, interference_lin: np.ndarray, out_db: np.ndarray) -> None:
+    """Write by how much each symbol is better than the worst, given the interference that the receiver leaves."""
+    for time in range(len(losses.rows)):
+        row, left_lin = losses.rows[time], interference_lin[time]
+        is_as_before = time > 0 and row == losses.rows[time - 1] and left_lin == interference_lin[time - 1]
+        worst = _quality(losses.worst[time], left_lin)
+        for kind in range(out_db.shape[1]):
+            for symbol in range(SYMBOLS_PER_SLOT):
+                if is_as_before:
+                    out_db[time, kind, symbol] = out_db[time - 1, kind, symbol]
+                else:
+                    ratio = np.float32(_quality(losses.by_symbol[row, kind, symbol], left_lin) / worst)
+                    out_db[time, kind, symbol] = 10 * math.log10(ratio)
 
 
 class Estimator:
     """The estimator for one stretch of fading."""
 
     def __init__(self, scenario: Scenario, fading: Fading) -> None:
-        self._is_perfect = scenario.ideal_receiver
-        profile, spread_ns = fading.propagation.profile, fading.propagation.delay_spread_ns
-        channel = _Channel(profile, spread_ns, fading.doppler_hz, scenario.scs_khz)
-        bundle = _WIDEST_BUNDLE_PRBS if scenario.prb_bundle == "wideband" else scenario.prb_bundle
-        slots = [scenario.pilots(kind) for kind in range(scenario.n_slot_kinds)]
-        self._filters = {
-            n_ports: [_filter(channel, min(bundle, scenario.n_prb), pilots, n_ports) for pilots in slots]
-            for n_ports in (1, 2)[: scenario.ranks[-1]]
-        }
-        between_symbols = _past_the_prefix(delay_profile(profile, spread_ns), scenario.scs_khz)
-        between_subcarriers = (np.pi * fading.doppler_hz / (scenario.scs_khz * 1e3)) ** 2 / 6
-        self._useful, self._leakage = 1 - between_symbols, between_symbols + between_subcarriers
-        self._n_kinds = len(slots)
+        self._scenario, self.fading = scenario, fading
+        self._filters: dict[tuple[int, int], _Filter] = {}  # by the kind of slot and a comb's ports
+        self._models: dict[int, _Model] = {}
+        self._gains_lin: dict[int, np.ndarray] = {}
 
-    def losses(self, rank: int, received_lin: np.ndarray) -> Losses:
-        """Take the mean SNR behind the precoder at each time."""
-        useful_lin, floor = self._useful * received_lin, 1 + self._leakage * received_lin
-        # Layers share the power. With both combs in use, the pilots are 3 dB up.
-        pilot_snr_lin = (useful_lin / floor * (2 if rank > 2 else 1) / rank)[:, None]
-        error, passed_noise = np.zeros((2, len(received_lin), self._n_kinds, SYMBOLS_PER_SLOT))
-        for n_ports in () if self._is_perfect else _PORTS_BY_COMB[rank]:
-            for kind, (eigenvalues, reach) in enumerate(self._filters[n_ports]):
-                damping = 1 / (pilot_snr_lin * eigenvalues + 1)
-                error[:, kind] += n_ports / rank * (1 - pilot_snr_lin * damping @ reach)
-                passed_noise[:, kind] += n_ports / rank * (pilot_snr_lin * damping**2 @ reach)
-        error, useful_lin, floor = error.clip(0, 1 - 1e-9), useful_lin[:, None, None], floor[:, None, None]
-        return Losses(self._useful * (1 - error), floor + useful_lin * error, 1 + useful_lin * passed_noise / floor)
+    def _model(self, rank: int) -> _Model:
+        scenario, kinds = self._scenario, range(self._scenario.n_slot_kinds)
+        bundle = _WIDEST_BUNDLE_PRBS if scenario.prb_bundle == "wideband" else scenario.prb_bundle
+        bundle, combs = min(bundle, scenario.n_prb), Counter(_PORTS_BY_COMB[rank])
+        n_modes = len(combs) * 6 * bundle * scenario.dmrs_symbols  # A special slot may use fewer.
+        eigenvalues, reach = np.zeros((len(kinds), n_modes)), np.zeros((len(kinds), n_modes, SYMBOLS_PER_SLOT))
+        for kind, (number, (n_ports, count)) in product(kinds, enumerate(combs.items())):
+            if (kind, n_ports) not in self._filters:
+                self._filters[kind, n_ports] = _filter(
+                    self.fading, scenario.scs_khz, bundle, scenario.pilots(kind), n_ports
+                )
+            one = self._filters[kind, n_ports]
+            modes = slice(number * len(one.eigenvalues), (number + 1) * len(one.eigenvalues))
+            eigenvalues[kind, modes], reach[kind, modes] = one.eigenvalues, one.reach * (n_ports * count / rank)
+        between_symbols = _past_the_prefix(self.fading.taps, scenario.scs_khz)
+        between_subcarriers = (np.pi * self.fading.doppler_hz / (scenario.scs_khz * 1e3)) ** 2 / 6
+        return _Model(
+            eigenvalues=eigenvalues,
+            reach=reach,
+            has_data=np.array([scenario.data_res_by_symbol(rank, kind) for kind in kinds]) > 0,
+            pilot_gain_lin=(2 if rank > 2 else 1) / rank,  # With both combs in use, the pilots are 3 dB up.
+            useful=1 - between_symbols,
+            leakage=between_symbols + between_subcarriers,
+            is_perfect=scenario.ideal_receiver,
+        )
+
+    def _precoding_gains_lin(self, rank: int) -> np.ndarray:
+        """Return each precoder's mean gain: pilots are precoded too, and gain as much as the data."""
+        if self._scenario.precoder == "random":
+            return np.ones(1)
+        precoders = self._scenario.codebook(rank).matrices
+        columns = precoders.swapaxes(1, 2).reshape(-1, precoders.shape[1])
+        gains_lin = (
+            (columns.conj() * (columns @ self.fading.transmit_covariance.T))
+            .real.reshape(len(precoders), -1)
+            .sum(axis=1)
+        )
+        return np.maximum(gains_lin.round(5), 1e-3).astype(float)
+
+    def losses(self, rank: int, snr_lin: np.ndarray, chosen: np.ndarray) -> Losses:
+        """Take the mean SNR and the precoder of each time."""
+        if rank not in self._models:
+            self._models[rank], self._gains_lin[rank] = self._model(rank), self._precoding_gains_lin(rank)
+        n_times, model = len(snr_lin), self._models[rank]
+        losses = Losses(
+            np.empty(n_times, LOSS), np.empty(n_times, np.int64), np.empty((n_times, *model.has_data.shape), LOSS)
+        )
+        _fill_losses(model, snr_lin * self._gains_lin[rank][chosen], losses)
+        return losses

@@ -17,6 +17,7 @@ import lighttune_gym  # noqa: F401
 Trace = dict[str, np.ndarray]  # each array runs over the steps
 
 INTEGERS = ("action", "harq_feedback", "harq_action", "harq_attempt", "acked_bits")
+LATER_INTEGERS = ("harq_step", "harq_slot", "harq_mcs", "slot", "new_report")  # which release 0.1 lacks
 TOLERANCES = {"observation": 1e-3, "reward": 1e-6}
 _OBSERVATION_UNIT = 2.0**-12  # stored as integers, which pack far better
 # (SNR in dB, slots). The first is where the lowest CQIs are reported; the second crosses several windows.
@@ -69,7 +70,8 @@ def record(env_id: str, fields: dict[str, Any]) -> Trace:
         for seed, (snr_db, n_slots) in enumerate(_EPISODES):
             env = gym.make(env_id, snr_db=snr_db, episode_steps=n_slots // step_slots, **fields)
             steps += _steps(env.unwrapped, seed)
-    return {key: np.array([step[key] for step in steps]) for key in (*INTEGERS, *TOLERANCES)}
+    later = [key for key in LATER_INTEGERS if key in steps[0]]
+    return {key: np.array([step[key] for step in steps]) for key in (*INTEGERS, *TOLERANCES, *later)}
 
 
 def differences(expected: Trace, found: Trace) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -47,10 +47,10 @@ def vector_slots() -> float:
     return 256_000 / _cpu_seconds(work)
 
 
-def olla_slots() -> float:
+def _slots_with_olla(env_id: str, snrs_db: Sequence[float], **fields: Any) -> float:
     from lighttune_agents import make
 
-    envs: list[Any] = [gym.make(_MIMO, snr_db=snr_db) for snr_db in _SNRS_DB]
+    envs: list[Any] = [gym.make(env_id, snr_db=snr_db, **fields) for snr_db in snrs_db]
     olla = make("olla")
 
     def work() -> None:
@@ -60,7 +60,20 @@ def olla_slots() -> float:
             while not ended:
                 observation, _, _, ended, info = env.step(olla.act(observation, info))
 
-    return len(envs) * 500 * 160 / _cpu_seconds(work)
+    scenario = envs[0].unwrapped.scenario
+    return len(envs) * scenario.episode_steps * scenario.csi_period_slots / _cpu_seconds(work)
+
+
+def olla_slots() -> float:
+    return _slots_with_olla(_MIMO, _SNRS_DB)
+
+
+def wiener_slots() -> float:
+    return _slots_with_olla(_MIMO, _SNRS_DB, channel_estimation="wiener")
+
+
+def city_slots() -> float:
+    return _slots_with_olla("LinkAdapt-City-v0", np.arange(-8.5, 20, 3).tolist())  # its own range, evenly
 
 
 def further_agent_slots() -> float:

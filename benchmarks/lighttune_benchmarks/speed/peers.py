@@ -41,6 +41,20 @@ def _sionna_rate(n_links: int = 256, n_slots: int = 200) -> float:
     return n_links * n_slots / (time.process_time() - started)
 
 
+def _sionna_cdl_rate(n_slots: int = 200, n_batches: int = 5) -> float:
+    """Make `City`'s channel alone, at one frequency a PRB: no precoder, receiver, interferer or error model."""
+    from sionna.phy.channel import cir_to_ofdm_channel, subcarrier_frequencies
+    from sionna.phy.channel.tr38901 import CDL, PanelArray
+
+    ue, gnb = PanelArray(1, 2, "dual", "VH", "omni", 3.5e9), PanelArray(2, 8, "dual", "cross", "38.901", 3.5e9)
+    fading = CDL("C", 300e-9, 3.5e9, ue, gnb, "downlink", min_speed=30 / 3.6, max_speed=30 / 3.6)
+    started = time.process_time()
+    for _ in range(n_batches):
+        cir_to_ofdm_channel(subcarrier_frequencies(273, 360e3), *fading(1, n_slots, 2000.0))
+    return n_batches * n_slots / (time.process_time() - started)
+
+
 if __name__ == "__main__":
     import_module("torch").set_num_threads(1)
-    print(_sionna_rate() if sys.argv[1] == "sionna" else _linkgym_rate(sys.argv[1] == "linkgym-olla"))
+    sionnas = {"sionna": _sionna_rate, "sionna-cdl": _sionna_cdl_rate}
+    print(sionnas[sys.argv[1]]() if sys.argv[1] in sionnas else _linkgym_rate(sys.argv[1] == "linkgym-olla"))

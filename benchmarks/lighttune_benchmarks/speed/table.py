@@ -70,9 +70,8 @@ def measure(name: str, **variables: str) -> float:
     return _peak_mib(_MIMO, 1, 100, **variables) if name == "memory" else _ours(name, **variables)
 
 
-def _row(name: str, target: str, peer: str = "", peer_rate: float | None = None) -> list[str]:
+def _row(name: str, value: float, target: str, peer: str = "", peer_rate: float | None = None) -> list[str]:
     work, unit = MEASURES[name]
-    value = measure(name)
     beside = f"{value / peer_rate:,.0f} x {peer}'s {peer_rate:,.0f}" if peer_rate else ""
     return [work, f"{value:,.{0 if value >= 50 else 2}f} {unit}", beside, target]
 
@@ -85,27 +84,42 @@ def _peer_rate(peer_python: Path | None, name: str) -> float | None:
 
 def _rates(peer_python: Path | None) -> Iterator[list[str]]:
     peers = {name: _peer_rate(peer_python, name) for name in ("linkgym", "sionna", "linkgym-olla")}
+    rates = {}
     for name, peer, factor in (
         ("siso_steps", "linkgym", 150),
         ("vector_slots", "sionna", 50),
         ("olla_slots", "linkgym-olla", 500),
         ("further_agent_slots", "linkgym-olla", 2000),
     ):
-        yield _row(name, f"{factor} x {peer}", peer, peers[peer])
+        rates[name] = measure(name)
+        yield _row(name, rates[name], f"{factor} x {peer}", peer, peers[peer])
+
+    plain, wiener, city = rates["olla_slots"], _ours("wiener_slots"), _ours("city_slots")
+    yield [
+        "TDLB50 with the Wiener estimator",
+        f"{wiener:,.0f} slots/s",
+        f"{plain / wiener - 1:+.0%} time over TDLB50",
+        "+25%",
+    ]
+    beside = f"{city / plain:.2f} x TDLB50"
+    if sionna := _peer_rate(peer_python, "sionna-cdl"):
+        beside += f"; {city / sionna:,.0f} x Sionna's {sionna:,.0f} for the channel alone"
+    yield ["City (32x4 CDL, two interferers) with olla", f"{city:,.0f} slots/s", beside, "0.2 x TDLB50"]
 
 
 def _others() -> Iterator[list[str]]:
     try:
         require("rl")
-        yield _row("ppo_percent", "80 %")
+        yield _row("ppo_percent", measure("ppo_percent"), "80 %")
     except MissingExtraError:
         yield [MEASURES["ppo_percent"][0], "needs the rl extra", "", "80 %"]
     targets = {"prediction_us": "20 us", "update_us": "20 us", "quick_suite": "60 s", "cold_start": "20 s"}
     for name, target in (targets | {"warm_start": "1.5 s", "memory": "250 MiB"}).items():
-        yield _row(name, target)
+        yield _row(name, measure(name), target)
 
     siso_mib, mimo_mib = _peak_mib(_SISO, 1, 1000), measure("memory")
     yield ["The same, ten times as long", f"{_peak_mib(_MIMO, 1, 1000):.0f} MiB", "", "flat"]
+    yield ["Memory, one City env", f"{_peak_mib('LinkAdapt-City-v0', 1, 500):.0f} MiB", "", "300 MiB"]
     yield ["Each further Siso link", f"{(_peak_mib(_SISO, 257, 1000) - siso_mib) / 256:.2f} MiB", "", "1 MiB"]
     yield ["Each further TDLB50 link", f"{(_peak_mib(_MIMO, 33, 100) - mimo_mib) / 32:.2f} MiB", "", "4 MiB"]
 

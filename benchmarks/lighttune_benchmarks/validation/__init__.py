@@ -6,22 +6,33 @@ from pathlib import Path
 from lighttune_benchmarks.console import announce_compiling
 from lighttune_benchmarks.reports.text import markdown_table, print_table
 from lighttune_benchmarks.validation.bit_level import half_points
+from lighttune_benchmarks.validation.cdl import cdl_statistics
 from lighttune_benchmarks.validation.check import Check
+from lighttune_benchmarks.validation.estimation import estimation_half_points
 from lighttune_benchmarks.validation.fading import fading_statistics
 from lighttune_benchmarks.validation.linkgym import linkgym_goodput
+from lighttune_benchmarks.validation.many_ports import pmi_gains, search_losses
 from lighttune_benchmarks.validation.plots import plot_checks
-from lighttune_benchmarks.validation.requirements import csi_ratios, pdsch_margins
+from lighttune_benchmarks.validation.properties import properties
+from lighttune_benchmarks.validation.requirements import csi_ratios, interference_gains, pdsch_margins, wiener_margins
 from lighttune_benchmarks.validation.sampling import sampling_errors
 from lighttune_benchmarks.validation.tables import standard_tables
 
 # Each group's docstring says what its figures are.
 GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
     "bit-level": half_points,
+    "estimation": estimation_half_points,
     "pdsch": pdsch_margins,
+    "pdsch-wiener": wiener_margins,
     "csi": csi_ratios,
+    "pmi": pmi_gains,
+    "interference": interference_gains,
     "tables": standard_tables,
     "fading": fading_statistics,
+    "cdl": cdl_statistics,
     "sampling": sampling_errors,
+    "search": search_losses,
+    "properties": properties,
     "linkgym": linkgym_goodput,
 }
 

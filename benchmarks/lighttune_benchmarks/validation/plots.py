@@ -30,7 +30,7 @@ def plot_checks(title: str, checks: Sequence[Check]) -> Figure:
     axes.set_ylim(len(checks), -1)
     panels = [panel for part in rest for panel in part.subplots(1, _CURVES_IN_A_ROW)]
     for panel, (name, curve) in zip(panels, curves, strict=False):
-        panel.plot(curve.x, curve.reference, color="0.3", label="theory")
+        panel.plot(curve.x, curve.reference, color="0.3", label="reference")
         panel.plot(curve.x, curve.ours, ".", label="ours")
         panel.set_title(name, fontsize=9)
         panel.set(xlabel=curve.x_label, ylabel=curve.y_label)

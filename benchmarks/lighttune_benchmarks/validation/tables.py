@@ -9,6 +9,7 @@ from lighttune_benchmarks.validation.check import Check, read_reference
 from lighttune_gym.nr import correlation_matrix, mcs_of_cqi, mcs_schemes, precoders, transport_block
 
 CORRELATION_NAMES = {"Low": "low", "Medium": "medium", "MediumA": "medium_a", "High": "high"}
+_ALL_CORRELATIONS = CORRELATION_NAMES | {"XP-Medium": "xp_medium", "XP-High": "xp_high"}
 
 
 def standard_tables(quick: bool) -> Iterator[Check]:
@@ -37,9 +38,9 @@ def standard_tables(quick: bool) -> Iterator[Check]:
     for (level, n_tx, n_rx, lift), entries in read_reference("correlation_matrices.csv").groupby(
         ["level", "n_tx", "n_rx", "a"]
     ):
-        if level in CORRELATION_NAMES:
+        if level in _ALL_CORRELATIONS:
             # The standard prints some matrices lifted, so that they stay positive after rounding.
-            lifted = (correlation_matrix(CORRELATION_NAMES[level], n_tx, n_rx) + lift * np.eye(n_tx * n_rx)) / (
+            lifted = (correlation_matrix(_ALL_CORRELATIONS[level], n_tx, n_rx) + lift * np.eye(n_tx * n_rx)) / (
                 1 + lift
             )
             errors.append(np.abs(lifted[entries["row"], entries["col"]] - entries["value"]).max())

@@ -1,0 +1,37 @@
+"""What several checks need to play a link."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym import Simulation, scenario_of
+
+
+def constant_run(
+    fields: dict[str, Any], rank: int, mcs: int, n_steps: int, seeds: Iterable[int]
+) -> tuple[np.ndarray, float]:
+    """Send one format throughout; return each episode's truth, and the share of the most throughput delivered."""
+    simulation = Simulation(*scenario_of("LinkAdaptSlot-TDLA30-v0", episode_steps=n_steps, **fields))
+    link, truths = simulation.describe(), []
+    action = link.action(rank, mcs)
+    for seed in seeds:
+        simulation.reset(seed)
+        for _ in range(n_steps):
+            simulation.put_one(0, action)
+            simulation.run()
+        truths.append(simulation.truth()[0])
+    truth = np.array(truths)
+    return truth, truth["delivered_bits"].mean() / (n_steps * link.block_bits[action])
+
+
+def crossing(function: Callable[[float], float], low: float, high: float, halvings: int) -> float:
+    """Return where a rising function crosses zero, or NaN if it does not between `low` and `high`."""
+    function = cache(function)
+    for _ in range(halvings):
+        middle = (low + high) / 2
+        low, high = (middle, high) if function(middle) < 0 else (low, middle)
+    if not function(low) < 0 <= function(high):
+        return np.nan
+    return low - function(low) * (high - low) / (function(high) - function(low))

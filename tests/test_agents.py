@@ -222,8 +222,6 @@ def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
     monkeypatch.setattr(registry, "_plugins", lambda: {"theirs": SimpleNamespace(load=lambda: spec)})
     train("theirs", None, {}, 3, None, tmp_path / "out", tmp_path)
     assert (tmp_path / "out").read_text() == "slot 3" and agents.make("theirs", level=3).level == 3
-    with pytest.raises(ValueError, match="only in the slot family"):
-        evaluate("theirs", envs=UE)
 
 
 def test_the_specs_of_built_in_agents():

@@ -154,7 +154,7 @@ def test_published_results_are_not_used_by_other_code(monkeypatch):
 def test_a_run_is_not_resumed_after_an_edit_anywhere_in_a_built_in_agent(tmp_path, monkeypatch):
     copy = tmp_path / "site/lighttune_agents"
     shutil.copytree(ROOT / "agents/lighttune_agents", copy, ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setenv("PYTHONPATH", str(copy.parent))
+    monkeypatch.setenv("PYTHONPATH", str(copy.parent), prepend=os.pathsep)
     lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path)
     (copy / "table.py").write_text((copy / "table.py").read_text() + "\n# edited\n")
     assert "was edited" in lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path, status=2).stderr
@@ -257,3 +257,27 @@ class TestModels:
     def test_a_model_trained_on_test_seeds_gets_a_warning(self, train):
         with pytest.warns(UserWarning, match="seed=0"):
             evaluate(train(gym.make(SISO), 0), **RUN, reference="PPO")
+
+
+@pytest.mark.slow
+def test_a_plugin_is_isolated_and_watched_like_a_file(tmp_path, monkeypatch):
+    write_agent(tmp_path, "return A.count", "from lighttune_agents import AgentSpec", "A.count += 2")
+    with (tmp_path / "agent.py").open("a") as file:
+        print("SPEC = AgentSpec(factory=A, families=('slot',))", file=file)
+    (about := tmp_path / "theirs-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1")
+    (about / "entry_points.txt").write_text("[lighttune.agents]\ntheirs = agent:SPEC")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    run = [*SMALL, "--set", "profile=AWGN", "--agent", "theirs", "--out", "run"]
+    lighttune(*run, cwd=tmp_path)
+    rows = pd.read_csv(tmp_path / "run/episodes.csv").query("agent == 'theirs'")
+    assert rows.throughput_mbps.tolist() == pytest.approx([mbps_of(2)] * 2)
+    (tmp_path / "agent.py").write_text((tmp_path / "agent.py").read_text().replace("+= 2", "+= 3"))
+    assert "was edited" in lighttune(*run, cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_files_agent_resumes_on_a_dataframe(tmp_path):
+    agent, frame = write_agent(tmp_path, "return 3"), pd.DataFrame({"time_s": [0, 1], "snr": [5, 9]})
+    run = RUN | {"snr_db": [5, 10], "fields": {"trace": frame, "episode_steps": 60}, "out": tmp_path / "run"}
+    assert evaluate(agent, **run).equals(evaluate(agent, **run))

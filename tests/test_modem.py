@@ -312,3 +312,35 @@ def test_the_fixed_receiver_gets_a_warning_where_it_is_not_credible(fields):
         make(**fields)
     with warnings.catch_warnings(action="error"):
         make(**fields, **WIENER)
+
+
+@given(
+    st.fixed_dictionaries(
+        {
+            "profile": st.sampled_from(["AWGN", "TDL-E", "TDLD10", "CDL-A", "CDL-E"]),
+            "n_tx": st.sampled_from([1, 2, 4, 8, 16]),
+            "n_rx": st.sampled_from([1, 2, 4]),
+            "n_prb": st.sampled_from([1, 3, 17]),
+            "snr_db": st.sampled_from([-50, 5, 80]),
+            "doppler_hz": st.sampled_from([0, 100, 4000]),
+            "delay_spread_ns": st.sampled_from([0.1, 10_000]),
+            "interferers": st.integers(0, 5),
+            "inr_db": st.sampled_from([-30, 50]),
+            "receiver": st.sampled_from(["irc", "mmse"]),
+            "precoder": st.sampled_from(["reported", "random"]),
+            "tdd_pattern": st.sampled_from(["D", "USD", "DSUUDDSU"]),
+            "special_slot_symbols": st.sampled_from([0, 4, 13]),
+            "dmrs_symbols": st.integers(1, 4),
+            "mcs_table": st.integers(1, 4),
+            "csi_period_ms": st.sampled_from([0.5, 3.5]),
+            "gnb_outer_loop": st.booleans(),
+        }
+    ),
+    st.sampled_from([UE, SLOT]),
+)
+def test_any_mix_of_the_modems_fields_plays_within_its_spaces(fields, env_id):
+    fields |= {"delay_spread_ns": 10} if fields["profile"] == "TDLD10" else {}
+    env = make(env_id, **WIENER, **fields, episode_steps=40)
+    run = rollout(env, lambda step: step * 5 % env.link.n_actions)
+    assert (np.abs(run["observation"]) <= 1).all() and (run["reward"] >= 0).all() and run["harq_attempt"].any()
+    assert fields["snr_db"] > -50 or not run["acked_bits"].any()

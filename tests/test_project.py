@@ -81,9 +81,13 @@ def test_a_users_kernel_in_a_single_file_follows_an_edit_of_what_it_imports(tmp_
         assert int(python("mine.py", cwd=tmp_path)) == 3 * gain
 
 
-def test_compiled_and_plain_python_agree(tmp_path):
-    compiled, plain = (python("-c", ONE_EPISODE, cwd=tmp_path, NUMBA_DISABLE_JIT=flag) for flag in "01")
-    assert compiled == plain and len(set(json.loads(plain))) == 2
+@pytest.mark.slow
+@pytest.mark.parametrize("link", ['TDLB50-v0"', 'City-v0", n_tx=8, interferer_load=1'])
+def test_compiled_and_plain_python_agree(tmp_path, link):
+    compiled, plain = (
+        python("-c", ONE_EPISODE.replace('TDLB50-v0"', link), cwd=tmp_path, NUMBA_DISABLE_JIT=flag) for flag in "01"
+    )
+    assert compiled == plain and len(set(json.loads(plain))) >= 2
 
 
 @pytest.mark.slow

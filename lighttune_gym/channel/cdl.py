@@ -131,10 +131,10 @@ def _sum_over_the_band(taps: np.ndarray, basis: np.ndarray, first_pair: int, out
             a = b = c = d = spread(0j)
             for cluster in range(len(basis)):
                 turn, real, imaginary = load_complex(basis, (cluster, tile)), taps[cluster, 0], taps[cluster, 1]
-                a += complex(real[lane], imaginary[lane]) * turn
-                b += complex(real[lane + 1], imaginary[lane + 1]) * turn
-                c += complex(real[lane + 2], imaginary[lane + 2]) * turn
-                d += complex(real[lane + 3], imaginary[lane + 3]) * turn
+                a = a + complex(real[lane], imaginary[lane]) * turn
+                b = b + complex(real[lane + 1], imaginary[lane + 1]) * turn
+                c = c + complex(real[lane + 2], imaginary[lane + 2]) * turn
+                d = d + complex(real[lane + 3], imaginary[lane + 3]) * turn
             store(out, (tile, first_pair + lane), a)
             if lane + 1 < n_pairs:
                 store(out, (tile, first_pair + lane + 1), b)

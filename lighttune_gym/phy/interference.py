@@ -38,7 +38,7 @@ def _whiten(
     _, n_neighbours, n_tiles, n_rx, _, _ = interference.vectors.shape
     n_pairs = responses.shape[2]
     for time in range(len(responses)):
-        before = after = spread(0.0)
+        before, after = spread(0.0), spread(0.0)
         for tile in range(n_tiles):
             # The signal's columns, and after them those of the interferers that are on.
             n_rows, strength = n_pairs, spread(0.0)

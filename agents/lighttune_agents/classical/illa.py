@@ -4,7 +4,7 @@ import numpy as np
 
 from lighttune_agents.protocol import BlerTarget, Info, parameters
 from lighttune_agents.table import LevelTable
-from lighttune_gym import LinkInfo, Reader, Report
+from lighttune_gym import FAMILIES, LinkInfo, Report
 
 
 @parameters
@@ -14,12 +14,12 @@ class Illa:
     bler_target: BlerTarget = 0.1
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._reader, self._table = Reader(link), LevelTable(link, self.bler_target)
+        self._link, self._table = link, LevelTable(link, self.bler_target)
+        self._read_report = FAMILIES[link.family].read_report
         self._choose = {"ue": self._largest_block, "slot": self._at_reported_rank}[link.family]
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        self._reader.take(observation, info)
-        return self._choose(self._reader.report())
+        return self._choose(self._read_report(self._link, observation))
 
     def _largest_block(self, report: Report) -> int:
         return self._table.best(report.sinr_db_by_rank)

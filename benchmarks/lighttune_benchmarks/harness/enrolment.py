@@ -64,7 +64,10 @@ class Enrolment:
         if entrant.file is None and is_built_in(entrant.name):
             if self._tuned_for and spec_of(entrant.name).is_tuned:
                 entrant.parameters.setdefault("tuned_for", self._tuned_for)
-            return entrant.described(self._all_trainings)
+            try:
+                return entrant.described(self._all_trainings)
+            except OSError as error:
+                raise ValueError(f"agent {text!r} cannot be built: {error}") from None
         entrant = self._sandbox.describe(entrant, self._all_trainings)
         inputs = settled(entrant.inputs, entrant.file)
         read = {

@@ -18,6 +18,7 @@ from typing import Any
 import lighttune_agents
 import lighttune_gym
 from lighttune_benchmarks.harness.digests import digest, file_digest
+from lighttune_benchmarks.harness.processes import WORKER_VARIABLES
 
 Inputs = dict[str, str]
 ABSENT = "absent"
@@ -66,7 +67,7 @@ def state_of(key: str, agent_file: str | None) -> str:
     """Return the present digest of an input."""
     kind, _, name = key.partition(":")
     if kind == "env":
-        return digest(os.environ.get(name))
+        return digest((os.environ | WORKER_VARIABLES).get(name))
     if kind == "package":
         return state_of_package(name)
     return state_of_file(Path(agent_file or "").parent / name if kind == "beside" else name)

@@ -1,4 +1,4 @@
-"""Ends a process together with all that it started."""
+"""How workers are started, and ended together with all that they started."""
 
 import ctypes
 import os
@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import psutil
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+WORKER_VARIABLES = ONE_THREAD | {"PYTHONHASHSEED": "0"}  # The order of a set is then the same in every worker.
 CAN_FORK = sys.platform == "linux"  # Elsewhere the system's own libraries do not survive a fork.
 _SET_CHILD_SUBREAPER = 36  # of Linux's prctl
 

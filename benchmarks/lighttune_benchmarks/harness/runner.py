@@ -68,6 +68,7 @@ class Plan:
         timeout_s: float = USUAL_TIMEOUT_S,
     ) -> None:
         self.suite, self.conditions = suite, conditions_of(suite)
+        self._files = {path for condition in self.conditions for path in condition.files}
         self.seeds = suite.seed_range
         announce_sources(self.conditions, self.seeds)
         with Enrolment(suite.tuned_for, suite.all_trainings, timeout_s) as enrolment:
@@ -178,7 +179,10 @@ class Plan:
 
     def _settled(self, result: Result) -> Result:
         entrant = self.entrants[result["agent"]]
-        return result | {"inputs": entrant.inputs | settled(result.get("inputs", {}), entrant.file)}
+        own = {
+            key: state for key, state in result.get("inputs", {}).items() if key.partition(":")[2] not in self._files
+        }
+        return result | {"inputs": entrant.inputs | settled(own, entrant.file)}
 
     def _play(self, finished: Finished, workers: Workers) -> Generator[list[Result]]:
         if workers.cluster and any(entrant.live for entrant in self.entrants.values()):
@@ -189,8 +193,7 @@ class Plan:
             from lighttune_benchmarks.harness.cluster import play_on_cluster
 
             files = {path for entrant in self.entrants.values() for path in entrant.user_files}
-            files |= {path for condition in self.conditions for path in condition.files}
-            yield from play_on_cluster(remote, files, workers.cluster, workers.timeout_s, code)
+            yield from play_on_cluster(remote, files | self._files, workers.cluster, workers.timeout_s, code)
             return
         announce_compiling()
         yield from play_locally(remote, workers.processes, workers.timeout_s, code)

@@ -21,10 +21,9 @@ from lighttune_benchmarks.harness.digests import code_digest
 from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.episode import Result, Task
 from lighttune_benchmarks.harness.options import jsonable
-from lighttune_benchmarks.harness.processes import kill_descendants
+from lighttune_benchmarks.harness.processes import WORKER_VARIABLES, kill_descendants
 
 USUAL_TIMEOUT_S = 30.0
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class _ChildDiedError(Exception):
@@ -107,7 +106,7 @@ class Sandbox:
     def _start(self) -> "subprocess.Popen[str]":
         # -P keeps the working folder's modules from hiding ours. A session of its own keeps Ctrl-C for the parent.
         command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._last_words), str(self._timeout_s)]
-        variables = os.environ | ONE_THREAD | {"PYTHONHASHSEED": "0"}  # The order of a set is then the same in all.
+        variables = os.environ | WORKER_VARIABLES
         pipe = subprocess.PIPE
         child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables, start_new_session=True)
         self._finalizer = weakref.finalize(self, _stop, child)

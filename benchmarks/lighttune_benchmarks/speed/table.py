@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lighttune_agents import MissingExtraError, require
 from lighttune_benchmarks.console import announce_compiling, console
-from lighttune_benchmarks.harness.sandbox import ONE_THREAD
+from lighttune_benchmarks.harness.processes import ONE_THREAD
 from lighttune_benchmarks.reports.text import print_table
 
 _SISO, _MIMO = "LinkAdaptSlot-Siso-v0", "LinkAdapt-TDLB50-v0"

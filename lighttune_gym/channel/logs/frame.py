@@ -34,6 +34,8 @@ def text_of(frame: Any) -> TableText:
 
 def is_saved_frame(path: Path) -> bool:
     """Return whether a file holds what `text_of` made."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return file.read(len(_FIRST_LINE)) == _FIRST_LINE.encode()
 

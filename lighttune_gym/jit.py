@@ -7,13 +7,13 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 
-__all__ = ["bind", "helper", "kernel"]
+__all__ = ["helper", "kernel"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OUR_PACKAGES = ("lighttune_gym", "lighttune_agents", "lighttune_benchmarks")
@@ -71,10 +71,3 @@ def kernel(function: _Function) -> _Function:
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call, into its callers."""
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
-
-
-def bind(compiled: Any, *arguments: Any) -> Callable[[], Any]:
-    """Fix a kernel's arguments, so that calls skip the lookup of their types."""
-    if numba.config.DISABLE_JIT:
-        return partial(compiled, *arguments)
-    return partial(compiled.compile(tuple(map(numba.typeof, arguments))), *arguments)

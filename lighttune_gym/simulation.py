@@ -1,6 +1,7 @@
 """Many links of one scenario, stepped together. The env, the vector env and the harness are thin layers over this."""
 
 import operator
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,13 +10,13 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
+from lighttune_gym._bound import bind
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.families import FAMILIES
 from lighttune_gym.families.family import Family
 from lighttune_gym.families.observation import record_of, scaling_of
 from lighttune_gym.families.stepping import NEW_EPISODE, NO_ACTION, RESULT, Exchange, Rules
 from lighttune_gym.hindsight import Hindsight
-from lighttune_gym.jit import bind
 from lighttune_gym.link.grants import link_formats
 from lighttune_gym.link.info import LinkInfo, describe_link
 from lighttune_gym.link.snr_log import snr_log_of
@@ -33,6 +34,7 @@ from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank
 from lighttune_gym.scenario import Scenario
 
 MAX_LINKS = 16_384
+_unpack_result = struct.Struct("".join(RESULT[name].char for name in RESULT.names or ())).unpack_from
 Seed = int | np.random.Generator | None
 
 
@@ -86,10 +88,11 @@ class Simulation:
             results=np.zeros(n_links, RESULT),
         )
         self._bound_step: Callable[[], int] | None = None
+        self._views: dict[int, tuple[np.ndarray, np.ndarray, memoryview]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        # The bound kernel holds views, which a copy would detach from their arrays.
-        return self.__dict__ | {"_bound_step": None}
+        # These hold views, which a copy would detach from their arrays.
+        return self.__dict__ | {"_bound_step": None, "_views": {}}
 
     @property
     def family(self) -> Family:
@@ -163,8 +166,9 @@ class Simulation:
 
     def result(self, link: int = 0) -> tuple[np.ndarray, float, dict[str, Any]]:
         """Return a link's observation, reward and info, in new arrays."""
-        feedback = self._links.feedback[link].copy()
-        reward, acked_bits, slot, new_report = self._exchange.results.item(link)
+        observation, feedback, result = self._views.get(link) or self._view(link)
+        feedback = feedback.copy()
+        reward, acked_bits, slot, new_report = _unpack_result(result)
         info = {
             "harq_feedback": feedback[FEEDBACK_ROW],
             "harq_action": feedback[ACTION_ROW],
@@ -176,7 +180,22 @@ class Simulation:
             "slot": slot,
             "new_report": new_report,
         }
-        return self.observations[link].copy(), reward, info
+        return observation.copy(), reward, info
+
+    def _view(self, link: int) -> tuple[np.ndarray, np.ndarray, memoryview]:
+        # Kept, because on a SISO link indexing these arrays costs as much as the slot itself.
+        result = self._exchange.results[link:][:1].view(np.uint8).data
+        return self._views.setdefault(link, (self.observations[link], self._links.feedback[link], result))
+
+    def step_one(self, action: int) -> tuple[np.ndarray, float, dict[str, Any]]:
+        """Step the first link, and return its result."""
+        if not 0 <= action < self.n_actions:
+            raise ValueError(f"action must be an integer from 0 to {self.n_actions - 1}, got {action!r}")
+        self._exchange.actions[0] = action
+        step = self._bound_step or self._bind()
+        while step():
+            self._serve_stalled()
+        return self.result()
 
     def results(self) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """Return the same for all links, which are the first axis of each array."""
@@ -233,6 +252,6 @@ class Simulation:
             if channel not in self._bank.episodes:
                 raise ValueError(f"channel {channel} has no episode; call reset() before step()")
             for rank in ranks:
-                self._bank.add_rank(channel, rank)
+                self._bank.add_rank(channel, rank, clocks["slot"][channel].min())
             if not ranks:  # A window stays until every link of the group is through it.
                 self._bank.advance(channel)

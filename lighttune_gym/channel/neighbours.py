@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import empty_lanes, load_complex, store
+from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.streams import pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
-from lighttune_gym.jit import kernel
 from lighttune_gym.nr.propagation import CDL_PROFILES
 from lighttune_gym.scenario import Scenario
 
@@ -25,19 +24,6 @@ class Interference(NamedTuple):
 
     is_on: np.ndarray  # [time, neighbour]
     vectors: np.ndarray  # [time, neighbour, tile, rx, 2, LANES]; not written where it is off
-
-
-@kernel
-def _precode(responses: np.ndarray, weights: np.ndarray, times: np.ndarray, neighbour: int, out: np.ndarray) -> None:
-    _, _, n_tiles, n_rx, _, _ = out.shape
-    for index in range(len(times)):
-        for tile in range(n_tiles):
-            for rx in range(n_rx):
-                first, second = (
-                    load_complex(responses, (index, tile, rx)),
-                    load_complex(responses, (index, tile, n_rx + rx)),
-                )
-                store(out, (times[index], neighbour, tile, rx), first * weights[index, 0] + second * weights[index, 1])
 
 
 class Neighbour:
@@ -89,5 +75,5 @@ class Neighbourhood:
                 vectors[:, number] = to_tiles(np.full(self._n_samples, amplitude))[:, None]
             elif len(times):
                 weights = amplitude / np.sqrt(2) * np.exp(2j * np.pi * np.outer(turns[times, number], [0, 1]))
-                _precode(self._fadings[number].response(slots[times]), weights, times, number, vectors)
+                vectors[times, number] = self._fadings[number].one_stream(slots[times], weights.astype(np.complex64))
         return Interference(is_on, vectors)

@@ -11,7 +11,7 @@ from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid,
 from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, SPECULAR_DOPPLER, Propagation, sample_offsets_ghz, sampling
 from lighttune_gym.channel.streams import uniforms
 from lighttune_gym.channel.tiles import to_tiles
-from lighttune_gym.jit import kernel
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile, static_channel
 from lighttune_gym.scenario import Scenario
 
@@ -54,6 +54,17 @@ def _specular_phases(profile: str, n_tx: int, n_rx: int, key: int) -> np.ndarray
     return 2 * np.pi * (uniforms(key, 1) - turns)
 
 
+@helper
+def _precode_gains(gains: np.ndarray, precoder: np.ndarray) -> None:
+    """Put the sum over the ports in the first port's place."""
+    per_port = len(gains) // len(precoder)
+    for index in range(per_port):
+        summed = gains[index] * precoder[0]
+        for port in range(1, len(precoder)):
+            summed += gains[port * per_port + index] * precoder[port]
+        gains[index] = summed
+
+
 @kernel
 def _synthesise(
     slots: np.ndarray,
@@ -64,9 +75,10 @@ def _synthesise(
     basis: np.ndarray,
     specular: np.ndarray,
     gains: np.ndarray,
+    precoders: np.ndarray | None,
     out: np.ndarray,
 ) -> None:
-    _, n_tiles, n_pairs, _, _ = out.shape
+    n_tiles, n_pairs = out.shape[1], len(gains)
     flat_gains = gains.reshape(-1)
     for time in range(len(slots)):
         position = slots[time] * rows_per_slot
@@ -81,7 +93,9 @@ def _synthesise(
                 for near in range(NEIGHBOURS):
                     gain += weights[phase, near] * load(grid, (row - first_row + near, pair, column))
                 store(gains, (pair, column), gain)
-        for pair in range(n_pairs):
+        if precoders is not None:
+            _precode_gains(flat_gains.view(np.complex64), precoders[time])
+        for pair in range(out.shape[2]):
             first = pair * gains.shape[1] * LANES
             for tile in range(n_tiles):
                 response = spread(specular[pair] * turn)
@@ -137,12 +151,21 @@ class TdlFading:
         latest, self._latest = self._latest, None
         if latest and latest[0][-1] == slots[-1] and np.array_equal(latest[0][-len(slots) :], slots):
             return latest[1][-len(slots) :]
+        out = self._synthesised(slots, None, len(self._specular))
+        self._latest = slots.copy(), out
+        return out
+
+    def one_stream(self, slots: np.ndarray, precoders: np.ndarray) -> np.ndarray:
+        """Return the response [slot, tile, rx] of scattered paths behind `precoders` [slot, port]."""
+        return self._synthesised(slots, precoders, self._n_rx)
+
+    def _synthesised(self, slots: np.ndarray, precoders: np.ndarray | None, n_pairs: int) -> np.ndarray:
         low, high = (math.floor(int(slot) * self._rows_per_slot) for slot in (slots[0], slots[-1]))
         if low < self._first_row or high + NEIGHBOURS > self._first_row + len(self._grid):
             n_rows = max(high, min(high + _ROWS_AHEAD, self._last_row)) - low + NEIGHBOURS
             self._first_row = low
             self._grid = draw_grid(self._key, low, (n_rows, *self._gains.shape[:2]), self._mixing)
-        out = empty_lanes(len(slots), self._basis.shape[1], len(self._specular), 2)
+        out = empty_lanes(len(slots), self._basis.shape[1], n_pairs, 2)
         _synthesise(
             slots,
             self._rows_per_slot,
@@ -152,7 +175,7 @@ class TdlFading:
             self._basis,
             self._specular,
             self._gains,
+            precoders,
             out,
         )
-        self._latest = slots.copy(), out
         return out

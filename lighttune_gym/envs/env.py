@@ -56,10 +56,7 @@ class LinkAdaptEnv(gym.Env):
         if not self._steps_left:
             raise gym.error.ResetNeeded("the episode has ended or not begun; call reset() before step()")
         self._steps_left -= 1
-        simulation = self.simulation
-        simulation.put_one(0, action)
-        simulation.run()
-        observation, reward, info = simulation.result()
+        observation, reward, info = self.simulation.step_one(action)
         if self._display:
             self._display.record(action, observation, info)
         return observation, reward, False, not self._steps_left, info

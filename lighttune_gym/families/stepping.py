@@ -1,8 +1,8 @@
 """The parts of a step kernel that the families share.
 
-A family's kernel takes (exchange, records, links, windows, timing, rules, formats, tables), where `records` names the
-fields of `exchange.physical`. For each link it calls `advance`, then updates the record, then calls `publish`. It
-returns how many links are stalled, and is called again once they have been served.
+A family's kernel is bound to (exchange, records, links, windows, timing, rules, formats, tables), where `records` names
+the fields of `exchange.physical`. For each link it calls `advance`, then updates the record, then calls `publish`.
+It returns how many links are stalled, and is called again once they have been served.
 """
 
 from typing import NamedTuple

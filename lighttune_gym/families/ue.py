@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_gym._bound import Stored, unpacked
 from lighttune_gym.families.family import Family, Report
 from lighttune_gym.families.observation import AVERAGED_PERIODS, CQI, PAST_REPORTS, RANK, SINR_DB, laid_out, push
-from lighttune_gym.families.stepping import STALLED, STEPPED, Exchange, Rules, advance, publish, take_report
+from lighttune_gym.families.stepping import STALLED, STEPPED, advance, publish, take_report
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.link.info import LinkInfo, ObservationField
-from lighttune_gym.link.state import Links
 from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots
-from lighttune_gym.link.windows import Windows
 from lighttune_gym.nr.tables import mcs_of_cqi
-from lighttune_gym.phy.decoding import Tables
 from lighttune_gym.scenario import Scenario
 
 
@@ -90,16 +88,8 @@ def _enter_report(seen: Any, report: Any, number: int) -> None:
 
 
 @kernel
-def _step_links(
-    exchange: Exchange,
-    records: np.ndarray,
-    links: Links,
-    windows: Windows,
-    timing: Timing,
-    rules: Rules,
-    formats: np.ndarray,
-    tables: Tables,
-) -> int:
+def _step_links(stored: Stored) -> int:
+    exchange, records, links, windows, timing, rules, formats, tables = unpacked(stored)
     n_stalled = 0
     for link in range(len(records)):
         progress = advance(exchange, links, link, windows, timing, rules, formats, tables)

@@ -16,6 +16,7 @@ from lighttune_gym.jit import helper
 from lighttune_gym.link.knots import PLACE, place_knots
 from lighttune_gym.link.reception import Reception, precodes_rays
 from lighttune_gym.link.timing import report_waits
+from lighttune_gym.nr.propagation import CDL_PROFILES
 from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
 from lighttune_gym.phy.by_symbol import Curves, add_information_by_symbol, information_curves
 from lighttune_gym.phy.csi import REPORT, CsiMeter
@@ -35,6 +36,7 @@ from lighttune_gym.scenario import Scenario
 MAX_WINDOW_SLOTS = 1024
 _RESPONSE_BYTES = 1_100_000  # of a window's frequency responses
 _PROFILE_ROWS = 18_000  # of one rank's profiles in a window
+_CDL_GROWTH = 3  # of both, on a CDL: there a window takes far more Python to open
 
 WINDOW = np.dtype(
     [
@@ -115,6 +117,7 @@ class ChannelBank:
         self._reports_wait = bool(self._report_waits.any())
         self.tables = decoding_tables(2 if scenario.mcs_table == 4 else 1)
         self._meter, self._receiver = CsiMeter(scenario, self.tables), receiver_of(scenario)
+        self._growth = _CDL_GROWTH if scenario.profile in CDL_PROFILES else 1
         by_symbol = None
         if scenario.channel_estimation == "wiener":
             shape = n_channels, self._ranks[-1], window_slots + 1, scenario.n_slot_kinds, SYMBOLS_PER_SLOT
@@ -124,7 +127,7 @@ class ChannelBank:
             headers=np.zeros(n_channels, WINDOW),
             places=np.zeros((n_channels, window_slots), PLACE),
             reports=np.zeros((n_channels, n_reports), REPORT),
-            profiles=np.zeros((n_channels, self._ranks[-1], _PROFILE_ROWS, 4), np.float32),
+            profiles=np.zeros((n_channels, self._ranks[-1], self._growth * _PROFILE_ROWS, 4), np.float32),
             by_symbol=by_symbol,
             n_prb=scenario.n_prb,
         )
@@ -158,7 +161,7 @@ class ChannelBank:
         scenario, n_samples = self._scenario, stretch.fading.n_samples
         n_pairs = scenario.n_rx * (1 if precodes_rays(scenario, stretch) else scenario.n_tx)  # that are kept
         by_responses = _RESPONSE_BYTES // (8 * LANES * count_tiles(n_samples) * n_pairs)
-        return min(by_responses, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1)))
+        return self._growth * min(by_responses, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1)))
 
     def _estimator(self, channel: int, fading: Fading) -> Estimator:
         if channel not in self._estimators or self._estimators[channel].fading is not fading:
@@ -197,15 +200,17 @@ class ChannelBank:
             self.add_rank(channel, self._ranks[0])
             del self._receptions[channel]
 
-    def add_rank(self, channel: int, rank: int) -> None:
-        """Compute a rank's profiles over the window, unless they are there."""
+    def add_rank(self, channel: int, rank: int, from_slot: int = 0) -> None:
+        """Compute a rank's profiles over the rest of the window, unless they are there."""
         windows, header = self.windows, self.windows.headers[channel]
         if header["has_rank"][rank]:
             return
         reception = self._receptions[channel]
-        chosen = windows.reports["precoder"][channel, :, rank - 1][
-            self._in_force(reception.slots) - header["first_report"]
-        ]
+        first_knot = int(windows.places["knot"][channel, max(from_slot - header["start"], 0)])
+        reports = self._in_force(reception.slots[first_knot:]) - header["first_report"]
+        chosen = windows.reports["precoder"][channel, :, rank - 1][reports]
         advantages_db = windows.by_symbol.advantages_db[channel, rank - 1] if windows.by_symbol else None
-        reception.write(rank, chosen, self._receiver, self.tables, windows.profiles[channel, rank - 1], advantages_db)
+        reception.write(
+            rank, first_knot, chosen, self._receiver, self.tables, windows.profiles[channel, rank - 1], advantages_db
+        )
         header["has_rank"][rank] = True

@@ -81,11 +81,11 @@ def _fill_shortlists(powers: np.ndarray, rank: _Rank, scores: np.ndarray, out: n
     """Keep the groups whose two beams have the greatest product of powers."""
     width = rank.n_listed
     for time in range(len(powers)):
+        by_beam = powers[time]
         for place in range(len(scores)):
             scores[place] = -np.inf
         for group in range(len(rank.i13)):
-            first, second = rank.first_beams[group], rank.second_beams[group]
-            score = powers[time, first // LANES, 0, first % LANES] * powers[time, second // LANES, 0, second % LANES]
+            score = by_beam[rank.first_beams[group]] * by_beam[rank.second_beams[group]]
             best, place = rank.places[rank.i13[group]], rank.places[rank.i13[group] + 1] - 1
             if score <= scores[place]:
                 continue
@@ -127,8 +127,9 @@ class BeamSearch:
         """Return for each rank the precoders [time, place]."""
         powers, found = empty_lanes(len(responses), self._beams.shape[1], 2), {}
         _fill_powers(responses, self._n_rx, self._beams, self._covariance, powers)
+        by_beam = powers[:, :, 0].reshape(len(powers), -1)
         for rank, groups in self._ranks.items():
             n_groups = groups.places[-1]
             found[rank] = np.zeros((len(responses), n_groups * groups.n_listed), np.int64)
-            _fill_shortlists(powers, groups, np.empty(n_groups, np.float32), found[rank])
+            _fill_shortlists(by_beam, groups, np.empty(n_groups, np.float32), found[rank])
         return found

@@ -80,7 +80,7 @@ def differences(expected: Trace, found: Trace) -> Iterator[str]:
         if values.shape != found[key].shape:
             yield f"{key} has shape {found[key].shape}, not {values.shape}"
             continue
-        is_close = np.abs(found[key] - values) <= TOLERANCES.get(key, 0)
+        is_close = np.abs(np.subtract(found[key], values, dtype=float)) <= TOLERANCES.get(key, 0)
         steps = np.flatnonzero(~is_close.reshape(len(values), -1).all(axis=1))
         if len(steps):
             yield f"{key} differs in {len(steps)} of {len(values)} steps, first in step {steps[0]}"

@@ -19,8 +19,7 @@ def constant_run(
     for seed in seeds:
         simulation.reset(seed)
         for _ in range(n_steps):
-            simulation.put_one(0, action)
-            simulation.run()
+            simulation.step_one(action)
         truths.append(simulation.truth()[0])
     truth = np.array(truths)
     return truth, truth["delivered_bits"].mean() / (n_steps * link.block_bits[action])

@@ -196,11 +196,15 @@ class CdlFading:
         self.propagation, self.doppler_hz = propagation, propagation.doppler_hz
         self.delay_spread_ns = delay_profile(propagation.profile, propagation.delay_spread_ns).spread_ns
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
-        self.n_samples, self.knot_spacing_slots = sampling(scenario, self.delay_spread_ns, cycles_per_slot, snr_db)
+        # A line of sight carries two layers. The others ride on the scattered clusters, which are spread far wider.
+        table = cdl_table(propagation.profile)
+        scattered = np.cov(table.delays, aweights=table.powers_lin * ~table.is_specular, bias=True)
+        sampled_ns = propagation.delay_spread_ns * float(np.sqrt(scattered))
+        self.n_samples, self.knot_spacing_slots = sampling(scenario, sampled_ns, cycles_per_slot, snr_db)
         bearing, travel = uniforms(subkey(key, _GEOMETRY), 2).tolist()
         self.geometry = Geometry((bearing - 0.5) * _SECTOR_DEG, 360 * travel)
-        self._rays = _draw_rays(scenario, cdl_table(propagation.profile), self.geometry, key)
-        self.taps = _seen_taps(cdl_table(propagation.profile), self._rays, propagation.delay_spread_ns)
+        self._rays = _draw_rays(scenario, table, self.geometry, key)
+        self.taps = _seen_taps(table, self._rays, propagation.delay_spread_ns)
         self._cycles_per_slot = cycles_per_slot * self._rays.doppler_shares
         band = scenario.n_prb, scenario.scs_khz, self.n_samples
         self._basis = _frequency_basis(propagation.profile, propagation.delay_spread_ns, *band)

@@ -74,10 +74,9 @@ def fill_profiles(sinr_lin: np.ndarray, rank: int, n_samples: int, table: np.nda
 class Profile(NamedTuple):
     """Where one modulation's profile lies, at a time between two that were computed."""
 
-    rows: np.ndarray  # [row, 4]
-    first_row: int
-    column: int
-    later_rows: int  # from the earlier time's profile to the later one's
+    values: np.ndarray  # [row * 4 + column], flat so that the step between two samples is a constant
+    first: int
+    to_later: int  # from the earlier time's profile to the later one's
     past: float  # the share of the way to the later time
 
 
@@ -86,22 +85,22 @@ def profile_at(rows: np.ndarray, time: int, past: float, n_samples: int, modulat
     """Find a modulation's profile among those that `fill_profiles` wrote for one time after another."""
     rows_per_time = len(tables.information) * (n_samples + 1)
     first_row = time * rows_per_time + modulation // 4 * (n_samples + 1)
-    return Profile(rows, first_row, modulation % 4, rows_per_time if past > 0 else 0, past)
+    return Profile(rows.reshape(-1), 4 * first_row + modulation % 4, 4 * rows_per_time if past > 0 else 0, past)
 
 
 @helper
 def _up_to_sample(profile: Profile, sample: int) -> float:
-    row, column = profile.first_row + sample, np.uint64(profile.column)
-    earlier, later = profile.rows[np.uint64(row), column], profile.rows[np.uint64(row + profile.later_rows), column]
+    index = profile.first + 4 * sample
+    earlier, later = profile.values[np.uint64(index)], profile.values[np.uint64(index + profile.to_later)]
     return earlier + profile.past * (later - earlier)
 
 
 @helper
 def information_up_to(profile: Profile, position: float) -> float:
-    """Return the running sum at a position along the band, in samples."""
+    """Return the running sum at a position along the band, in samples, short of its very end."""
     sample = int(position)
     low = _up_to_sample(profile, sample)
-    return low + (position - sample) * (_up_to_sample(profile, sample + (position > sample)) - low)
+    return low + (position - np.floor(position)) * (_up_to_sample(profile, sample + 1) - low)
 
 
 class Span(NamedTuple):
@@ -114,8 +113,9 @@ class Span(NamedTuple):
 
 @helper
 def span_of(first_prb: int, n_prb: int, band_prbs: int, band_samples: int) -> Span:
-    """Return the span of some PRBs."""
-    return Span(first_prb * band_samples / band_prbs, n_prb * band_samples / band_prbs, n_prb / band_prbs)
+    """Return the span of some PRBs; it ends just short of their edge, which may be the profile's last row."""
+    per_prb = 1 / band_prbs
+    return Span(first_prb * band_samples * per_prb, n_prb * band_samples * per_prb - 1e-9, n_prb * per_prb)
 
 
 @helper
@@ -127,7 +127,7 @@ def add_block_information(block_format: Any, profile: Profile, span: Span, out: 
     scale = 1 / (sweeps_per_block * span.share)
     for block in range(block_format["n_code_blocks"]):
         end = (block + 1) * sweeps_per_block
-        whole_sweeps = int(end)
+        whole_sweeps = np.floor(end)
         position = span.first_sample + (end - whole_sweeps) * span.n_samples
         so_far = whole_sweeps * one_sweep + information_up_to(profile, position)
         out[block] += (so_far - before) * scale

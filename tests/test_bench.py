@@ -91,6 +91,7 @@ def test_the_recovery_loss_is_the_shortfall_against_the_settled_rate():
     assert _recovery_loss_mbit(1e6 * np.array([9] * 10 + [0, 1, 3] + [5] * 60), [10]) == pytest.approx(6)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_how_the_work_is_spread(here):
     for jobs in 1, 2:
         done = lighttune(
@@ -100,6 +101,7 @@ def test_results_do_not_depend_on_how_the_work_is_spread(here):
     assert "Mine" in done.stdout and "chatter" not in done.stdout
 
 
+@pytest.mark.slow
 def test_a_failing_agent_fails_its_own_episode_only(here):
     causes = {"raise": "ZeroDivisionError", "action": "action must be", "hang": "no answer in 3 s", "kill": "status 3"}
     faulty = [part for fault in causes for part in ("--agent", f"agents.py:Mine:fault={fault}")]
@@ -160,6 +162,7 @@ def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here
     assert results(here / "run").equals(results(here / "clean"))
 
 
+@pytest.mark.slow
 def test_a_folder_refuses_another_configuration_an_edited_agent_and_a_second_writer(here):
     from filelock import FileLock
 
@@ -176,6 +179,7 @@ def test_a_folder_refuses_another_configuration_an_edited_agent_and_a_second_wri
     assert (here / "run/results.sqlite").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_runs_merge_unless_they_are_not_comparable(tmp_path):
     for folder, agent, seeds in ("a", "illa", 2), ("b", "fixed", 2), ("c", "fixed", 3):
         evaluate(agent, envs=SISO, snr_db=10, seeds=seeds, out=tmp_path / folder, jobs=1)
@@ -228,6 +232,7 @@ def test_an_sb3_model_is_evaluated_greedily():
     assert (row.agent, row.throughput_mbps) == ("mine", pytest.approx(bits / 50e3))
 
 
+@pytest.mark.slow
 def test_tuning_finds_the_best_level_on_tuning_seeds_and_stores_its_budget(here):
     import json
 

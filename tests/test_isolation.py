@@ -87,6 +87,7 @@ def test_objects_draw_alone_and_leave_the_users_generators_as_they_were():
     assert np.random.random() == np.random.RandomState(5).random()
 
 
+@pytest.mark.slow
 def test_an_objects_rows_are_never_reused_or_merged_with_other_ones(tmp_path):
     class Notebook:
         level = 3

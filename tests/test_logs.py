@@ -160,6 +160,7 @@ def test_a_dataframe_plays_as_its_file_does_and_the_record_keeps_its_hash(tmp_pa
         evaluate(**run, fields=where | {"trace": frame.assign(time_s=2 * frame.time_s)}, out=tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_benchmark_spreads_its_seeds_over_a_log_and_says_what_it_played(tmp_path):
     done = lighttune(
         "bench",

@@ -7,6 +7,7 @@ from lighttune_benchmarks.validation.check import Check, Finding
 from lighttune_gym.phy import receiver
 
 
+@pytest.mark.slow
 def test_the_quick_checks_pass_and_are_drawn(tmp_path, capsys):
     assert validation.validate(tmp_path, quick=True), capsys.readouterr().out
     assert {path.stem for path in tmp_path.glob("*.png")} == set(validation.GROUPS)

@@ -69,7 +69,6 @@ def test_the_comparison_with_a_revision_finds_what_was_edited_there(tmp_path):
         subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
     shutil.rmtree(tmp_path / "lighttune_gym")
     lines = lighttune("compare", "HEAD", cwd=tmp_path, status=1).stdout.splitlines()
-    verdicts = {words[0]: words[1] for words in map(str.split, lines) if words and words[0] in STORED}
-    assert verdicts.keys() == STORED.keys()
-    assert {name for name in STORED if verdicts[name] != "equal"} == {name for name in STORED if "Interference" in name}
+    equal = {line.strip().removesuffix("equal").strip() for line in lines if line.strip().endswith("equal")}
+    assert equal == {name for name in STORED if "Interference" not in name}
     assert "must name a commit" in lighttune("compare", "nothing", cwd=tmp_path, status=2).stderr

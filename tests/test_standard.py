@@ -42,10 +42,8 @@ def test_block_sizes_follow_the_standard_for_every_allocation_and_scheme(rank):
 @given(st.sampled_from(SCHEMES), st.integers(1, 275), st.integers(1, 4), st.integers(1, 8))
 def test_every_sent_bit_lands_in_the_circular_buffer(scheme, n_prb, rank, transmissions):
     block = transport_block(scheme, n_prb=n_prb, rank=rank, data_re_per_prb=132).code_block
-    assert (
-        sum(times * count for times, count in repetitions(block, transmissions).items())
-        == transmissions * block.coded_bits
-    )
+    sent = repetitions([block], transmissions)
+    assert np.sum(sent.times * sent.n_bits) == transmissions * block.coded_bits
     assert block.info_bits <= (8448 if block.base_graph == 1 else 3840)
 
 

@@ -1,13 +1,16 @@
 """The transport formats that a link can send, and where each lies in their table."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lighttune_gym.nr.tables import mcs_schemes
-from lighttune_gym.phy.formats import FORMAT, build_formats
+from lighttune_gym.phy.formats import FORMAT, build_formats, kept_formats
 from lighttune_gym.scenario import FULL_SLOT, Scenario
+
+_of_every_width = lru_cache(maxsize=4)(build_formats)  # Each holds megabytes.
 
 
 class Layout(NamedTuple):
@@ -20,17 +23,22 @@ class Layout(NamedTuple):
     n_per_kind: int
 
 
-def level_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], kind: int = FULL_SLOT) -> np.ndarray:
-    """Return a new array of the format of each rank and level."""
+def level_formats(
+    scenario: Scenario, mcs_of_level: Mapping[int, int], kind: int = FULL_SLOT, every_width: bool = False
+) -> np.ndarray:
+    """Return a new array of the format of each rank and level: on the whole band, or on each PRB count from 1."""
     schemes, ranks = mcs_schemes(scenario.mcs_table), scenario.ranks
     levels = tuple((level, schemes[mcs]) for level, mcs in mcs_of_level.items())
     data_res = tuple(scenario.data_res(rank, kind) for rank in ranks)
-    formats = build_formats(levels, ranks, scenario.n_prb, data_res, scenario.max_transmissions).copy()
-    formats["mcs"], formats["slot_kind"] = list(mcs_of_level.values()) * len(ranks), kind
+    if every_width:
+        formats = _of_every_width(levels, ranks, range(1, scenario.n_prb + 1), data_res, scenario.max_transmissions)
+    else:
+        formats = kept_formats(levels, ranks, (scenario.n_prb,), data_res, scenario.max_transmissions)
+    grid = formats.reshape(-1, len(ranks), len(levels)).copy()
+    grid["mcs"], grid["slot_kind"] = list(mcs_of_level.values()), kind
     if scenario.channel_estimation == "wiener":
-        by_rank = [scenario.data_res_by_symbol(rank, kind) for rank in ranks]
-        formats["data_res_by_symbol"] = np.repeat(by_rank, len(levels), axis=0)
-    return formats
+        grid["data_res_by_symbol"] = [[scenario.data_res_by_symbol(rank, kind)] for rank in ranks]
+    return grid.reshape(-1)
 
 
 def link_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], is_corrected: bool) -> tuple[np.ndarray, Layout]:

@@ -2,19 +2,20 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections.abc import Sequence
 from functools import cache
-from itertools import cycle, islice, pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from lighttune_gym.nr.tables import Scheme, read_table
 
 REDUNDANCY_VERSIONS = (0, 2, 3, 1)
 
 # TS 38.212 Table 5.3.2-1.
-_LIFTING_SIZES = sorted(a << j for a in (2, 3, 5, 7, 9, 11, 13, 15) for j in range(8) if a << j <= 384)
-# TS 38.212 Table 5.4.2.1-2: where each redundancy version starts, in lifting sizes, for each base graph.
-_RV_START = {1: (0, 17, 33, 56), 2: (0, 13, 25, 43)}
+_LIFTING_SIZES = np.sort([a << j for a in (2, 3, 5, 7, 9, 11, 13, 15) for j in range(8) if a << j <= 384])
+# TS 38.212 Table 5.4.2.1-2: where each redundancy version starts, in lifting sizes, for base graphs 1 and 2.
+_RV_START = np.array([(0, 17, 33, 56), (0, 13, 25, 43)])
 
 
 class CodeBlock(NamedTuple):
@@ -24,6 +25,9 @@ class CodeBlock(NamedTuple):
     coded_bits: int  # in one transmission
     base_graph: int
     bits_per_symbol: int
+
+
+CodeBlocks = Sequence[CodeBlock] | np.ndarray  # or [block, field of CodeBlock]
 
 
 class TransportBlock(NamedTuple):
@@ -70,31 +74,40 @@ def transport_block(scheme: Scheme, *, n_prb: int, rank: int, data_re_per_prb: i
     return TransportBlock(size_bits, n_blocks, CodeBlock(info_bits, coded_bits, base_graph, scheme.bits_per_symbol))
 
 
+def _buffers(info_bits: np.ndarray, base_graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each code block's buffer length, and [block, transmission] where each of four starts."""
+    is_first_graph = base_graph == 1
+    used_columns = np.select([is_first_graph, info_bits > 640, info_bits > 560, info_bits > 192], [22, 10, 9, 8], 6)
+    systematic_columns, sent_columns = np.where(is_first_graph, 22, 10), np.where(is_first_graph, 66, 50)
+    lifting = _LIFTING_SIZES[_LIFTING_SIZES.searchsorted(info_bits / used_columns)]
+    first_filler, n_fillers = info_bits - 2 * lifting, systematic_columns * lifting - info_bits
+    starts = _RV_START[base_graph - 1][:, REDUNDANCY_VERSIONS] * lifting[:, None]
+    without_fillers = np.maximum(np.minimum(starts, first_filler[:, None]), starts - n_fillers[:, None])
+    return sent_columns * lifting - n_fillers, without_fillers
+
+
 def circular_buffer(block: CodeBlock) -> tuple[int, list[int]]:
     """Return the buffer's length and where each of four transmissions starts, filler bits left out.
 
     TS 38.212 5.2.2 and 5.4.2.1, with a full soft buffer.
     """
-    bits = block.info_bits
-    if block.base_graph == 1:
-        used_columns, systematic_columns, sent_columns = 22, 22, 66
-    else:
-        used_columns = 10 if bits > 640 else 9 if bits > 560 else 8 if bits > 192 else 6
-        systematic_columns, sent_columns = 10, 50
-    lifting = _LIFTING_SIZES[bisect_left(_LIFTING_SIZES, bits / used_columns)]
-    first_filler, n_fillers = bits - 2 * lifting, systematic_columns * lifting - bits
-    starts = [_RV_START[block.base_graph][version] * lifting for version in REDUNDANCY_VERSIONS]
-    return sent_columns * lifting - n_fillers, [max(min(at, first_filler), at - n_fillers) for at in starts]
+    lengths, starts = _buffers(np.array([block.info_bits]), np.array([block.base_graph]))
+    return lengths.item(), starts[0].tolist()
 
 
-def repetitions(block: CodeBlock, transmissions: int) -> Counter[int]:
-    """Count the buffer's bits by how often they have been sent, after so many transmissions."""
-    length, starts = circular_buffer(block)
-    starts = list(islice(cycle(starts), transmissions))
-    laps, rest = divmod(block.coded_bits, length)
-    edges = sorted({0, length, *starts, *((start + rest) % length for start in starts)})
-    counts: Counter[int] = Counter()
-    for low, high in pairwise(edges):
-        if times := sum(laps + ((low - start) % length < rest) for start in starts):
-            counts[times] += high - low
-    return counts
+class Repetitions(NamedTuple):
+    """Circular buffers, cut into stretches whose bits have been sent equally often: [block, stretch]."""
+
+    n_bits: np.ndarray
+    times: np.ndarray
+
+
+def repetitions(blocks: CodeBlocks, transmissions: int) -> Repetitions:
+    """Count how often each buffer's bits have been sent, after so many transmissions."""
+    info_bits, coded_bits, base_graph, _ = np.asarray(blocks).T
+    lengths, starts = _buffers(info_bits, base_graph)
+    lengths, starts = lengths[:, None], starts[:, np.arange(transmissions) % len(REDUNDANCY_VERSIONS)]
+    laps, rest = np.divmod(coded_bits[:, None], lengths)
+    edges = np.sort(np.hstack([starts, (starts + rest) % lengths, lengths]))  # The first transmission starts at 0.
+    times = sum(laps + ((edges[:, :-1] - start[:, None]) % lengths < rest) for start in starts.T)
+    return Repetitions(np.diff(edges), np.asarray(times))

@@ -12,7 +12,7 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.beams import BeamSearch, thinned
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
-from lighttune_gym.phy.formats import build_formats
+from lighttune_gym.phy.formats import kept_formats
 from lighttune_gym.phy.interference import whitened
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
 from lighttune_gym.scenario import Scenario
@@ -61,7 +61,7 @@ def cqi_formats(scenario: Scenario) -> np.ndarray:
     ranks = tuple(range(1, scenario.ranks[-1] + 1))
     target = 1e-5 if scenario.mcs_table == 3 else 0.1
     data_res = tuple(map(scenario.data_res, ranks))
-    return build_formats(levels, ranks, scenario.n_prb, data_res, 1, target).reshape(-1, N_CQI)
+    return kept_formats(levels, ranks, (scenario.n_prb,), data_res, 1, target).reshape(-1, N_CQI)
 
 
 @helper

@@ -9,7 +9,7 @@ from lighttune_gym._lanes import LANES
 from lighttune_gym.jit import kernel
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy.decoding import Tables, add_band_information, decoding_tables, fill_profiles, success_chance
-from lighttune_gym.phy.formats import build_formats
+from lighttune_gym.phy.formats import kept_formats
 from lighttune_gym.scenario import MAX_TRANSMISSIONS, build_scenario
 
 
@@ -64,7 +64,7 @@ def block_error_rate(
         raise ValueError(f"mcs must be an index from 0 to {len(schemes) - 1} in table {mcs_table}, got {mcs!r}")
 
     transmissions, rank, n_prb = values_db.shape
-    (block_format,) = build_formats(((mcs, schemes[mcs]),), (rank,), n_prb, (scenario.data_res(rank),), transmissions)
+    (block_format,) = kept_formats(((mcs, schemes[mcs]),), (rank,), (n_prb,), (scenario.data_res(rank),), transmissions)
     sinr_lin = np.zeros((transmissions, rank, -(-n_prb // LANES), LANES), np.float32)
     sinr_lin.reshape(transmissions, rank, -1)[..., :n_prb] = 10 ** (values_db.clip(-100, 100) / 10)
     profiles = np.empty((2 * (n_prb + 1), 4), np.float32)

@@ -1,5 +1,6 @@
 """Transport formats as kernels read them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -22,6 +23,7 @@ FORMAT = np.dtype(
         ("level", np.int32),
         ("mcs", np.int32),
         ("slot_kind", np.int32),
+        ("n_prb", np.int32),
         ("data_re_per_prb", np.int32),
         ("data_res_by_symbol", np.int8, (SYMBOLS_PER_SLOT,)),  # with the Wiener estimator
         ("modulation", np.int32),  # index into BITS_PER_SYMBOL
@@ -39,36 +41,39 @@ FORMAT = np.dtype(
 
 def thresholds_db(formats: np.ndarray, bler: float, attempt: int = 0) -> np.ndarray:
     """Return the AWGN SINR at which each format has the given block error rate after an attempt, counted from 0."""
-    widths = [NormalDist().inv_cdf((1 - bler) ** (1 / count)) for count in formats["n_code_blocks"].tolist()]
-    return formats["half_db"][:, attempt] + formats["width_db"][:, attempt] * np.array(widths)
+    counts, which = np.unique(formats["n_code_blocks"], return_inverse=True)
+    widths = np.array([NormalDist().inv_cdf((1 - bler) ** (1 / count)) for count in counts.tolist()])
+    return formats["half_db"][:, attempt] + formats["width_db"][:, attempt] * widths[which]
 
 
-@lru_cache(maxsize=256)
 def build_formats(
     levels: tuple[tuple[int, Scheme], ...],
     ranks: tuple[int, ...],
-    n_prb: int,
+    prb_counts: Sequence[int],
     data_res_by_rank: tuple[int, ...],
     transmissions: int,
     bler_target: float = 0.1,
 ) -> np.ndarray:
-    """Return a FORMAT for each rank and (level, scheme), the level changing fastest."""
+    """Return a FORMAT for each PRB count, rank and (level, scheme), the level changing fastest."""
     blocks = [
         transport_block(scheme, n_prb=n_prb, rank=rank, data_re_per_prb=data_res)
+        for n_prb in prb_counts
         for rank, data_res in zip(ranks, data_res_by_rank, strict=True)
         for _, scheme in levels
     ]
     formats = np.zeros(len(blocks), FORMAT)
     formats["size_bits"] = [block.size_bits for block in blocks]
-    formats["rank"] = np.repeat(ranks, len(levels))
-    formats["data_re_per_prb"] = np.repeat(data_res_by_rank, len(levels))
-    formats["level"] = [level for level, _ in levels] * len(ranks)
+    grid = formats.reshape(len(prb_counts), len(ranks), len(levels))
+    grid["n_prb"] = np.reshape(prb_counts, (-1, 1, 1))
+    grid["rank"], grid["data_re_per_prb"] = np.c_[list(ranks)], np.c_[list(data_res_by_rank)]
+    grid["level"] = [level for level, _ in levels]
     formats["modulation"] = [BITS_PER_SYMBOL.index(block.code_block.bits_per_symbol) for block in blocks]
     formats["n_code_blocks"] = [block.n_code_blocks for block in blocks]
     # TS 38.211 7.3.1: symbols fill the layers, then the band, then the next OFDM symbol.
     formats["sweeps_per_block"] = np.rint(formats["data_re_per_prb"] / 12) / formats["n_code_blocks"]
+    code_blocks = np.array([block.code_block for block in blocks])
     for attempt in range(transmissions):
-        half_db, width_db = waterfalls_db([block.code_block for block in blocks], attempt + 1)
+        half_db, width_db = waterfalls_db(code_blocks, attempt + 1)
         formats["half_db"][:, attempt], formats["width_db"][:, attempt] = half_db, width_db
         for name, sign in ("safe_information", 1), ("hopeless_information", -1):
             edge_db = half_db + sign * CERTAIN_WIDTHS * width_db
@@ -78,3 +83,6 @@ def build_formats(
             formats[name][:, attempt] = np.where(edge > 0.9999, 1 + sign * 1e-3, edge)
     formats["threshold_db"] = thresholds_db(formats, bler_target)
     return formats
+
+
+kept_formats = lru_cache(maxsize=256)(build_formats)

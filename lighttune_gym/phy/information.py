@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lighttune_gym.nr.transport import CodeBlock, repetitions
+from lighttune_gym.nr.transport import CodeBlock, CodeBlocks, Repetitions, repetitions
 
 __all__ = ["BITS_PER_SYMBOL", "INFORMATION_PATH", "SINR_GRID_DB", "capacity_limit_db", "information_per_bit"]
 
@@ -32,12 +32,35 @@ def sinr_db_for(information: np.ndarray | float, bits_per_symbol: int) -> np.nda
 
 
 @cache
-def _after_repeats(times: int) -> np.ndarray:
+def _after_repeats(most_times: int) -> np.ndarray:
+    """Return [times sent, SINR]: the information of one bit of a binary channel."""
     # Adding the LLRs of a repeated bit acts like adding the SNRs of a binary channel.
-    return information_per_bit(SINR_GRID_DB + 10 * np.log10(times), 2)
+    gains_db = 10 * np.log10(np.arange(1, most_times + 1))
+    return np.vstack([np.zeros(len(SINR_GRID_DB)), information_per_bit(SINR_GRID_DB + gains_db[:, None], 2)])
+
+
+def capacity_limits_db(blocks: CodeBlocks, sent: Repetitions) -> np.ndarray:
+    """Return the SINR at which what was sent of each block holds as much information as the block has bits."""
+    info_bits, _, _, bits_per_symbol = np.asarray(blocks).T
+    per_bit = _after_repeats(1 << int(sent.times.max()).bit_length())
+
+    def held_bits(steps: np.ndarray) -> np.ndarray:
+        return np.einsum("bs,bs->b", sent.n_bits, per_bit[sent.times, steps[:, None]])
+
+    low, high = np.zeros(len(info_bits), int), np.full(len(info_bits), len(SINR_GRID_DB) - 1)
+    for _ in range(len(SINR_GRID_DB).bit_length()):
+        middle = (low + high) // 2
+        is_enough = held_bits(middle) > info_bits
+        low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+    low_bits = held_bits(low)
+    way = np.clip((info_bits - low_bits) / np.maximum(held_bits(high) - low_bits, 1e-300), 0, 1)
+    information = _curves()[2][low] + way * (_curves()[2][high] - _curves()[2][low])
+    return np.select(
+        [bits_per_symbol == bits for bits in BITS_PER_SYMBOL],
+        [sinr_db_for(information, bits) for bits in BITS_PER_SYMBOL],
+    )
 
 
 def capacity_limit_db(block: CodeBlock, transmissions: int) -> float:
-    """Return the SINR at which so many equal transmissions hold as much information as the block has bits."""
-    held_bits = sum(count * _after_repeats(times) for times, count in repetitions(block, transmissions).items())
-    return float(sinr_db_for(np.interp(block.info_bits, held_bits, _curves()[2]), block.bits_per_symbol))
+    """Return the same for one block, after so many equal transmissions."""
+    return capacity_limits_db([block], repetitions([block], transmissions)).item()

@@ -1,15 +1,14 @@
 """Where a code block's error rate falls, and how steeply: the capacity limit plus a calibrated gap."""
 
 import json
-from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from lighttune_gym.nr.transport import CodeBlock, repetitions
-from lighttune_gym.phy.information import capacity_limit_db
+from lighttune_gym.nr.transport import CodeBlocks, repetitions
+from lighttune_gym.phy.information import capacity_limits_db
 
 __all__ = ["CALIBRATED_TRANSMISSIONS", "FIT_PATH", "monomials"]
 
@@ -20,14 +19,15 @@ NEVER_DB = 200.0
 _HIGHEST_RATE = 0.96
 
 
-def monomials(blocks: Sequence[CodeBlock], degree: int) -> np.ndarray:
+def monomials(blocks: CodeBlocks, degree: int) -> np.ndarray:
     """Return the model's terms [block, term]: products of powers of rate, shortness and modulation, each near ±1."""
     info_bits, coded_bits, _, bits_per_symbol = np.array(blocks, dtype=float).T
     rate = 2 * np.clip(info_bits / coded_bits, 0, _HIGHEST_RATE) - 1
     shortness = 2 * (40 / info_bits) ** 0.3 - 1
     modulation = (bits_per_symbol - 6) / 4
-    powers = np.array([powers for powers in product(range(degree + 1), repeat=3) if sum(powers) <= degree])
-    return np.prod(np.stack([rate, shortness, modulation], axis=1)[:, None, :] ** powers, axis=2)
+    rates, shortnesses, modulations = (np.vander(x, degree + 1, True).T for x in (rate, shortness, modulation))
+    powers = [powers for powers in product(range(degree + 1), repeat=3) if sum(powers) <= degree]
+    return np.array([rates[a] * shortnesses[b] * modulations[c] for a, b, c in powers]).T
 
 
 @cache
@@ -35,18 +35,20 @@ def _fit() -> dict[str, dict]:
     return json.loads(FIT_PATH.read_text("utf-8"))
 
 
-def waterfalls_db(blocks: Sequence[CodeBlock], transmissions: int) -> tuple[np.ndarray, np.ndarray]:
+def waterfalls_db(blocks: CodeBlocks, transmissions: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each block's half point and width after so many transmissions, in dB of effective SINR.
 
     The error rate is Q((SINR - half point) / width). Past four transmissions the gap of the fourth is kept.
     """
     depth = str(min(transmissions, CALIBRATED_TRANSMISSIONS))
-    graphs = np.array([block.base_graph - 1 for block in blocks])
+    info_bits, _, base_graph, _ = np.asarray(blocks).T
 
     def evaluate(name: str) -> np.ndarray:
         model = _fit()[name]
-        return np.sum(monomials(blocks, model["degree"]) * np.array(model["coefficients"][depth])[graphs], axis=1)
+        on_first, on_second = np.array(model["coefficients"][depth]) @ monomials(blocks, model["degree"]).T
+        return np.where(base_graph == 1, on_first, on_second)
 
-    limit_db = np.array([capacity_limit_db(block, transmissions) for block in blocks])
-    too_few_bits = [b.info_bits > _HIGHEST_RATE * repetitions(b, transmissions).total() for b in blocks]
+    sent = repetitions(blocks, transmissions)
+    limit_db = capacity_limits_db(blocks, sent)
+    too_few_bits = info_bits > _HIGHEST_RATE * np.sum(sent.n_bits, axis=1, where=sent.times > 0)
     return np.where(too_few_bits, NEVER_DB, limit_db + evaluate("gap_db")), np.exp(evaluate("log_width_db"))

@@ -10,11 +10,12 @@ from lighttune_gym.files import register_scenario
 
 if TYPE_CHECKING:
     from lighttune_gym import files, jit, nr, phy
+    from lighttune_gym.cell_simulation import CellHindsight, CellSimulation
     from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction, OffsetTable
     from lighttune_gym.families import FAMILIES
     from lighttune_gym.families.family import Report
     from lighttune_gym.hindsight import Hindsight
-    from lighttune_gym.link.info import LinkInfo
+    from lighttune_gym.link.info import CellInfo, LinkInfo
     from lighttune_gym.reader import Outcome, Reader
     from lighttune_gym.scenario import Scenario, ScenarioWarning
     from lighttune_gym.simulation import Simulation
@@ -23,6 +24,9 @@ __all__ = [
     "ENV_IDS",
     "FAMILIES",
     "SIMULATOR_REVISION",
+    "CellHindsight",
+    "CellInfo",
+    "CellSimulation",
     "CqiOffsetAction",
     "FixedRankAction",
     "Hindsight",
@@ -51,7 +55,8 @@ _HOMES = {
     **dict.fromkeys(("Outcome", "Reader"), "reader"),
     "FAMILIES": "families",
     "Hindsight": "hindsight",
-    "LinkInfo": "link.info",
+    **dict.fromkeys(("CellInfo", "LinkInfo"), "link.info"),
+    **dict.fromkeys(("CellHindsight", "CellSimulation"), "cell_simulation"),
     "Report": "families.family",
     **dict.fromkeys(("Scenario", "ScenarioWarning"), "scenario"),
     "Simulation": "simulation",

@@ -7,11 +7,18 @@ import numpy as np
 
 from lighttune_gym.nr.propagation import CDL_PROFILES, FIXED_PROFILES, delay_profile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX
-from lighttune_gym.scenario import Scenario, warn
+from lighttune_gym.scenario import TRAFFICS, Scenario, warn
 
 # Past these, inter-carrier interference caps the SINR at about 32 dB, and late taps leave the cyclic prefix.
 _CREDIBLE_DOPPLER = 0.02  # of the subcarrier spacing
 _CREDIBLE_SPREAD = 0.25  # of the cyclic prefix
+# name: the kinds of traffic with which it matters
+_CELL_FIELDS = {
+    **dict.fromkeys(("n_ues", "episode_ms", "scheduler", "fairness_ms", "traffic", "rlc_delay_ms"), TRAFFICS),
+    **dict.fromkeys(("file_bytes", "files_per_s"), ("ftp",)),
+    **dict.fromkeys(("xr_mbps", "xr_fps"), ("xr",)),
+    **dict.fromkeys(("budget_ms", "queue_packets"), ("ftp", "xr")),
+}
 
 
 def _profiles(scenario: Scenario) -> tuple[str, ...]:
@@ -37,6 +44,26 @@ def check_given(scenario: Scenario, fields: Mapping[str, Any]) -> None:
         raise ValueError(
             f"dmrs_re_per_prb is {overheads[0]} resource elements ({overheads[1]} from rank 3) with channel_estimation="
             f"'wiener' and dmrs_symbols={scenario.dmrs_symbols}, got {fields['dmrs_re_per_prb']!r}; give dmrs_symbols"
+        )
+
+
+def check_cell(scenario: Scenario, fields: Mapping[str, Any], is_cell: bool) -> None:
+    """Refuse a cell's field of the user's own that would have no effect. Its default is always taken."""
+    for name, traffics in _CELL_FIELDS.items():
+        if name not in fields or getattr(scenario, name) == Scenario.model_fields[name].default:
+            continue
+        if not is_cell:
+            raise ValueError(
+                f"{name} is a field of the LinkAdaptCell ids alone, got {fields[name]!r} for a single link"
+            )
+        if scenario.traffic not in traffics:
+            raise ValueError(
+                f"{name} needs traffic={' or '.join(map(repr, traffics))},"
+                f" got {fields[name]!r} with traffic={scenario.traffic!r}"
+            )
+    if is_cell and scenario.budget_ms and scenario.budget_ms >= scenario.episode_ms:
+        raise ValueError(
+            f"episode_ms must be milliseconds above budget_ms={scenario.budget_ms:g}, got {scenario.episode_ms:g}"
         )
 
 

@@ -34,6 +34,9 @@ _MAX_PERIOD_SLOTS = 10_000
 _PROFILES = (*SCALABLE_PROFILES, *CDL_PROFILES, *FIXED_PROFILES, "AWGN")
 _MAX_DOPPLER_HZ = 4000
 _HZ_PER_KMH_GHZ = 1e9 / 3.6 / 299_792_458
+_PEDESTRIAN_KMH = 3.0
+MAX_BUDGET_MS = 10_000.0
+SCHEDULERS, TRAFFICS = ("round-robin", "proportional-fair", "deadline"), ("full", "ftp", "xr")
 FULL_SLOT, SPECIAL_SLOT = range(2)  # the kinds of slot that carry data
 
 Drawn = float | tuple[float, float]
@@ -67,14 +70,16 @@ def _as_pairs(table: Any) -> Any:
     return tuple((key, value.item() if isinstance(value, np.generic) else value) for key, value in table.items())
 
 
-def _drawn(low: float, high: float, what: str) -> Any:
-    def check(value: Drawn | None) -> Drawn | None:
+def _drawn(low: float, high: float, what: str, otherwise: str = "") -> Any:
+    def check(value: Any) -> Any:
         ends = value if isinstance(value, tuple) else (value, value)
-        if value is not None and not low <= ends[0] <= ends[1] <= high:  # type: ignore[operator]
+        if not isinstance(value, str | None) and not low <= ends[0] <= ends[1] <= high:
             raise ValueError
         return value
 
-    return AfterValidator(check), Field(description=f"{what} from {low:g} to {high:g}, or a (low, high) range")
+    return AfterValidator(check), Field(
+        description=f"{what} from {low:g} to {high:g}, or a (low, high) range{otherwise}"
+    )
 
 
 def _choice(names: tuple[str, ...]) -> Any:
@@ -96,7 +101,7 @@ def _is(what: str, **constraints: Any) -> Any:
 
 _PROFILE, _CORRELATION = _choice(_PROFILES), _choice((*CORRELATIONS, *CROSS_POLAR_CORRELATIONS))
 _SPREAD, _DOPPLER = _drawn(0.1, 10_000, "nanoseconds"), _drawn(0, _MAX_DOPPLER_HZ, "hertz")
-_SNR, _BIAS, _DEPTH = _drawn(-50, 80, "dB"), _drawn(-30, 30, "dB"), _drawn(0, 60, "dB")
+_SNR, _BIAS, _DEPTH = _drawn(-50, 80, "dB", ", or 'uma'"), _drawn(-30, 30, "dB"), _drawn(0, 60, "dB")
 _START, _SPEED, _INR = _drawn(0, 1e7, "seconds"), _drawn(0, 2000, "km/h"), _drawn(-30, 50, "dB")
 _Flag = Annotated[bool, _is("true or false")]
 _Duration = Annotated[float, _within(1, 1e6, "milliseconds")]
@@ -113,6 +118,7 @@ class Scenario(BaseModel):
     delay_spread_ns: Annotated[Drawn, _SPREAD[0], _SPREAD[1]] = 50.0
     doppler_hz: Annotated[Drawn, _DOPPLER[0], _DOPPLER[1]] = 30.0
     speed_kmh: Annotated[Drawn | None, _SPEED[0], _SPEED[1]] = None
+    pedestrian_share: _Share = 0.0
     carrier_ghz: Annotated[float, _within(0.1, 100, "gigahertz")] = 3.5
     correlation: Annotated[Choice, _CORRELATION[0], _CORRELATION[1]] = "low"
     switches: Annotated[int, _within(0, 1000, "a number of changes")] = 0
@@ -125,7 +131,7 @@ class Scenario(BaseModel):
     n_rx: Annotated[Literal[1, 2, 4], _is("1, 2 or 4 antennas")] = 4
 
     # SNR over time.
-    snr_db: Annotated[Drawn | None, _SNR[0], _SNR[1]] = (0.0, 40.0)
+    snr_db: Annotated[Drawn | Literal["uma"] | None, _SNR[0], _SNR[1]] = (0.0, 40.0)
     path_loss_swing_db: Annotated[float, _within(0, 60, "dB")] = 0.0
     path_loss_period_ms: _Duration = 20_000.0
     shadowing_db: Annotated[float, _within(0, 20, "dB")] = 0.0
@@ -202,6 +208,22 @@ class Scenario(BaseModel):
     nack_to_ack_rate: _Share = 0.0
     gnb_outer_loop: _Flag = False
 
+    # The cell.
+    n_ues: Annotated[int, _within(1, 64, "a number of users")] = 10
+    episode_ms: Annotated[float, _within(1, 1e8, "milliseconds")] = 5000.0
+    scheduler: Annotated[
+        Literal["round-robin", "proportional-fair", "deadline"], _is("'round-robin', 'proportional-fair' or 'deadline'")
+    ] = "proportional-fair"
+    fairness_ms: _Duration = 100.0
+    traffic: Annotated[Literal["full", "ftp", "xr"], _is("'full', 'ftp' or 'xr'")] = "full"
+    file_bytes: Annotated[int, _within(1, 10**9, "a number of bytes")] = 500_000
+    files_per_s: Annotated[float, _within(0.001, 10_000, "files a second")] = 5.0
+    xr_mbps: Annotated[float, _within(0.001, 10_000, "Mbit/s")] = 30.0
+    xr_fps: Annotated[float, _within(1, 1000, "frames a second")] = 60.0
+    budget_ms: Annotated[float | None, _within(0.1, MAX_BUDGET_MS, "milliseconds")] = None
+    rlc_delay_ms: Annotated[float, _within(0, 1000, "milliseconds")] = 20.0
+    queue_packets: Annotated[int, _within(1, 65_536, "a number of packets")] = 1024
+
     # Episode and reward.
     episode_steps: Annotated[int, _within(1, 10**9, "a number of steps")] = 500
     bler_penalty: Annotated[float, _within(0, 100, "a share of the peak reward")] = 0.0
@@ -216,6 +238,16 @@ class Scenario(BaseModel):
     def csi_period_slots(self) -> int:
         """The slots from one CSI report to the next."""
         return round(self.csi_period_ms / self.slot_ms)
+
+    @property
+    def episode_slots(self) -> int:
+        """The length of a cell's episode."""
+        return round(self.episode_ms / self.slot_ms)
+
+    @property
+    def pedestrian_doppler_hz(self) -> float:
+        """The Doppler of a user on foot."""
+        return _PEDESTRIAN_KMH * self.carrier_ghz * _HZ_PER_KMH_GHZ
 
     @property
     def panel_size(self) -> Panel:

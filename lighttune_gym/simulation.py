@@ -4,6 +4,7 @@ import operator
 import struct
 from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from lighttune_gym.families.family import Family
 from lighttune_gym.families.observation import record_of, scaling_of
 from lighttune_gym.families.stepping import NEW_EPISODE, NO_ACTION, RESULT, Exchange, Rules
 from lighttune_gym.hindsight import Hindsight
-from lighttune_gym.link.grants import link_formats
+from lighttune_gym.link.grants import Layout, link_formats
 from lighttune_gym.link.info import LinkInfo, describe_link
 from lighttune_gym.link.snr_log import snr_log_of
 from lighttune_gym.link.state import (
@@ -42,12 +43,16 @@ class Simulation:
     """Links in groups that share a channel; the links of a group always step together.
 
     Args:
-        family: "ue" or "slot".
+        family: "ue", "slot" or "cell". With the last, each link here is a whole cell; see `CellSimulation`.
         window_slots: The most slots of a channel that are computed at once. It changes no result.
 
     Attributes:
         observations: [link, element], overwritten by each step.
     """
+
+    def __new__(cls, scenario: Scenario | None = None, family: str = "", *_: Any, **__: Any) -> "Simulation":
+        is_general = cls is Simulation and family in FAMILIES
+        return super().__new__(resolve_name(FAMILIES[family].simulation) if is_general else cls)
 
     def __init__(
         self,
@@ -66,9 +71,8 @@ class Simulation:
         self._family_name = family
         self.timing = self.family.timing(scenario)
         self._log = snr_log_of(scenario)
-        is_corrected = scenario.gnb_outer_loop and self.timing.acts_by_report
-        self._formats, layout = link_formats(scenario, self.family.mcs_of_level(scenario.mcs_table), is_corrected)
-        self.n_actions = layout.n_actions
+        self._allocate(window_slots)
+        self.n_actions = self._links.layout.n_actions
         self._fields = self.family.fields(self.timing)
         self._rules = Rules(
             links_per_channel=links_per_channel,
@@ -76,19 +80,29 @@ class Simulation:
             bler_penalty=scenario.bler_penalty,
             undelayed_reward=scenario.undelayed_reward,
         )
-        self._bank = ChannelBank(scenario, n_channels, window_slots)
-        self._links = new_links(scenario, self.timing, layout, self._formats["n_code_blocks"].max(), n_links)
         scaling = scaling_of(self._fields)
         self.observations = np.zeros((n_links, len(scaling)), np.float32)
         self._exchange = Exchange(
             actions=np.full(n_links, NO_ACTION),
-            physical=self.observations.copy(),
+            physical=np.zeros((len(self._links.states), len(scaling)), np.float32),
             scaling=scaling,
             observations=self.observations,
             results=np.zeros(n_links, RESULT),
         )
         self._bound_step: Callable[[], int] | None = None
         self._views: dict[int, tuple[np.ndarray, np.ndarray, memoryview]] = {}
+
+    def _allocate(self, window_slots: int) -> None:
+        scenario = self.scenario
+        is_corrected = scenario.gnb_outer_loop and self.timing.acts_by_report
+        self._formats, layout = link_formats(scenario, self.family.mcs_of_level(scenario.mcs_table), is_corrected)
+        self._allocate_links(layout, 1, window_slots)
+        self._feedback = self._links.feedback
+
+    def _allocate_links(self, layout: Layout, n_ues: int, window_slots: int) -> None:
+        self._bank = ChannelBank(self.scenario, self.n_channels * n_ues, window_slots)
+        max_code_blocks = self._formats["n_code_blocks"].max()
+        self._links = new_links(self.scenario, self.timing, layout, max_code_blocks, self.n_links * n_ues)
 
     def __getstate__(self) -> dict[str, Any]:
         # These hold views, which a copy would detach from their arrays.
@@ -132,7 +146,9 @@ class Simulation:
             rng = seed
         else:
             rng, _ = seeding.np_random(None if seed is None else operator.index(seed))
-        key = int(rng.bit_generator.random_raw()) >> 1
+        self._begin_drawn(channel, int(rng.bit_generator.random_raw()) >> 1)
+
+    def _begin_drawn(self, channel: int, key: int) -> None:
         self._begin(channel, ChannelEpisode(self.scenario, key, self.timing.end_slot, self._log))
 
     def _begin(self, channel: int, episode: ChannelEpisode) -> None:
@@ -185,7 +201,7 @@ class Simulation:
     def _view(self, link: int) -> tuple[np.ndarray, np.ndarray, memoryview]:
         # Kept, because on a SISO link indexing these arrays costs as much as the slot itself.
         result = self._exchange.results[link:][:1].view(np.uint8).data
-        return self._views.setdefault(link, (self.observations[link], self._links.feedback[link], result))
+        return self._views.setdefault(link, (self.observations[link], self._feedback[link], result))
 
     def step_one(self, action: int) -> tuple[np.ndarray, float, dict[str, Any]]:
         """Step the first link, and return its result."""
@@ -200,7 +216,7 @@ class Simulation:
     def results(self) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """Return the same for all links, which are the first axis of each array."""
         results = self._exchange.results
-        infos = dict(zip(FEEDBACK_KEYS, self._links.feedback.swapaxes(0, 1).copy(), strict=True))
+        infos = dict(zip(FEEDBACK_KEYS, self._feedback.swapaxes(0, 1).copy(), strict=True))
         infos |= {key: results[key].copy() for key in ("acked_bits", "slot", "new_report")}
         return self.observations.copy(), results["reward"].copy(), infos
 
@@ -208,6 +224,11 @@ class Simulation:
     def slot(self) -> int:
         """The slot for which the first link's next action is chosen."""
         return self._exchange.results["slot"].item(0)
+
+    @property
+    def has_ended(self) -> np.ndarray:
+        """[link]: whether it has played its whole episode."""
+        return self._exchange.results["slot"] >= self.timing.end_slot
 
     def truth(self) -> np.ndarray:
         """Return for each link a record of what has really happened in its episode; no agent may see it."""
@@ -229,12 +250,14 @@ class Simulation:
         other.run()
         return other
 
+    def _records(self) -> np.ndarray:
+        return self._exchange.physical.reshape(-1).view(record_of(self._fields))
+
     def _bind(self) -> Callable[[], int]:
-        records = self._exchange.physical.reshape(-1).view(record_of(self._fields))
         self._bound_step = bind(
             self.family.step_links,
             self._exchange,
-            records,
+            self._records(),
             self._links,
             self._bank.windows,
             self.timing,

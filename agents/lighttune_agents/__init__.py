@@ -6,6 +6,7 @@ import gymnasium as gym
 
 import lighttune_gym  # noqa: F401  (registers the environments)
 from lighttune_agents.extras import MissingExtraError, require
+from lighttune_agents.per_user import PerUser
 from lighttune_agents.protocol import Agent
 from lighttune_agents.registry import construct, is_built_in, make, names, spec_of
 from lighttune_agents.spec import AgentSpec, Training
@@ -14,6 +15,7 @@ __all__ = [
     "Agent",
     "AgentSpec",
     "MissingExtraError",
+    "PerUser",
     "Training",
     "construct",
     "is_built_in",

@@ -20,7 +20,8 @@ class Agent(Protocol):
     The harness also reads these attributes where an agent has them:
         predicted_bler: The first-transmission BLER that it expects of the action just returned.
         updates: How often it has changed its model since `reset`.
-        families: Those of "ue" and "slot" that it runs in; both by default.
+        families: Those of "ue", "slot" and "cell" that it is written for; the first two by default.
+        whole_cell: True if one instance serves all the users of a cell; otherwise each has its own.
         track: "throughput" or "bler", to enter only that track.
         search_space: For `lighttune tune`, the values to try for each parameter.
         files: Its weights and other files, which are hashed with its source.

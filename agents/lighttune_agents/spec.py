@@ -9,7 +9,7 @@ from typing import Any, Self
 from lighttune_agents.protocol import Agent
 
 TRACKS = ("throughput", "bler")
-_DECLARED = ("families", "track", "search_space", "trainings")
+_DECLARED = ("families", "track", "search_space", "trainings", "whole_cell")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,8 @@ class AgentSpec:
 
     Args:
         factory: Takes the agent's parameters as keywords, and returns the agent.
+        families: Those it is written for. One for "slot" also plays in cells, unless it is an oracle.
+        whole_cell: Whether one instance serves all the users of a cell; otherwise each has its own.
         track: "throughput" or "bler", to enter only that track.
         oracle: Whether it sees the channel. It then gets `foresee(hindsight)` before `reset`, and is never ranked.
         search_space: For `lighttune tune`, the values to try for each parameter.
@@ -50,6 +52,7 @@ class AgentSpec:
     factory: Callable[..., Agent]
     summary: str = "From another package"
     families: tuple[str, ...] = ("ue", "slot")
+    whole_cell: bool = False
     track: str | None = None
     oracle: bool = False
     search_space: Mapping[str, Any] = field(default_factory=dict)

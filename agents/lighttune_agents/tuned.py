@@ -50,11 +50,12 @@ class Tuned:
                 self._paths[family] = DATA / "tuned" / f"{stem}-{suite}.json"
             else:
                 self._paths[family] = Path(tuned_for)
-        self._choices = {family: read_choices(path).get(family, {}) for family, path in self._paths.items()}
+        self._choices = {family: read_choices(path) for family, path in self._paths.items()}
         self.files = [*getattr(self.agent, "files", ()), *self._paths.values()]
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        choices = self._choices.get(link.family, {self._goal: {}})
+        by_family = self._choices.get(link.family, {link.family: {self._goal: {}}})
+        choices = (link.cell and by_family.get("cell")) or by_family.get(link.family, {})
         if self._goal not in choices:
             raise ValueError(
                 f"{self._paths[link.family]} has no choice for the {link.family} family's {self._goal} track"

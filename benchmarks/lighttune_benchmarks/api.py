@@ -72,7 +72,9 @@ def evaluate(
     for message in failure_messages(run):
         warnings.warn(message, stacklevel=2)
     if summary:
-        return pd.concat([board.table().assign(family=board.family) for board in boards(run)])
+        return pd.concat(
+            [board.table().assign(family=board.family, measure=board.measure.column) for board in boards(run)]
+        )
     return public_columns(episodes(run))
 
 

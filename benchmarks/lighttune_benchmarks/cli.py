@@ -114,9 +114,10 @@ def list_all() -> None:
     from lighttune_gym import ENV_IDS
 
     ids = {key: env_id for env_id, key in ENV_IDS.items()}
-    presets = dict.fromkeys(preset for _, preset in ids)
+    presets = dict.fromkeys(preset for family, preset in ids if family != "cell")
     envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in presets]
     print_table("Environments", [["The agent is the UE", "The agent is the gNB"], *envs], (0, 1))
+    print_table("Cells", [["The gNB serves many users"], *([ids[key]] for key in ids if key[0] == "cell")])
     agents = [[name, spec_of(name).summary] for name in names()]
     print_table("Agents", [["Name", ""], *agents], (0, 1))
     print_table("Suites", [["Name", ""], *([name, load_suite(name).description] for name in suite_names())], (0, 1))

@@ -47,6 +47,8 @@ def train(
     env_id, own = base_of(env or spec.training_env)
     fields = own | fields
     scenario, family = scenario_of(env_id, **fields)
+    if family == "cell" and is_built_in(name):
+        raise ValueError(f"{name} trains on a single link, and then also plays in cells; got env {env_id!r}")
     # Samples and checkpoints are found again only by a training that would make the same ones.
     files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
     origin = [env_id, fields | files, seed, steps, software(), _trainer_digest(name, spec.trainer)]

@@ -14,7 +14,7 @@ from lighttune_agents.tuned import FORMAT_VERSION
 from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.runner import MAX_AGENTS, Plan, Workers
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, episodes, worst_bler
+from lighttune_benchmarks.reports.standings import BLER_LIMIT, boards, episodes, worst_bler
 
 _MARGIN = 0.005  # under the BLER limit, since the test seeds are other ones
 _ROUNDS = 3
@@ -57,16 +57,22 @@ def _search(spec: str, suite: Suite, space: Space, budget: int, work: Path, work
             entrant.label = label
         plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
         with plan.open(None, work) as (store, _):
-            rows = episodes(plan.complete(store, workers))
+            run = plan.complete(store, workers)
+        rows = episodes(run)
         if (rows.status != "ok").any():
             failed = rows[rows.status != "ok"].iloc[0]
             raise ValueError(f"{spec} failed with {settings[failed.agent]}: {failed.error.strip().splitlines()[-1]}")
         throughputs, blers = rows.groupby("agent").throughput_mbps.mean(), worst_bler(rows)
-        for label, point in points.items():
-            scores[point] = throughputs[label]
+        # A cell's scenarios may have different measures, which only a geometric mean can join.
+        merits = np.exp(
+            np.mean([np.log(b.table()[b.measure.column].fillna(0) + 1e-12)[list(points)] for b in boards(run)], axis=0)
+        )
+        for (label, point), merit in zip(points.items(), merits.tolist(), strict=True):
+            scores[point] = merit
             trials[point] = {
                 "parameters": settings[label],
-                "throughput_mbps": round(scores[point], 3),
+                "score": round(merit, 5),
+                "throughput_mbps": round(throughputs[label], 3),
                 "worst_bler": round(blers[label], 4),
             }
     return list(trials.values())
@@ -85,7 +91,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False})
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "agent": entrant.label, "suite": suite.name}
     record |= {"suite_version": suite.version, "budget": {}, "choices": {}}
-    for family in entrant.families:
+    for family in entrant.plays_in:
         rows = [
             row
             for row in suite.scenarios
@@ -95,7 +101,8 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
             continue
         own = suite.model_copy(update={"scenarios": rows})
         space = {
-            key: values[family] if isinstance(values, dict) else values for key, values in (given or declared).items()
+            key: values.get(family, values.get("slot")) if isinstance(values, dict) else values
+            for key, values in (given or declared).items()
         }
         trials = _search(spec, own, space, budget, work, workers)
         record["budget"][family] = {
@@ -109,9 +116,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
             "bler": [trial for trial in trials if trial["worst_bler"] <= BLER_LIMIT - _MARGIN],
         }
         record["choices"][family] = {
-            track: max(entered, key=lambda trial: trial["throughput_mbps"])
-            for track, entered in tracks.items()
-            if entered
+            track: max(entered, key=lambda trial: trial["score"]) for track, entered in tracks.items() if entered
         }
     if not record["choices"]:
         raise ValueError(f"agent {name!r} runs only in the {' and '.join(entrant.families)} family")

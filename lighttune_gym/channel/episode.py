@@ -45,7 +45,6 @@ class ChannelEpisode:
 
     def __init__(self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None = None) -> None:
         self.scenario, self.key, self.n_slots, self._log = scenario, key, n_slots, log
-        self.snr = SnrProcess(scenario, key, n_slots, log)
         self.propagations: list[Propagation] = []
         self._starts: list[int] = []
         self._stretches: dict[int, Stretch] = {}
@@ -53,6 +52,10 @@ class ChannelEpisode:
             Neighbour(scenario, subkey(subkey(key, Stream.NEIGHBOURS), number))
             for number in range(scenario.interferers)
         ]
+        mean_inr_lin = scenario.interferer_load * sum(10 ** (one.inr_db / 10) for one in self._neighbours)
+        self.snr = SnrProcess(scenario, key, n_slots, log, mean_inr_lin)
+        pedestrian_share = scenario.pedestrian_share
+        is_walking = pedestrian_share and uniforms(subkey(key, Stream.PEDESTRIAN), 1).item() < pedestrian_share
         n_stretches = scenario.switches + 1
         draws = uniforms(subkey(key, Stream.SEGMENT), 5 * n_stretches).reshape(-1, 5).tolist()
         for stretch, (when, profile, spread, doppler, correlation) in enumerate(draws):
@@ -62,7 +65,7 @@ class ChannelEpisode:
                 Propagation(
                     _choose(scenario.profile, profile, before.profile if before else None),
                     _pick_by_ratio(scenario.delay_spread_ns, spread),
-                    _pick_by_ratio(scenario.doppler_hz, doppler),
+                    scenario.pedestrian_doppler_hz if is_walking else _pick_by_ratio(scenario.doppler_hz, doppler),
                     _choose(scenario.correlation, correlation, before.correlation if before else None),
                 )
             )

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
-from lighttune_gym.scenario import Scenario
+from lighttune_gym.nr.tables import read_table
+from lighttune_gym.scenario import Drawn, Scenario
 
+_UMA_PERCENTILES = (10.0, 100.0)  # Users below these would be out of coverage.
 _MEDIAN_SAMPLES = 4095
 _SHADOWING_WAVES = 48
 _SHADOWING_STEP_MS = 10.0
@@ -24,16 +26,28 @@ class SnrLog(NamedTuple):
     summary: str  # of what was read
 
 
+def _level_db(snr_db: Drawn | str, share: float, mean_inr_lin: float) -> float:
+    if not isinstance(snr_db, str):
+        return pick(snr_db, share)
+    curve = np.array([(row["percentile"], row["sinr_db"]) for row in read_table("uma_geometry")], float)
+    sinr_db = np.interp(pick(_UMA_PERCENTILES, share), *curve.T)
+    # The curve already holds the neighbours' mean power, which must not be counted twice.
+    return float(sinr_db + 10 * np.log10(1 + mean_inr_lin))
+
+
 class SnrProcess:
     """The SNR that data and CSI measurements meet, before fading."""
 
-    def __init__(self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None) -> None:
+    def __init__(
+        self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None, mean_inr_lin: float = 0.0
+    ) -> None:
         self._scenario, self._key, self._log = scenario, key, log
         level, bias, start, self._path_phase, self._burst_phase = uniforms(subkey(key, Stream.EPISODE), 5).tolist()
         self.csi_bias_db = pick(scenario.csi_bias_db, bias)
         self._log_start_ms = 1e3 * pick(scenario.trace_start_s, start)
         self._log_median_db = log.median_db if log else 0.0
-        self.level_db = self._log_median_db if scenario.snr_db is None else pick(scenario.snr_db, level)
+        snr_db = scenario.snr_db
+        self.level_db = self._log_median_db if snr_db is None else _level_db(snr_db, level, mean_inr_lin)
         # An SNR that is seldom passed.
         self.high_db = self.level_db + scenario.path_loss_swing_db / 2 + scenario.shadowing_db
         self.high_db += log.highest_db - log.median_db if log else 0.0

@@ -25,6 +25,9 @@ class Stream:
     INTERFERENCE = 8
     NEIGHBOURS = 9
     CONTROL = 10
+    PEDESTRIAN = 11
+    USERS = 12
+    TRAFFIC = 13
 
 
 @helper

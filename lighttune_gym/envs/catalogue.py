@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
@@ -73,12 +73,33 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"csi_period_ms": 0.5, "csi_delay_slots": 1, "csi_quantized": False, "csi_noise": False}
     | {"csi_wideband_mean": True, "harq_processes": 1, "harq_delay_slots": 1, "max_transmissions": 1},
 }
-_FAMILY_DEFAULTS: dict[str, dict[str, Any]] = {"ue": {}, "slot": {"csi_period_ms": 10.0, "episode_steps": 20_000}}
-_PREFIXES: dict[str, str] = {"ue": "LinkAdapt", "slot": "LinkAdaptSlot"}
+# TR 38.901's urban macro has 80 % of its users indoors, at 3 km/h.
+_CELL_USERS = PRESETS["City"] | {"n_tx": 4, "snr_db": "uma", "pedestrian_share": 0.8}
+CELL_PRESETS: dict[str, dict[str, Any]] = {
+    "FullBuffer": _CELL_USERS,
+    "Ftp": _CELL_USERS | {"traffic": "ftp", "files_per_s": 2.0},
+    "Xr": _CELL_USERS | {"traffic": "xr", "budget_ms": 10.0, "n_ues": 3},
+}
+
+
+class _Shelf(NamedTuple):
+    """A family's ids."""
+
+    prefix: str
+    presets: dict[str, dict[str, Any]]
+    defaults: dict[str, Any]
+    env_class: str = "LinkAdaptEnv"
+
+
+_SHELVES = {
+    "ue": _Shelf("LinkAdapt", PRESETS, {}),
+    "slot": _Shelf("LinkAdaptSlot", PRESETS, {"csi_period_ms": 10.0, "episode_steps": 20_000}),
+    "cell": _Shelf("LinkAdaptCell", CELL_PRESETS, {"episode_steps": 10**9}, "LinkAdaptCellEnv"),
+}
 ENV_IDS = {
-    f"{prefix}-{preset}-v0": (family, preset)
-    for family, prefix in _PREFIXES.items()
-    for preset in PRESETS
+    f"{shelf.prefix}-{preset}-v0": (family, preset)
+    for family, shelf in _SHELVES.items()
+    for preset in shelf.presets
     if (family, preset) != ("ue", "Siso")
 }
 
@@ -87,7 +108,7 @@ def register(env_id: str, **keywords: Any) -> None:
     """Register both forms of an env by string, so that importing the package compiles and loads nothing."""
     gym.register(
         env_id,
-        entry_point="lighttune_gym.envs.env:LinkAdaptEnv",
+        entry_point=f"lighttune_gym.envs.env:{_SHELVES[keywords['family']].env_class}",
         vector_entry_point="lighttune_gym.envs.vector:LinkAdaptVectorEnv",
         kwargs=keywords,
     )
@@ -115,10 +136,10 @@ def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
 def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Scenario":
     """Lay a user's fields over a preset."""
     from lighttune_gym.channel.array import open_array
-    from lighttune_gym.plausibility import check_given, doubt_fixed_receiver
+    from lighttune_gym.plausibility import check_cell, check_given, doubt_fixed_receiver
     from lighttune_gym.scenario import both_speed_and_doppler, build_scenario, warn
 
-    if family not in _FAMILY_DEFAULTS or preset not in PRESETS:
+    if family not in _SHELVES or preset not in _SHELVES[family].presets:
         raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
     fields = with_table_text(fields)
     given = build_scenario({name: fields[name] for name in ("trace", "channel_array") if name in fields})
@@ -132,17 +153,18 @@ def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Sc
                 f"channel_array {str(given.channel_array)!r} is real, and is read as [slot, prb, rx, tx] of shape"
                 f" {array.shape}; if an axis holds real and imaginary parts, join them into complex numbers"
             )
-    # A user's speed takes the place of the preset's Doppler, and the other way round.
+    # A user's speed or Doppler takes the place of all that the preset says of motion.
     motion = [name for name in ("speed_kmh", "doppler_hz") if fields.get(name) is not None]
     if len(motion) == 2:
         raise ValueError(both_speed_and_doppler(fields["speed_kmh"], fields["doppler_hz"]))
-    usual = {
-        name: value for name, value in PRESETS[preset].items() if not motion or name not in ("speed_kmh", "doppler_hz")
-    }
-    scenario = build_scenario({**_FAMILY_DEFAULTS[family], **usual, **from_files, **sizes, **fields})
+    overruled = ["speed_kmh", "doppler_hz", "pedestrian_share"] if motion else []
+    overruled += ["budget_ms"] if fields.get("traffic") == "full" else []
+    usual = {name: value for name, value in _SHELVES[family].presets[preset].items() if name not in overruled}
+    scenario = build_scenario({**_SHELVES[family].defaults, **usual, **from_files, **sizes, **fields})
     for name, size in sizes.items():
         if getattr(scenario, name) != size:
             raise ValueError(f"{name} must be {size}, as in channel_array [slot, prb, rx, tx], got {fields[name]!r}")
     check_given(scenario, fields)
+    check_cell(scenario, fields, is_cell=family == "cell")
     doubt_fixed_receiver(scenario)
     return scenario

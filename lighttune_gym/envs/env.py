@@ -1,4 +1,4 @@
-"""One link as a Gymnasium environment."""
+"""One link, or one cell, as a Gymnasium environment."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +44,13 @@ class LinkAdaptEnv(gym.Env):
         self._steps_left = self.scenario.episode_steps
         observation, _, info = self.simulation.result()
         if self.render_mode:
-            from lighttune_gym.envs.rendering import Display
-
-            self._display = Display(self.link, observation, info)
+            self._display = self._new_display(observation, info)
         return observation, info
+
+    def _new_display(self, observation: np.ndarray, info: dict[str, Any]) -> Any:
+        from lighttune_gym.envs.rendering import Display
+
+        return Display(self.link, observation, info)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Send with the action's rank and level for one step. A link never terminates; it is truncated."""
@@ -66,3 +69,19 @@ class LinkAdaptEnv(gym.Env):
         if self._display is None:
             return None
         return self._display.text() if self.render_mode == "ansi" else self._display.picture()
+
+
+class LinkAdaptCellEnv(LinkAdaptEnv):
+    """A step is one grant, for the user that `info["ue"]` names. The episode ends after `episode_ms`."""
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """Send the named user's new block with the action's rank and MCS, and go on to the next grant."""
+        observation, reward, _, _, info = super().step(action)
+        if info["slot"] == self.simulation.timing.end_slot:
+            self._steps_left = 0
+        return observation, reward, False, not self._steps_left, info
+
+    def _new_display(self, observation: np.ndarray, info: dict[str, Any]) -> Any:
+        from lighttune_gym.envs.cell_rendering import CellDisplay
+
+        return CellDisplay(self.simulation)

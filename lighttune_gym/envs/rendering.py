@@ -57,7 +57,6 @@ class Display:
 
     def picture(self) -> np.ndarray:
         """Return RGB pixels [480, 640, 3]."""
-        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
         time_s, sinr_db, rank, level, acks, nacks, mbps = np.array(self._steps).reshape(-1, len(_Step._fields)).T
@@ -79,6 +78,13 @@ class Display:
         axes[3].fill_between(time_s, acks, step="pre", color="#009e73", linewidth=0)
         axes[3].fill_between(time_s, -nacks, step="pre", color="#d55e00", linewidth=0)
         axes[4].set_xlabel("Time, s")
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+        return pixels_of(figure)
+
+
+def pixels_of(figure: Any) -> np.ndarray:
+    """Draw a figure, and return [row, column, RGB]."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -38,6 +38,10 @@ class LinkAdaptVectorEnv(VectorEnv):
             raise ValueError(f"render_mode needs vectorization_mode='sync', got {render_mode!r} without it")
         if links_per_channel < 1 or num_envs % links_per_channel:
             raise ValueError(f"links_per_channel must divide num_envs={num_envs}, got {links_per_channel!r}")
+        if links_per_channel > 1 and family == "cell":
+            raise ValueError(
+                f"links_per_channel must be 1 for cells, which step at their own pace, got {links_per_channel}"
+            )
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.num_envs, self._group = num_envs, links_per_channel
         self.scenario = resolve_scenario(family, preset, fields)
@@ -90,6 +94,8 @@ class LinkAdaptVectorEnv(VectorEnv):
             self._prepare(ended)
         self.simulation.run()
         observations, rewards, infos = self.simulation.results()
+        if self.link.cell:  # A cell's episode has no set number of steps.
+            self._steps_left[self.simulation.has_ended & ~ended] = 0
         terminated = np.zeros(self.num_envs, bool)
         return observations, rewards, terminated, self._steps_left == 0, _masked(infos, ~terminated)
 

@@ -34,3 +34,4 @@ class Family:
     fields: Callable[[Timing], dict[str, ObservationField]]
     read_report: Callable[[LinkInfo, np.ndarray], Report]
     step_links: Any  # the kernel; see `stepping`
+    simulation: str = "lighttune_gym.simulation:Simulation"  # the class that holds its state

@@ -22,8 +22,13 @@ SCALING = np.dtype([("slope", np.float32), ("offset", np.float32)])
 
 def laid_out(own: dict[str, tuple[Any, ...]]) -> dict[str, ObservationField]:
     """Put a family's fields, each a shape and its limits, after the common ones."""
-    fields, start = {}, 0
-    for name, (shape, *limits) in (_COMMON | own).items():
+    return continued({}, _COMMON | own)
+
+
+def continued(first: dict[str, ObservationField], more: dict[str, tuple[Any, ...]]) -> dict[str, ObservationField]:
+    """Put more fields after those that are laid out."""
+    fields, start = dict(first), sum(math.prod(field.shape) for field in first.values())
+    for name, (shape, *limits) in more.items():
         fields[name] = ObservationField(start, shape, *limits)
         start += math.prod(shape)
     return fields

@@ -12,7 +12,7 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.link.hear import action_in_flight
 from lighttune_gym.link.info import LinkInfo, ObservationField
 from lighttune_gym.link.slots import starts_block
-from lighttune_gym.link.state import ATTEMPT_ROW, FEEDBACK_ROW
+from lighttune_gym.link.state import ATTEMPT_ROW, FEEDBACK_ROW, Links
 from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots, report_in_force, slots_until
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.capacity import capacity_bits, sinr_db_at
@@ -68,7 +68,8 @@ def _read_report(link: LinkInfo, observation: np.ndarray) -> Report:
 
 
 @helper
-def _enter_report(seen: Any, report: Any, number: int) -> None:
+def enter_report(seen: Any, report: Any, number: int) -> None:
+    """Enter a new report."""
     rank, sinr_db = report["rank"], report["reported_sinr_db"]
     is_first = seen["ri"] == 0  # It also stands for those before it.
     push(seen["past_ri"], 1)
@@ -83,17 +84,32 @@ def _enter_report(seen: Any, report: Any, number: int) -> None:
 
 
 @helper
-def _enter_slot(seen: Any, heard: Any, feedback: np.ndarray, chosen: Any) -> None:
-    """Enter the action of the step that has just ended, and the ACK/NACKs heard in it."""
-    if heard["n_blocks_started"]:
-        margin_db = seen["sinr_db"] - chosen["threshold_db"]
-        seen["average_margin_db"] += (margin_db - seen["average_margin_db"]) / min(heard["n_sent"], _AVERAGED_BLOCKS)
+def report_age_slots(slot: int, timing: Timing) -> int:
+    """Return how long ago the report in force was measured."""
+    return slot - report_in_force(slot, timing) * timing.csi_period_slots + timing.csi_delay_slots
+
+
+@helper
+def enter_action(seen: Any, heard: Any, chosen: Any) -> None:
+    """Enter the format of an action that has just started a block."""
+    margin_db = seen["sinr_db"] - chosen["threshold_db"]
+    seen["average_margin_db"] += (margin_db - seen["average_margin_db"]) / min(heard["n_sent"], _AVERAGED_BLOCKS)
+
+
+@helper
+def enter_outcomes(seen: Any, links: Links, link: int, formats: np.ndarray) -> None:
+    """Enter the ACK/NACKs heard since the link's last step, and what is still unanswered."""
+    heard, feedback = links.states[link]["heard"], links.feedback[link]
     for entry in range(heard["n_outcomes"]):
         if feedback[ATTEMPT_ROW, entry] == 1:
             push(seen["recent_feedback"], 1)
             seen["recent_feedback"][0] = feedback[FEEDBACK_ROW, entry]
             is_nack = feedback[FEEDBACK_ROW, entry] < 0
             seen["average_bler"] += (is_nack - seen["average_bler"]) / min(heard["n_first_answered"], _AVERAGED_BLOCKS)
+    for back in range(_RECENT_BLOCKS):
+        action = action_in_flight(links, link, back)
+        seen["in_flight_rank"][back] = formats[action]["rank"] if action >= 0 else 0
+        seen["in_flight_level"][back] = formats[action]["level"] if action >= 0 else -1
 
 
 @kernel
@@ -105,18 +121,16 @@ def _step_links(stored: Stored) -> int:
         n_stalled += progress == STALLED
         if progress == STEPPED:
             seen, clock, heard = records[link], links.states[link]["clock"], links.states[link]["heard"]
-            _enter_slot(seen, heard, links.feedback[link], formats[clock["action"]])
-            for back in range(_RECENT_BLOCKS):
-                action = action_in_flight(links, link, back)
-                seen["in_flight_rank"][back] = formats[action]["rank"] if action >= 0 else 0
-                seen["in_flight_level"][back] = formats[action]["level"] if action >= 0 else -1
+            if heard["n_blocks_started"]:
+                enter_action(seen, heard, formats[clock["action"]])
+            enter_outcomes(seen, links, link, formats)
             seen["new_block"] = starts_block(links, link, timing)
 
             number = report_in_force(clock["slot"], timing)
             report = take_report(exchange, links, link, windows, rules, number)
             if exchange.results[link]["new_report"]:
-                _enter_report(seen, report, number)
-            seen["csi_age_slots"] = clock["slot"] - number * timing.csi_period_slots + timing.csi_delay_slots
+                enter_report(seen, report, number)
+            seen["csi_age_slots"] = report_age_slots(clock["slot"], timing)
             publish(exchange, links, link, timing, rules)
     return n_stalled
 

@@ -1,7 +1,7 @@
 """The parts of a step kernel that the families share.
 
-A family's kernel is bound to (exchange, records, links, windows, timing, rules, formats, tables), where `records` names
-the fields of `exchange.physical`. For each link it calls `advance`, then updates the record, then calls `publish`.
+A single link's kernel is bound to (exchange, records, links, windows, timing, rules, formats, tables), where `records`
+names the fields of `exchange.physical`. For each link it calls `advance`, updates the record, and calls `publish`.
 It returns how many links are stalled, and is called again once they have been served.
 """
 
@@ -35,7 +35,7 @@ class Rules(NamedTuple):
 
 
 class Exchange(NamedTuple):
-    """What Python and the kernel hand each other."""
+    """What Python and the kernel hand each other. A cell has one row of each, but of `physical` one for each user."""
 
     actions: np.ndarray  # [link]
     physical: np.ndarray  # [link, element]: the observation before scaling
@@ -84,13 +84,18 @@ def take_report(exchange: Exchange, links: Links, link: int, windows: Windows, r
 
 
 @helper
-def publish(exchange: Exchange, links: Links, link: int, timing: Timing, rules: Rules) -> None:
-    """Write a link's scaled observation and its RESULT."""
+def scale(exchange: Exchange, link: int, row: int) -> None:
+    """Write a link's scaled observation to a row of the observations."""
     for element in range(len(exchange.scaling)):
         scaling = exchange.scaling[element]
         scaled = exchange.physical[link, element] * scaling["slope"] + scaling["offset"]
-        exchange.observations[link, element] = min(max(scaled, np.float32(-1)), np.float32(1))
+        exchange.observations[row, element] = min(max(scaled, np.float32(-1)), np.float32(1))
 
+
+@helper
+def publish(exchange: Exchange, links: Links, link: int, timing: Timing, rules: Rules) -> None:
+    """Write a link's scaled observation and its RESULT."""
+    scale(exchange, link, link)
     state, result = links.states[link], exchange.results[link]
     bits, failures = state["heard"]["acked_bits"], state["heard"]["first_nacks"]
     result["acked_bits"], result["slot"] = bits, state["clock"]["slot"]

@@ -9,6 +9,7 @@ from lighttune_gym.jit import kernel
 from lighttune_gym.link.timing import Timing
 from lighttune_gym.link.windows import ChannelBank, Windows, add_slot_information
 from lighttune_gym.phy.decoding import Tables, success_chance
+from lighttune_gym.scenario import Scenario
 
 _SLOTS_PER_STEP = 20  # looked at, at the most
 
@@ -21,6 +22,10 @@ class _Work(NamedTuple):
     passed: np.ndarray
 
 
+def _work_for(formats: np.ndarray) -> _Work:
+    return _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
+
+
 @kernel
 def _add_outlook(
     windows: Windows,
@@ -28,7 +33,9 @@ def _add_outlook(
     n_levels: int,
     tables: Tables,
     work: _Work,
+    channel: int,
     slot: int,
+    first_prb: int,
     out: np.ndarray,
 ) -> None:
     fresh, held, passed = work.fresh, work.held, work.passed
@@ -40,7 +47,9 @@ def _add_outlook(
             if certain_from:
                 for block in range(n_blocks):
                     fresh[block] = passed[block] = 0.0
-                add_slot_information(windows, 0, slot, block_format, 0, windows.n_prb, tables, fresh)
+                add_slot_information(
+                    windows, channel, slot, block_format, first_prb, block_format["n_prb"], tables, fresh
+                )
                 for block in range(n_blocks):
                     worst = min(worst, fresh[block])
             # Retransmissions are taken to meet the channel of the first attempt.
@@ -70,7 +79,7 @@ class Foresight:
         self._bank.begin(0, episode, 0)
         self._window_end = self._fill_window()
         self._slot = timing.first_slot
-        self._work = _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
+        self._work = _work_for(formats)
         self._n_levels = formats.shape[1] // len(self._ranks)
 
     def _fill_window(self) -> int:
@@ -96,5 +105,22 @@ class Foresight:
                 self._bank.advance(0)
                 self._window_end = self._fill_window()
             formats = self._formats[slot_kinds[slot % len(slot_kinds)]]
-            _add_outlook(self._bank.windows, formats, self._n_levels, self._bank.tables, self._work, slot, sums)
+            _add_outlook(self._bank.windows, formats, self._n_levels, self._bank.tables, self._work, 0, slot, 0, sums)
         return sums / len(slots)
+
+
+class GrantForesight:
+    """Looks at single grants, on the windows that are being played. Adding a rank to those changes no result."""
+
+    def __init__(self, bank: ChannelBank, formats: np.ndarray, scenario: Scenario) -> None:
+        self._bank, self._work = bank, _work_for(formats)
+        self._ranks, self._n_attempts = scenario.ranks, scenario.max_transmissions
+
+    def decoded(self, channel: int, from_slot: int, slot: int, first_prb: int, formats: np.ndarray) -> np.ndarray:
+        """Return [attempt, action], given each action's format. No link still needs the slots before `from_slot`."""
+        bank, chances = self._bank, np.zeros((self._n_attempts, len(formats)))
+        for rank in self._ranks:
+            bank.add_rank(channel, rank, from_slot)
+        n_levels = len(formats) // len(self._ranks)
+        _add_outlook(bank.windows, formats, n_levels, bank.tables, self._work, channel, slot, first_prb, chances)
+        return chances

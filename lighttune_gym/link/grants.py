@@ -57,3 +57,12 @@ def link_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], is_correct
     return formats, Layout(
         n_levels * len(scenario.ranks), n_levels, len(every_mcs), len(formats) // scenario.n_slot_kinds
     )
+
+
+def cell_formats(scenario: Scenario) -> tuple[np.ndarray, Layout]:
+    """Return a cell's table, in which a part has each action's format on 1 PRB, then on 2, and so on."""
+    every_mcs = {mcs: mcs for mcs in mcs_schemes(scenario.mcs_table)}
+    parts = [level_formats(scenario, every_mcs, kind, every_width=True) for kind in range(scenario.n_slot_kinds)]
+    return np.concatenate(parts, dtype=FORMAT), Layout(
+        len(parts[0]) // scenario.n_prb, len(every_mcs), 0, len(parts[0])
+    )

@@ -1,8 +1,9 @@
 """What an agent is told of its link."""
 
+import math
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +24,32 @@ class ObservationField(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class CellInfo:
+    """The cell as an agent may know it."""
+
+    n_ues: int
+    scheduler: str
+    traffic: str
+    budget_ms: float | None
+    fields: tuple[str, ...]  # with which the observation continues that of the slot family
+    slot_kinds: tuple[int, ...]  # for each slot of the TDD pattern
+    sizes_bits: np.ndarray  # [kind of slot, action, PRBs from 0]
+
+    def block_bits(self, slot: int) -> np.ndarray:
+        """Return [action, PRBs from 0]: the size of a block in that slot."""
+        return self.sizes_bits[self.slot_kinds[slot % len(self.slot_kinds)]]
+
+    def widths(self, slot: int, queue_bits: float, free_prbs: int) -> np.ndarray:
+        """Return how many PRBs each action's grant would take."""
+        is_enough = self.block_bits(slot)[:, 1 : free_prbs + 1] >= queue_bits
+        return np.where(is_enough.any(axis=1), is_enough.argmax(axis=1) + 1, free_prbs)
+
+
+@dataclass(frozen=True, eq=False)
 class LinkInfo:
     """The link as an agent may know it; nothing here tells the channel. Arrays run over the actions."""
 
-    family: str  # "ue" or "slot"
+    family: str  # "ue" or "slot"; the latter also in a cell
     level_name: str  # "CQI" or "MCS"
     ranks: tuple[int, ...]
     levels: tuple[int, ...]  # CQI indices in the UE family, MCS indices in the slot family
@@ -48,6 +71,12 @@ class LinkInfo:
     gnb_outer_loop: bool  # whether the gNB corrects the agent's reports
     fields: Mapping[str, ObservationField]
     _formats: np.ndarray
+    cell: CellInfo | None = None
+
+    @property
+    def observation_size(self) -> int:
+        """How many numbers the fields take."""
+        return sum(math.prod(field.shape) for field in self.fields.values())
 
     @property
     def n_actions(self) -> int:
@@ -73,6 +102,11 @@ class LinkInfo:
             raise ValueError(f"action must be an integer from 0 to {self.n_actions - 1}, got {action!r}")
         return index
 
+    def without_queue(self) -> "LinkInfo":
+        """Return a cell's link with only the slot family's fields, which come first in the observation."""
+        hidden = self.cell.fields if self.cell else ()
+        return replace(self, fields={name: field for name, field in self.fields.items() if name not in hidden})
+
     def thresholds_db(self, bler: float = 0.1) -> np.ndarray:
         """Return the AWGN SINR at which each action's first transmission has the given block error rate."""
         if not 0 < bler < 1:
@@ -82,6 +116,8 @@ class LinkInfo:
     def read(self, observation: np.ndarray, name: str) -> Any:
         """Return a field in its physical unit: a number or an array, with a leading axis for a batch."""
         if name not in self.fields:
+            if self.cell and name in self.cell.fields:
+                raise ValueError(f"the field {name!r} is shown only to an agent whose `families` has 'cell'")
             raise ValueError(f"unknown observation field {name!r}; the fields are {', '.join(self.fields)}")
         start, shape, low, high, scale = self.fields[name]
         slope, middle = (high - low) / 2, (high + low) / 2

@@ -35,11 +35,17 @@ def begin_step(links: Links, link: int, action: int, timing: Timing) -> None:
 
 
 @helper
+def start_block(process: Any, action: int, step: int, slot: int, slot_kind: int) -> None:
+    """Give a free process a new block, but for its grant."""
+    process["action"], process["step"], process["first_slot"] = action, step, slot
+    process["slot_kind"], process["n_received"], process["is_decoded"] = slot_kind, 0, False
+
+
+@helper
 def _grant_whole_band(links: Links, link: int, process: Any, timing: Timing, formats: np.ndarray, n_prb: int) -> None:
     clock = links.states[link]["clock"]
     action, slot_kind = clock["action_in_force"], phase_of(clock["slot"], timing)["slot_kind"]
-    process["action"], process["step"], process["first_slot"] = action, clock["step_in_force"], clock["slot"]
-    process["slot_kind"], process["n_received"], process["is_decoded"] = slot_kind, 0, False
+    start_block(process, action, clock["step_in_force"], clock["slot"], slot_kind)
     index = corrected_format(links, link, action, formats) if links.layout.n_mcs else action
     grant = process["grant"]
     grant["format"], grant["first_prb"], grant["n_prb"] = slot_kind * links.layout.n_per_kind + index, 0, n_prb

@@ -14,11 +14,12 @@ from lighttune_gym.link.timing import Timing
 from lighttune_gym.scenario import Scenario
 
 
-def _counts(*names: str) -> np.dtype:
+def counts(*names: str) -> np.dtype:
+    """Return a record of whole numbers."""
     return np.dtype([(name, np.int64) for name in names])
 
 
-CLOCK = _counts(
+CLOCK = counts(
     "slot",  # the next one to be played
     "stop_slot",  # at which the present step ends
     "step",  # the present one's number; -1 before the first
@@ -29,7 +30,7 @@ CLOCK = _counts(
     "needs_window",
     "needs_rank",
 )
-TRUTH = _counts(
+TRUTH = counts(
     # Since the episode began, as it is sent.
     *("delivered_bits", "first_sent", "first_failed"),
     # The same within the present step.
@@ -37,7 +38,7 @@ TRUTH = _counts(
     # Since the episode began, of the transmissions whose outcome has come back.
     *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
 )
-HEARD = _counts(
+HEARD = counts(
     # Since the episode began.
     *("n_sent", "n_answered", "n_first_answered"),
     "report_number",  # of the latest; -1 before the first
@@ -63,6 +64,7 @@ PROCESS = np.dtype(
         ("ready_slot", np.int64),  # from which it may send again
         ("first_slot", np.int64),
         ("step", np.int64),  # whose action the block carries
+        ("earned_bits", np.int64),  # In a cell: of the payload, those that were on time when it was decoded.
         ("action", np.int32),
         ("failed_attempts", np.int32),  # as the gNB has heard them; 0 when it is free
         ("slot_kind", np.int16),  # a block is sent again only in a slot of its own kind

@@ -31,6 +31,21 @@ def next_process(processes: np.ndarray, slot: int, slot_kind: int) -> int:
 
 
 @helper
+def free_process(processes: np.ndarray, slot: int) -> int:
+    """Return a process that can take a new block in a slot, or NO_PROCESS."""
+    for index in range(len(processes)):
+        if processes[index]["ready_slot"] <= slot and not processes[index]["failed_attempts"]:
+            return index
+    return NO_PROCESS
+
+
+@helper
+def latest_sent(links: Links, link: int) -> np.void:
+    """Return the SENT of a link's latest transmission."""
+    return links.sent[link, (links.states[link]["heard"]["n_sent"] - 1) & (links.sent.shape[1] - 1)]
+
+
+@helper
 def _happens(chance: float, key: int, index: int) -> bool:
     return chance > 0 and uniform(key, index) < chance
 
@@ -94,8 +109,8 @@ def transmit(
     process["ready_slot"] = slot + phase_of(slot, timing)["feedback_wait_slots"]
     process["failed_attempts"] = 0 if is_last else attempt
 
-    sent = links.sent[link, heard["n_sent"] & (links.sent.shape[1] - 1)]
     heard["n_sent"] += 1
+    sent = latest_sent(links, link)
     sent["slot"], sent["heard_slot"] = slot, process["ready_slot"] + timing.agent_lag_slots
     sent["step"], sent["action"], sent["attempt"] = process["step"], process["action"], attempt
     sent["rank"], sent["mcs"], sent["age_slots"] = (

@@ -1,16 +1,17 @@
 """Two agents that see the channel. They bound what is possible, and are shown but never ranked."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from lighttune_agents.protocol import Info, parameters
-from lighttune_gym import Hindsight, LinkInfo
+from lighttune_gym import CellHindsight, Hindsight, LinkInfo
 
 _RATE_WEIGHT = 1 / 32
 _CANDIDATES, _CLOSE = 8, 0.93  # at most so many actions, within this share of the best estimate, are played in full
 _LOOP_SLOTS = 1.1  # that a block takes under the gNB's loop, which holds a BLER of 10 %
+_CAUTION = 20  # so a first attempt that fails once in a hundred costs a fifth of the rate
 _SMOOTHING_STEPS = (1, 3, 9)
 
 
@@ -36,16 +37,28 @@ def _plan_beside_the_loop(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
     return plans[hindsight.delivered_bits(np.array(plans)).argmax()]
 
 
+def _best_constant(link: LinkInfo, hindsight: Hindsight) -> int:
+    delivered, slots = hindsight.outlook
+    estimates = link.block_bits * np.mean(delivered / slots, axis=0)
+    ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
+    candidates = ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
+    if link.gnb_outer_loop:
+        candidates = _steady_candidates(link, hindsight.outlook)
+    return candidates[hindsight.delivered_bits(candidates).argmax() if candidates[1:] else 0]
+
+
 class _Oracle:
     oracle: ClassVar = True
-    _hindsight: Hindsight | None = None
+    families: ClassVar = ("ue", "slot", "cell")
+    whole_cell: ClassVar = True
+    _hindsight: Any = None
 
-    def foresee(self, hindsight: Hindsight) -> None:
+    def foresee(self, hindsight: Hindsight | CellHindsight) -> None:
         """Take the coming episode; the harness calls this before `reset`."""
         self._hindsight = hindsight
 
     @property
-    def _episode(self) -> Hindsight:
+    def _episode(self) -> Any:
         if self._hindsight is None:
             raise ValueError("an oracle needs the coming channel; run it with lighttune_benchmarks.evaluate")
         return self._hindsight
@@ -56,11 +69,17 @@ class Genie(_Oracle):
     """Knows each coming step's channel, though not its decoding draws, and picks the action of most throughput."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._steps = link, zip(*self._episode.outlook, strict=True)
+        self._link = link
+        if link.cell:
+            self._next_grant, self._has_packets = self._episode.next_grant, link.cell.traffic != "full"
+            return
+        self._steps = zip(*self._episode.outlook, strict=True)
         self._bits_per_slot = 0.0
         self._plan = iter(_plan_beside_the_loop(link, self._episode).tolist()) if link.gnb_outer_loop else None
 
     def act(self, observation: np.ndarray, info: Info) -> int:
+        if self._link.cell:
+            return self._for_the_grant()
         if self._plan:
             return next(self._plan)
         delivered, slots = next(self._steps)
@@ -74,19 +93,21 @@ class Genie(_Oracle):
         self._bits_per_slot += (_RATE_WEIGHT if self._bits_per_slot else 1) * (rate - self._bits_per_slot)
         return action
 
+    def _for_the_grant(self) -> int:
+        """Return the action that delivers most for each PRB that it takes, retransmissions included."""
+        n_prb, payload_bits, decoded = self._next_grant()
+        rates = payload_bits * decoded[-1] / (n_prb * (1 + (1 - decoded[:-1]).sum(axis=0)))
+        # A retransmission also delays the whole packet.
+        return int((rates * (decoded[0] ** _CAUTION + 1e-9 if self._has_packets else 1)).argmax())
+
 
 @parameters
 class BestFixed(_Oracle):
-    """The constant action that delivers most in this very episode."""
+    """The constant action that delivers most in this very episode; in a cell, that of each user were it alone."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        delivered, slots = self._episode.outlook
-        estimates = link.block_bits * np.mean(delivered / slots, axis=0)
-        ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
-        candidates = ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
-        if link.gnb_outer_loop:
-            candidates = _steady_candidates(link, self._episode.outlook)
-        self._action = candidates[self._episode.delivered_bits(candidates).argmax() if candidates[1:] else 0]
+        episodes = map(self._episode.alone, range(link.cell.n_ues)) if link.cell else [self._episode]
+        self._actions = [_best_constant(link, episode) for episode in episodes]
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        return self._action
+        return self._actions[info.get("ue", 0)]

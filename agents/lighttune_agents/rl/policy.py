@@ -20,6 +20,7 @@ class Policy(Shipped):
     weights: Path | None = None
 
     def reset(self, link: LinkInfo, seed: int) -> None:
+        link = link.without_queue()
         arrays, about = load_weights(self.weights_for(link.family), KIND, link.family, feature_names(link.fields))
         self._offsets = OffsetTable(link, about["level_offsets"], about["rank_offsets"])
         self._mean, self._whitening = arrays["mean"], arrays["whitening"]
@@ -33,7 +34,7 @@ class Policy(Shipped):
 
     def offset_action(self, observation: np.ndarray) -> int:
         """Return the model's own action."""
-        values = (observation - self._mean).dot(self._whitening)
+        values = (observation[: len(self._mean)] - self._mean).dot(self._whitening)
         if self._lstm:
             gates = (self._lstm[0].dot(np.concatenate([values, self._hidden])) + self._lstm[1]).reshape(4, -1)
             enter, keep, _, show = expit(gates)  # in torch's order

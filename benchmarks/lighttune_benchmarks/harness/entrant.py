@@ -29,6 +29,7 @@ class Entrant:
     inputs: dict[str, str] = field(default_factory=dict)  # what it read while it was loaded; see `inputs`
     fingerprint: str = ""
     families: tuple[str, ...] = ("ue", "slot")
+    whole_cell: bool = False
     track: str | None = None
     oracle: bool = False
     trainings: int = 1
@@ -44,6 +45,12 @@ class Entrant:
     def is_built_in(self) -> bool:
         """Whether it is ours. Those keep no state outside themselves, and so may share a process."""
         return not (self.home or self.live)
+
+    @property
+    def plays_in(self) -> tuple[str, ...]:
+        """Its own families, and the cell if it is a gNB. An oracle's view of one link would not hold there."""
+        is_lent = "slot" in self.families and "cell" not in self.families and not self.oracle
+        return (*self.families, "cell") if is_lent else tuple(self.families)
 
     def spec(self) -> AgentSpec:
         """Return what is known of the agent before it is built. This imports it."""
@@ -69,7 +76,7 @@ class Entrant:
             raise ValueError(f"agent {self.label!r} must have the methods reset(link, seed) and act(observation, info)")
         spec = self.spec().with_attributes_of(agent)
         known = replace(self, families=spec.families, track=spec.track, oracle=spec.oracle)
-        known.search_space = dict(spec.search_space)
+        known.search_space, known.whole_cell = dict(spec.search_space), bool(spec.whole_cell)
         if all_trainings and "training" not in self.parameters:
             known.trainings = spec.trainings
         trained = [agent, *map(known.build, range(1, known.trainings))]
@@ -83,8 +90,8 @@ class Entrant:
     def identity(self) -> dict[str, Any]:
         """Return what a run records of it."""
         parameters = {key: self.user_files.get(str(value), value) for key, value in self.parameters.items()}
-        kept = {key: getattr(self, key) for key in ("name", "fingerprint", "families", "track", "oracle", "trainings")}
-        return json.loads(json.dumps(kept | {"parameters": parameters}, default=repr))
+        kept = {key: getattr(self, key) for key in ("name", "fingerprint", "track", "oracle", "trainings")}
+        return json.loads(json.dumps(kept | {"families": self.plays_in, "parameters": parameters}, default=repr))
 
 
 @cache

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_agents import PerUser
+from lighttune_benchmarks.harness.cell_metrics import cell_metrics
 from lighttune_benchmarks.harness.digests import check_unchanged
 from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.generators import seed_all
@@ -15,7 +17,7 @@ from lighttune_benchmarks.harness.metrics import link_metrics
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.sources import scenario_for_seed
 from lighttune_benchmarks.harness.suite import Condition
-from lighttune_gym import Hindsight, Simulation
+from lighttune_gym import CellHindsight, CellSimulation, Hindsight, Simulation
 
 Result = dict[str, Any]
 _BEAT_S = 0.25
@@ -45,14 +47,19 @@ class _Player:
         self._n_actions = self._link.n_actions
         self.error: str | None = None
         self.seconds = self._predicted = 0.0
-        self._n_predicted = 0
+        self._n_predicted = self.n_steps = 0
         self.predictions: list[float] = []
 
-    def start(self, entrant: Entrant, training: int, seed: int, hindsight: Hindsight) -> None:
-        try:
-            self.agent: Any = entrant.build(training)
+    def start(self, entrant: Entrant, training: int, seed: int, hindsight: Hindsight | CellHindsight) -> None:
+        def build() -> Any:
+            agent = entrant.build(training)
             if entrant.oracle:
-                self.agent.foresee(hindsight)
+                agent.foresee(hindsight)
+            return agent
+
+        try:
+            is_per_user = self._link.cell and not entrant.whole_cell
+            self.agent: Any = PerUser(build, "cell" in entrant.families) if is_per_user else build()
             self.agent.reset(self._simulation.describe(), seed)
         except (Exception, SystemExit):
             self.error = traceback.format_exc()
@@ -65,6 +72,7 @@ class _Player:
             started = perf_counter()
             action = self.agent.act(observation, info)
             self.seconds += perf_counter() - started
+            self.n_steps += 1
             predicted = getattr(self.agent, "predicted_bler", None)
             if predicted is not None and not math.isnan(predicted):
                 if not 0 <= predicted <= 1:
@@ -108,43 +116,66 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     # One more link always sends the lowest level, to tell whether a BLER limit can be met at all.
     simulation = Simulation(scenario, family, links_per_channel=len(task.players) + 1)
     simulation.reset(task.seed)
-    hindsight = simulation.hindsight()
+    hindsight: Any = simulation.hindsight()
     players = [_Player(simulation, link) for link in range(len(task.players))]
-    for player, (entrant, training) in zip(players, task.players, strict=True):
-        if entrant.oracle:
+    for link, (entrant, training) in enumerate(task.players):
+        if isinstance(simulation, CellSimulation):
+            hindsight = simulation.hindsight(link)
+        elif entrant.oracle:
             heartbeat(False)
             hindsight.outlook  # noqa: B018  (It takes long, through no fault of the agent's.)
         heartbeat(not (entrant.oracle and entrant.is_built_in))
         if not entrant.is_built_in:  # It plays alone.
             seed_all(task.seed)
-        player.start(entrant, training, task.seed, hindsight)
+        players[link].start(entrant, training, task.seed, hindsight)
     heartbeat(True)
-    periods = _run(simulation, players, heartbeat)
+    run = _run_cells if isinstance(simulation, CellSimulation) else _run_links
+    periods = run(simulation, players, _paced(heartbeat))
     updates = [player.updates() for player in players]
     heartbeat(False)
 
     floor = periods[-1, -1]
-    shared = {"snr_db": hindsight.snr_db, "floor_bler": float(floor["first_failed"] / floor["first_sent"])}
+    shared = {"snr_db": hindsight.snr_db, "floor_bler": float(floor["first_failed"] / max(floor["first_sent"], 1))}
     return [
         task.result(link, **shared, error=player.error)
         if player.error
         else task.result(
             link,
             **shared,
-            **link_metrics(simulation, link, periods[:, link], np.array(player.predictions)),
+            **_metrics(simulation, link, periods[:, link], player),
             updates=updates[link],
-            act_us=1e6 * player.seconds / scenario.episode_steps,
+            act_us=1e6 * player.seconds / max(player.n_steps, 1),
         )
         for link, player in enumerate(players)
     ]
 
 
-def _run(simulation: Simulation, players: list[_Player], heartbeat: Callable[[bool], None]) -> np.ndarray:
+def _metrics(simulation: Simulation, link: int, truths: np.ndarray, player: _Player) -> Result:
+    if isinstance(simulation, CellSimulation):  # A period's BLER is then of many users, and tests no prediction.
+        return link_metrics(simulation, link, truths, np.full(len(truths), np.nan)) | cell_metrics(simulation, link)
+    return link_metrics(simulation, link, truths, np.array(player.predictions))
+
+
+def _paced(heartbeat: Callable[[bool], None]) -> Callable[[], None]:
+    beat_at = perf_counter()
+
+    def beat() -> None:
+        nonlocal beat_at
+        if perf_counter() - beat_at > _BEAT_S:
+            heartbeat(True)
+            beat_at = perf_counter()
+
+    return beat
+
+
+def _no_periods(simulation: Simulation) -> np.ndarray:
+    n_periods = -(-simulation.timing.end_slot // simulation.timing.csi_period_slots)
+    return np.zeros((n_periods, simulation.n_links), simulation.truth().dtype)
+
+
+def _run_links(simulation: Simulation, players: list[_Player], beat: Callable[[], None]) -> np.ndarray:
     """Return the truth [CSI period, link] at the end of each period."""
-    period_slots = simulation.timing.csi_period_slots
-    n_periods = -(-simulation.timing.end_slot // period_slots)
-    periods = np.zeros((n_periods, simulation.n_links), simulation.truth().dtype)
-    n_ended, beat_at = 0, perf_counter()
+    periods, period_slots, n_ended = _no_periods(simulation), simulation.timing.csi_period_slots, 0
 
     def end_periods(until: int) -> int:
         periods[n_ended:until] = simulation.truth()
@@ -159,8 +190,29 @@ def _run(simulation: Simulation, players: list[_Player], heartbeat: Callable[[bo
             simulation.put_one(link, player.act())
         simulation.put_one(len(players), 0)
         simulation.run()
-        if perf_counter() - beat_at > _BEAT_S:
-            heartbeat(True)
-            beat_at = perf_counter()
-    end_periods(n_periods)
+        beat()
+    end_periods(len(periods))
+    return periods
+
+
+def _run_cells(simulation: Any, players: list[_Player], beat: Callable[[], None]) -> np.ndarray:
+    """Do the same for cells, each of which has its own steps. A period ends with the first step after it."""
+    periods, period_slots = _no_periods(simulation), simulation.timing.csi_period_slots
+    n_ended = [0] * simulation.n_links
+
+    def end_periods(cell: int, until: int) -> None:
+        periods[n_ended[cell] : until, cell] = simulation.truth_of(cell)
+        for player in players[cell : cell + 1] * (until - n_ended[cell]):
+            player.end_period()
+        n_ended[cell] = until
+
+    while awaiting := simulation.awaiting():
+        for cell, slot in awaiting.items():
+            if n_ended[cell] < slot // period_slots:
+                end_periods(cell, slot // period_slots)
+            simulation.put_one(cell, players[cell].act() if cell < len(players) else 0)
+        simulation.run()
+        beat()
+    for cell in range(simulation.n_links):
+        end_periods(cell, len(periods))
     return periods

@@ -1,6 +1,7 @@
 """Plays a Stable-Baselines3 model as it was trained, or refuses it with the reason."""
 
 import copy
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,13 +10,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lighttune_gym import LinkInfo
+from lighttune_gym import FAMILIES, LinkInfo, scenario_of
 
 # These leave observations and actions as they are.
 _HARMLESS = {"VecMonitor", "VecCheckNan", "VecVideoRecorder", "Monitor", "TimeLimit", "OrderEnforcing"}
 _HARMLESS |= {"PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection"}
 _HARMLESS |= {"NormalizeReward", "TransformReward", "ClipReward"}
 _ADVICE = "put the model in an agent whose act() does the same"
+
+
+def _observation_size(env_id: str) -> int:
+    scenario, name = scenario_of(env_id)
+    return sum(math.prod(field.shape) for field in FAMILIES[name].fields(FAMILIES[name].timing(scenario)).values())
 
 
 def is_model(agent: Any) -> bool:
@@ -66,6 +72,9 @@ class ModelAgent:
 
     def __init__(self, model: Any, test_seeds: range) -> None:
         self._policy, self._normalizer = model.policy, _normalizer_of(model)
+        # In a cell's env one model, with one memory, serves all users.
+        self.whole_cell = self._policy.observation_space.shape == (_observation_size("LinkAdaptCell-Ftp-v0"),)
+        self.families = ("cell",) if self.whole_cell else ("ue", "slot")
         self._seen = model._last_obs if self._normalizer is None else model._last_original_obs
         if (
             model.seed is not None
@@ -82,7 +91,7 @@ class ModelAgent:
         return copy.copy(self)
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        policy, size = self._policy, sum(int(np.prod(field.shape)) for field in link.fields.values())
+        policy, size = self._policy, link.observation_size
         if policy.action_space != gym.spaces.Discrete(link.n_actions):
             raise ValueError(
                 f"the model acts in {policy.action_space}, but this link has {link.n_actions} actions;"

@@ -24,6 +24,7 @@ from lighttune_benchmarks.harness.suite import Suite, conditions_of
 from lighttune_gym import SIMULATOR_REVISION
 
 MAX_AGENTS = 1000
+_NOT_IN_ROWS = ("fingerprint", "families")  # The code's seal stands for the first.
 Finished = set[tuple[str, int, str, int]]  # by KEY
 
 
@@ -78,11 +79,11 @@ class Plan:
             field = [] if only else list(map(enrolment.entrant, suite.agents))
         families = {condition.family for condition in self.conditions}
         for entrant in named:
-            if not families & {*entrant.families}:
+            if not families & {*entrant.plays_in}:
                 raise ValueError(f"agent {entrant.label!r} runs only in the {' and '.join(entrant.families)} family")
-        if not families <= {*self.reference.families}:
+        if not families <= {*self.reference.plays_in}:
             raise ValueError(f"the reference must run in every scenario, got {self.reference.label!r}")
-        field = [entrant for entrant in field if families & {*entrant.families}]
+        field = [entrant for entrant in field if families & {*entrant.plays_in}]
         self.entrants: dict[str, Entrant] = {}
         for entrant in *field, self.reference, *named:
             first = self.entrants.setdefault(entrant.label, entrant)
@@ -114,7 +115,7 @@ class Plan:
             for label, identity in self.about["agents"].items()
             if label not in named
             and self.entrants[label].is_built_in
-            and run.about["agents"].get(label, {}) | {"fingerprint": identity["fingerprint"]} == identity
+            and run.about["agents"].get(label, {}) | {key: identity[key] for key in _NOT_IN_ROWS} == identity
         ]
         same = [
             name for name, identity in self.about["conditions"].items() if run.about["conditions"].get(name) == identity
@@ -137,7 +138,7 @@ class Plan:
                 players = [
                     (entrant, training)
                     for entrant, training in company
-                    if condition.family in entrant.families
+                    if condition.family in entrant.plays_in
                     and (condition.name, seed, entrant.label, training) not in finished
                 ]
                 if players:

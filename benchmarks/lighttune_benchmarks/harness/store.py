@@ -13,13 +13,18 @@ from filelock import FileLock, Timeout
 
 from lighttune_benchmarks.harness.entrant import OBJECT
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "results.sqlite"
 KEY = ["condition", "seed", "agent", "training"]
+CELL_METRICS = [
+    *("user_throughput_mbps", "edge_throughput_mbps", "geomean_throughput_mbps", "delay_p99_ms"),
+    *("on_time_share", "satisfied_share", "dropped_share", "prb_share"),
+]
 METRICS = [
     *("throughput_mbps", "first_bler", "residual_bler", "prediction_mae", "false_alarm_rate", "updates", "act_us"),
     *("settled_throughput_mbps", "latency_p50_ms", "latency_p99_ms", "mean_rank", "constant_mae"),
     *("recovery_loss_mbit", "floor_bler"),
+    *CELL_METRICS,
 ]
 _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}
 _TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | {"error": "TEXT", "series": "TEXT"}
@@ -65,13 +70,25 @@ def summarised(found: Iterable[str]) -> str:
 
 def _read_about(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
     (found,) = database.execute("PRAGMA user_version").fetchone()
-    if found != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {found}, and this release reads {FORMAT_VERSION}")
+    if not 1 <= found <= FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {found}, and this release reads 1 to {FORMAT_VERSION}")
     return json.loads(database.execute("SELECT about FROM run").fetchone()[0])
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    """Bring a file to the present version, all or nothing. So far, versions have only added columns."""
+    present = {name for _, name, *_ in database.execute("PRAGMA table_info(episodes)")}
+    if missing := [name for name in _TYPES if name not in present]:
+        with database:
+            database.execute("BEGIN")
+            for name in missing:
+                database.execute(f"ALTER TABLE episodes ADD COLUMN {name} {_TYPES[name]}")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _read(database: sqlite3.Connection, path: Path) -> Run:
     about = _read_about(database, path)
+    _migrate(database)
     rows = pd.read_sql(f"SELECT {', '.join(_TYPES)} FROM episodes ORDER BY {', '.join(KEY)}", database)
     return Run(about, rows.astype(dict.fromkeys(["snr_db", *METRICS], float)))
 
@@ -82,9 +99,12 @@ def read_run(path: Path) -> Run:
     if not path.is_file():
         raise ValueError(f"there is no run at {path}")
     try:
-        with closing(sqlite3.connect(":memory:" if path.suffix == ".xz" else path)) as database:
+        with closing(sqlite3.connect(":memory:")) as database:  # A copy, so that the file keeps its version.
             if path.suffix == ".xz":
                 database.deserialize(lzma.decompress(path.read_bytes()))
+            else:
+                with closing(sqlite3.connect(path)) as stored:
+                    stored.backup(database)
             return _read(database, path)
     except (sqlite3.Error, lzma.LZMAError, pd.errors.DatabaseError) as error:
         raise ValueError(f"{path} is not a results file: {error}") from None
@@ -112,6 +132,7 @@ class Store:
             self._refuse(
                 " (an agent or lighttune-gym was edited)" * is_edited, f"There against here: {summarised(found)}"
             )
+        _migrate(database)
 
     def _refuse(self, why: str, detail: str) -> None:
         raise OtherRunError(f"{self._path.parent} holds another run{why}; choose another --out. {detail}")
@@ -141,7 +162,7 @@ class Store:
         results = [self._with_inputs_noted(result) for result in results]
         with self._database:
             self._database.executemany(
-                f"INSERT OR REPLACE INTO episodes VALUES ({', '.join('?' * len(_TYPES))})",
+                f"INSERT OR REPLACE INTO episodes ({', '.join(_TYPES)}) VALUES ({', '.join('?' * len(_TYPES))})",
                 ([cell(result.get(name)) for name in _TYPES] for result in results),
             )
             if any(result.get("inputs") for result in results):

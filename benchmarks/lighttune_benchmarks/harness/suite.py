@@ -15,6 +15,7 @@ from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario
 
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
+_QUICK_STEPS = {"ue": 100, "slot": 4000}
 
 _Fields = Annotated[
     dict[str, Any], BeforeValidator(lambda table: lower_keys(table) if isinstance(table, dict) else table)
@@ -126,6 +127,12 @@ def load_suite(name: str | Path) -> Suite:
     return suite
 
 
+def _has_own_snr(row: Row) -> bool:
+    env_id, given = base_of(row.env)
+    family, preset = ENV_IDS[env_id]
+    return family == "cell" or preset == "Trace" or bool({"snr_db", "trace"} & {*given, *row.fields})
+
+
 def choose_suite(
     name: str | Path | None = None,
     envs: Sequence[str | Path] = (),
@@ -146,13 +153,13 @@ def choose_suite(
         for row in suite.scenarios:
             env_id, given = base_of(row.env)
             family, preset = ENV_IDS[env_id]
-            if "episode_steps" not in given and preset != "Siso":
-                row.fields = {"episode_steps": 100 if family == "ue" else 4000}
+            if "episode_steps" not in given and preset != "Siso" and family in _QUICK_STEPS:
+                row.fields = {"episode_steps": _QUICK_STEPS[family]}
     for row in suite.scenarios:
         row.fields |= fields
         if snr_db or "snr_db" in fields:
             row.snr_db = list(snr_db)
-        elif not name and (row.env.endswith("-Trace-v0") or {"snr_db", "trace"} & {*base_of(row.env)[1], *row.fields}):
+        elif not name and _has_own_snr(row):
             row.snr_db = []
     changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
     return _checked(suite.model_dump() | changes, "")
@@ -172,6 +179,24 @@ def base_of(env: str) -> tuple[str, dict[str, Any]]:
     raise ValueError(f"env must be an id such as {close[0]!r} or a .toml scenario, got {env!r}")
 
 
+def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) -> None:
+    if family != "cell":
+        if scenario.episode_steps > MAX_STEPS:
+            raise ValueError(
+                f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
+            )
+    elif "episode_steps" in fields:
+        raise ValueError(
+            "a benchmark plays a cell for episode_ms (milliseconds), since agents take different numbers of steps;"
+            f" got episode_steps={fields['episode_steps']!r}"
+        )
+    elif scenario.episode_slots > MAX_STEPS:
+        raise ValueError(
+            f"episode_ms must be at most {MAX_STEPS * scenario.slot_ms:g} milliseconds in a benchmark,"
+            f" got {scenario.episode_ms:g}"
+        )
+
+
 def conditions_of(suite: Suite) -> list[Condition]:
     """Expand a suite, checking every field and file."""
     conditions: dict[str, Condition] = {}
@@ -182,11 +207,8 @@ def conditions_of(suite: Suite) -> list[Condition]:
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
         snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
         for own in [{**fields, "snr_db": snr_db} for snr_db in snrs_db or ()] or [fields]:
-            scenario, _ = scenario_of(env_id, **own)
-            if scenario.episode_steps > MAX_STEPS:
-                raise ValueError(
-                    f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
-                )
+            scenario, family = scenario_of(env_id, **own)
+            _check_length(scenario, family, own)
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
             condition = Condition(storable(name), label, env_id, own, files)

@@ -34,15 +34,16 @@ def _draw_gains(axes: Any, board: Board, table: pd.DataFrame) -> None:
 
 
 def _draw_curves(throughputs: Any, gains: Any, board: Board, table: pd.DataFrame) -> None:
-    means = board.complete.groupby(["agent", "snr"])[["snr_db", "throughput_mbps"]].mean()
+    column = board.measure.column
+    means = board.complete.groupby(["agent", "snr"])[["snr_db", column]].mean()
     best = table[table["rank"].notna()].index[:_CURVES]
     for name in dict.fromkeys([*best, board.reference]) if board.reference in means.index else ():
         own = means.loc[name].sort_values("snr_db")
-        throughputs.plot(own.snr_db, own.throughput_mbps, ".-", label=_label(name))
-        gains.plot(own.snr_db, 100 * (own / means.loc[board.reference].loc[own.index] - 1).throughput_mbps, ".-")
+        throughputs.plot(own.snr_db, own[column], ".-", label=_label(name))
+        gains.plot(own.snr_db, 100 * (own / means.loc[board.reference].loc[own.index] - 1)[column], ".-")
     if throughputs.lines:
         throughputs.legend(frameon=False, fontsize=8)
-    for axes, label in (throughputs, "Throughput (Mbit/s)"), (gains, "Gain (%)"):
+    for axes, label in (throughputs, board.measure.heading), (gains, "Gain (%)"):
         axes.set(xlabel="SNR (dB)", ylabel=label)
         axes.grid(alpha=0.3)
 

@@ -34,9 +34,9 @@ def write_reports(run: Run, folder: Path) -> Tables:
     for board, table in tables:
         markdown += [
             f"## {board.title}\n",
-            text.markdown_table(text.cells(table, board.reference, True), _AGENT_COLUMN),
+            text.markdown_table(text.cells(board, table, True), _AGENT_COLUMN),
         ]
-        latex.append(text.latex_table(f"{title}; {board.title}.", text.cells(table, board.reference, False)))
+        latex.append(text.latex_table(f"{title}; {board.title}.", text.cells(board, table, False)))
     (folder / "leaderboard.md").write_text("\n".join(markdown), "utf-8")
     (folder / "leaderboard.tex").write_text("\n".join(latex), "utf-8")
     (folder / "report.html").write_text(report_html(title, run.about, tables), "utf-8")
@@ -50,5 +50,5 @@ def write_reports(run: Run, folder: Path) -> Tables:
 def print_leaderboard(run: Run, tables: Tables) -> None:
     """Print each board."""
     for board, table in tables:
-        text.print_table(f"{_title(run)}; {board.title}", text.cells(table, board.reference, False), _AGENT_COLUMN)
+        text.print_table(f"{_title(run)}; {board.title}", text.cells(board, table, False), _AGENT_COLUMN)
     print(text.LEGEND)

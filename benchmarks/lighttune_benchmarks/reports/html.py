@@ -50,6 +50,7 @@ def _board_data(board: Board, overall: pd.DataFrame) -> dict[str, Any]:
     return {
         "title": board.title,
         "reference": board.reference,
+        "measure": board.measure._asdict(),
         "views": views,
         "snrs": board.rows.groupby("snr").snr_db.mean().fillna(0).sort_values().round(2).reset_index().values.tolist(),
         "timelines": _timelines(board),

@@ -1,10 +1,12 @@
 """From a run's rows to ranked tables. Each env family has its own, since not every agent runs in both."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lighttune_benchmarks.harness.cell_metrics import THROUGHPUT, Measure, measure_of
 from lighttune_benchmarks.harness.store import METRICS, Run
 from lighttune_benchmarks.reports.statistics import Comparison
 from lighttune_gym import ENV_IDS, FAMILIES
@@ -38,12 +40,18 @@ def worst_bler(rows: pd.DataFrame) -> pd.Series:
     return worst.reindex(rows.agent.unique(), fill_value=0.0)
 
 
-class Board:
-    """One family's part of a run."""
+def _kind(condition: dict[str, Any]) -> tuple[str, Measure]:
+    family, _ = ENV_IDS[condition["env_id"]]
+    return family, measure_of(family, condition)
 
-    def __init__(self, run: Run, rows: pd.DataFrame, family: str) -> None:
-        self.family, self.title, self.reference = family, FAMILIES[family].title, run.about["reference"]
-        self.conditions = {name: c for name, c in run.about["conditions"].items() if ENV_IDS[c["env_id"]][0] == family}
+
+class Board:
+    """The part of a run that is of one family, and is ranked by one measure."""
+
+    def __init__(self, run: Run, rows: pd.DataFrame, family: str, measure: Measure = THROUGHPUT) -> None:
+        self.family, self.measure, self.reference = family, measure, run.about["reference"]
+        self.title = ", ".join(filter(None, (FAMILIES[family].title, measure.scenarios)))
+        self.conditions = {name: c for name, c in run.about["conditions"].items() if _kind(c) == (family, measure)}
         self.rows = rows[rows.condition.isin(self.conditions)]
         self._agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
         self.n_seeds = run.about["seeds"]["count"]
@@ -57,7 +65,8 @@ class Board:
             elif len(own) < np.prod(shape):
                 self.notes[name] = f"played {len(own)} of {np.prod(shape)} episodes"
             else:
-                self._scores[name] = own.throughput_mbps.to_numpy().reshape(shape).transpose(2, 0, 1)
+                # An episode without a packet has no score, whoever plays it.
+                self._scores[name] = own[measure.column].fillna(0).to_numpy().reshape(shape).transpose(2, 0, 1)
         self.complete = self.rows[self.rows.agent.isin(self._scores)]
 
     def _entries(self, track: str, eligible: Sequence[str]) -> list[str]:
@@ -99,10 +108,10 @@ class Board:
             agent = self._agents[name]
             if not agent["oracle"] and agent["track"] is None and np.isnan(table["rank"][name]):
                 table.loc[name, "note"] = "further configuration"
-        return table.sort_values("throughput_mbps", ascending=False, kind="stable")
+        return table.sort_values(self.measure.column, ascending=False, kind="stable")
 
 
 def boards(run: Run) -> list[Board]:
-    """Return a board for each family in the run."""
-    rows, present = episodes(run), {ENV_IDS[c["env_id"]][0] for c in run.about["conditions"].values()}
-    return [Board(run, rows, family) for family in FAMILIES if family in present]
+    """Return a board for each family in the run, and in the cell's for each measure."""
+    rows, kinds = episodes(run), dict.fromkeys(map(_kind, run.about["conditions"].values()))
+    return [Board(run, rows, family, measure) for family in FAMILIES for own, measure in kinds if own == family]

@@ -11,15 +11,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lighttune_benchmarks.reports.standings import BLER_LIMIT
+from lighttune_benchmarks.reports.standings import BLER_LIMIT, Board
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"} | {
     mark: "\\" + mark for mark in "&%$#_{}"
 }
+_WHERE_MEASURED = {
+    "recovery_loss_mbit": ("Recovery loss, Mbit", ".1f"),
+    "edge_throughput_mbps": ("Edge Mbit/s", ".1f"),
+    "delay_p99_ms": ("99% delay, ms", ".1f"),
+    "satisfied_share": ("Satisfied", ".1%"),
+    "prb_share": ("PRBs used", ".1%"),
+}
 LEGEND = (
-    f"Rank is by mean throughput; Capped ranks those whose first-transmission BLER is at most {BLER_LIMIT:.0%} in every"
-    " scenario. Agents that cannot be told apart share a rank."
+    "Rank is by the mean of the first figure after the agent's name; Capped ranks those whose first-transmission BLER is"
+    f" at most {BLER_LIMIT:.0%} in every scenario. Agents that cannot be told apart share a rank."
 )
 
 
@@ -32,13 +39,14 @@ def _number(value: float, spelling: str) -> str:
     return "" if np.isnan(value) else format(value, spelling)
 
 
-def cells(table: pd.DataFrame, reference: str, full: bool) -> list[list[str]]:
+def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
     """Return a board's table as a header and rows of text."""
+    reference, measure = board.reference, board.measure
     columns: dict[str, Callable[[Any], str]] = {
         "Rank": lambda row: _number(row.rank, ".0f"),
         "Capped": lambda row: _number(row.capped_rank, ".0f"),
         "Agent": lambda row: row.Index + (f" ({row.note})" if row.note else ""),
-        "Mbit/s": lambda row: _number(row.throughput_mbps, ".1f"),
+        measure.heading: lambda row: _number(getattr(row, measure.column), measure.spelling),
         f"Gain over {reference}": lambda row: _number(row.gain, "+.1%"),
         "95% interval": lambda row: (
             ""
@@ -54,8 +62,9 @@ def cells(table: pd.DataFrame, reference: str, full: bool) -> list[list[str]]:
             "Last quarter, Mbit/s": lambda row: _number(row.settled_throughput_mbps, ".1f"),
             "Decision, us": lambda row: _number(row.act_us, ".0f"),
         }
-        if table.recovery_loss_mbit.notna().any():
-            columns["Recovery loss, Mbit"] = lambda row: _number(row.recovery_loss_mbit, ".1f")
+        for column, (heading, spelling) in _WHERE_MEASURED.items():
+            if table[column].notna().any():
+                columns[heading] = lambda row, column=column, spelling=spelling: _number(getattr(row, column), spelling)  # type: ignore[misc]
     return [list(columns), *([cell(row) for cell in columns.values()] for row in table.itertuples())]
 
 

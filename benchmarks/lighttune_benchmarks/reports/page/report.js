@@ -8,6 +8,9 @@ const COLUMNS = [
   ["rank", "Rank", fixed(0)],
   ["capped_rank", "Capped rank", fixed(0)],
   ["agent", "Agent"],
+  ["on_time_share", "On time", percent(2)],
+  ["geomean_throughput_mbps", "Geometric mean, Mbit/s", fixed(2)],
+  ["user_throughput_mbps", "User Mbit/s", fixed(1)],
   ["throughput_mbps", "Mbit/s", fixed(1)],
   ["gain", "Gain", value => `${signed(value)}%`],
   ["gain_low", "95% interval", (low, row) => (low === row.gain_high ? "" : `${signed(low)} to ${signed(row.gain_high)}`)],
@@ -17,12 +20,16 @@ const COLUMNS = [
   ["first_bler", "First BLER", percent(1)],
   ["residual_bler", "Residual BLER", percent(2)],
   ["latency_p99_ms", "99% latency, ms", fixed(1)],
+  ["edge_throughput_mbps", "Edge Mbit/s", fixed(1)],
+  ["delay_p99_ms", "99% delay, ms", fixed(1)],
+  ["satisfied_share", "Satisfied", percent(1)],
+  ["prb_share", "PRBs used", percent(1)],
   ["mean_rank", "Layers", fixed(2)],
   ["prediction_mae", "BLER error", fixed(3)],
   ["recovery_loss_mbit", "Recovery loss, Mbit", fixed(1)],
   ["act_us", "Decision, µs", fixed(0)],
 ];
-let board, plotted, sorting = { key: "throughput_mbps", sign: -1 };
+let board, plotted, sorting;
 
 function rowsOf(scenario, snr) {
   const view = board.views.find(view => view.scenario === scenario && view.snr === snr);
@@ -82,7 +89,7 @@ function drawCurves(scenario) {
       .map(row => [db, ...keys.map(key => (row[key] === null ? null : scale * row[key]))])),
   }));
   byId("charts").replaceChildren(
-    lineChart("Throughput (Mbit/s)", "SNR (dB)", lines(1, "throughput_mbps")),
+    lineChart(board.measure.heading, "SNR (dB)", lines(1, board.measure.column)),
     lineChart(`Gain over ${board.reference} (%)`, "SNR (dB)", lines(100, "gain", "gain_low", "gain_high")),
     lineChart("First-transmission BLER (%)", "SNR (dB)", lines(100, "first_bler"), { rule: 100 * data.limit }),
   );
@@ -116,6 +123,7 @@ function draw() {
 
 function showFamily() {
   board = data.boards[byId("family").value];
+  sorting = { key: board.measure.column, sign: -1 };
   const offer = (id, values) => byId(id).replaceChildren(new Option("All", ""), ...values.map(value => new Option(value, value)));
   offer("scenario", [...new Set(board.views.map(view => view.scenario))].filter(Boolean));
   offer("snr", board.snrs.map(([label]) => label));

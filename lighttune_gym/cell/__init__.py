@@ -1,0 +1,1 @@
+"""Several users on one carrier: their traffic and queues, the scheduler, and the slot loop that joins them."""

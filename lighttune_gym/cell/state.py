@@ -1,0 +1,162 @@
+"""The records of cells. Each user also has a link, whose number is `cell * n_ues + ue`.
+
+A user's packets form one stream of bits, numbered from 0. Queues and blocks hold *pieces* of that stream.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.link.state import counts
+from lighttune_gym.scenario import SCHEDULERS, TRAFFICS, Scenario
+
+PIECES_PER_BLOCK = 16
+MAX_RETURNED_PIECES = 4096  # of one user
+SLOTS_REMEMBERED = 128  # for pictures; a power of two
+# Histograms have bins of equal ratio, 1.2 % wide, from 0.001 to 10,000,000.
+BINS_PER_DECADE, LOWEST_DECADE, N_BINS = 200, -3, 2000
+NO_USER = -1
+# What a cell is doing.
+PLAYING, AWAITING_ACTION, ENDED = range(3)
+
+CELL = np.dtype(
+    [
+        *counts(
+            "status",
+            "slot",
+            "n_opened_slots",
+            "next_prb",  # the first free one in this slot
+            "ue",  # whom the scheduler has named
+            "action",  # for that user, until its grant has been sent
+            "n_grants",
+            # Since the last step.
+            *("acked_bits", "first_nacks", "delivered_bits", "first_failed"),
+            # Since the episode began, in slots that carry data.
+            *("used_prbs", "offered_prbs"),
+        ).descr,
+        ("delays_ms", np.int64, (N_BINS,)),  # a histogram of the packets
+        ("throughputs_mbps", np.int64, (N_BINS,)),
+    ]
+)
+SOURCE = np.dtype(
+    [
+        ("key", np.int64),
+        ("n_drawn", np.int64),
+        # The next packet, which has not arrived yet.
+        ("arrival_ms", np.float64),
+        ("size_bits", np.int64),
+    ]
+)
+QUEUE = counts(
+    # Places in the stream.
+    "first_bit",  # Those before it belong to packets that are delivered or late.
+    "next_bit",  # the first that has never been sent
+    "end_bit",
+    *("first_packet", "end_packet"),
+    "n_returned",  # pieces of lost blocks
+    "ready_bits",  # that a grant could take in this slot
+)
+TURN = np.dtype(
+    [
+        ("reported_bits", np.float64),  # that the latest report promises on the whole band
+        ("average_bits", np.float64),  # in a slot, at the reported rates
+        *counts(
+            "last_grant",  # its number in the cell, from 1
+            "last_grant_slot",
+            "free_from_slot",  # A user receives one block a slot.
+            "has_new_report",  # since its last step
+        ).descr,
+    ]
+)
+# What became of a user's packets. It is for scores, and no observation reads it.
+FATE = np.dtype(
+    [
+        *counts(
+            *("arrived_bits", "dropped_bits"),
+            *("packets", "finished_packets", "refused_packets", "late_packets"),
+            *("due_packets", "on_time_packets"),  # whose deadline falls within the episode
+        ).descr,
+        ("delay_sum_ms", np.float64),  # of the finished packets
+        ("throughput_sum_mbps", np.float64),  # of all
+    ]
+)
+USER = np.dtype([("source", SOURCE), ("queue", QUEUE), ("turn", TURN), ("fate", FATE)])
+PACKET = np.dtype(
+    [
+        ("arrival_ms", np.float64),
+        *counts(
+            *("first_bit", "end_bit"),
+            "delivered_bits",
+            "open_bits",  # that may still be delivered
+            "known_slot",  # from which the gNB knows that none is open
+        ).descr,
+    ]
+)
+PIECE = counts("first_bit", "end_bit", "ready_slot")
+
+
+class Settings(NamedTuple):
+    """The cell's fields, as kernels take them."""
+
+    n_ues: int
+    slot_ms: float
+    episode_ms: float
+    scheduler: int  # index into SCHEDULERS
+    fairness_weight: float  # of one slot in the proportional-fair average
+    traffic: int  # index into TRAFFICS
+    packet_bits: float  # on average
+    packet_gap_ms: float  # on average
+    budget_ms: float  # infinite where there is none
+    rlc_delay_slots: int
+
+
+class Cells(NamedTuple):
+    """The state of several cells."""
+
+    states: np.ndarray  # [cell] CELL
+    owners: np.ndarray  # [cell, slot % SLOTS_REMEMBERED, prb]: 1 + the user, negative in a retransmission, else 0
+    users: np.ndarray  # [link] USER
+    packets: np.ndarray  # [link, number % queue_packets] PACKET
+    returned: np.ndarray  # [link, place] PIECE: lost, and to be sent again; the earliest first
+    cargo: np.ndarray  # [link, process, place] PIECE: what each block carries, up to the first empty piece
+    reported_bits: np.ndarray  # [rank, CQI]
+    block_bits: np.ndarray  # [kind of slot, action, PRBs]
+    settings: Settings
+
+    def clear(self, cell: int) -> None:
+        """Forget everything. Packets and pieces are overwritten before they are read."""
+        self.states[cell], self.owners[cell] = 0, 0
+        self.users.reshape(len(self.states), -1)[cell] = 0
+
+
+def _settings(scenario: Scenario) -> Settings:
+    is_video = scenario.traffic == "xr"
+    return Settings(
+        n_ues=scenario.n_ues,
+        slot_ms=scenario.slot_ms,
+        episode_ms=scenario.episode_slots * scenario.slot_ms,
+        scheduler=SCHEDULERS.index(scenario.scheduler),
+        fairness_weight=min(scenario.slot_ms / scenario.fairness_ms, 1.0),
+        traffic=TRAFFICS.index(scenario.traffic),
+        packet_bits=1e6 * scenario.xr_mbps / scenario.xr_fps if is_video else 8.0 * scenario.file_bytes,
+        packet_gap_ms=1e3 / (scenario.xr_fps if is_video else scenario.files_per_s),
+        budget_ms=scenario.budget_ms or math.inf,
+        rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
+    )
+
+
+def new_cells(scenario: Scenario, n_cells: int, reported_bits: np.ndarray, block_bits: np.ndarray) -> Cells:
+    """Allocate cells."""
+    n_links = n_cells * scenario.n_ues
+    return Cells(
+        states=np.zeros(n_cells, CELL),
+        owners=np.zeros((n_cells, SLOTS_REMEMBERED, scenario.n_prb), np.int8),
+        users=np.zeros(n_links, USER),
+        packets=np.zeros((n_links, scenario.queue_packets), PACKET),
+        returned=np.zeros((n_links, MAX_RETURNED_PIECES), PIECE),
+        cargo=np.zeros((n_links, scenario.harq_processes, PIECES_PER_BLOCK), PIECE),
+        reported_bits=reported_bits,
+        block_bits=block_bits,
+        settings=_settings(scenario),
+    )

@@ -63,6 +63,22 @@ traces() {
     python -P benchmarks/lighttune_benchmarks/regression/traces.py tests/data/traces.npz
 }
 
+pictures() {
+    python - <<'PYTHON'
+import gymnasium as gym
+from matplotlib.image import imsave
+
+from lighttune_agents import PerUser, make
+
+env, agent = gym.make("LinkAdaptCell-Xr-v0", episode_ms=1000, render_mode="rgb_array"), PerUser(lambda: make("olla"))
+agent.reset(env.unwrapped.link, 0)
+(observation, info), has_ended = env.reset(seed=0), False
+while not has_ended:
+    observation, _, _, has_ended, info = env.step(agent.act(observation, info))
+imsave("docs/cell.png", env.render())
+PYTHON
+}
+
 ablation() {
     for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
         envs=() agents=()
@@ -76,6 +92,6 @@ ablation() {
     done
 }
 
-for step in ${@:-calibration references weights tuning results ablation}; do
+for step in ${@:-calibration references weights tuning results ablation pictures}; do
     $step
 done

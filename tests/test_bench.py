@@ -192,7 +192,7 @@ def test_results_of_format_1_open_whole(tmp_path):
     lighttune("leaderboard", DATA / "results-v1.sqlite", "--out", "run", cwd=tmp_path, status=1)  # It has failures.
     with closing(sqlite3.connect(DATA / "results-v1.sqlite")) as database:
         stored = pd.read_sql("SELECT * FROM episodes", database)
-    pd.testing.assert_frame_equal(read_run(tmp_path / "run").rows, stored, check_dtype=False)
+    pd.testing.assert_frame_equal(read_run(tmp_path / "run").rows[stored.columns], stored, check_dtype=False)
 
 
 def test_a_suite_of_format_1_runs_with_its_scenario_file():

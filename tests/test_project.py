@@ -159,7 +159,7 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
     )
     from lighttune_agents import names
 
-    fields = [*Scenario.model_fields, *make("LinkAdapt-TDLB50-v0").link.fields, *make().link.fields]
+    fields = [*Scenario.model_fields, *make("LinkAdapt-TDLB50-v0").link.fields, *make("LinkAdaptCell-Xr-v0").link.fields]
     assert [name for name in [*fields, *names()] if f"`{name}`" not in manual] == []
     assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
 

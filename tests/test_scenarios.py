@@ -15,6 +15,7 @@ CHANGES = {
         name: (value, {})
         for name, value in {
             **{"profile": "TDL-C", "delay_spread_ns": 300, "doppler_hz": 200, "correlation": "high", "switches": 1},
+            "pedestrian_share": 1,
             **{"n_tx": 2, "n_rx": 2, "snr_db": 15, "path_loss_swing_db": 10, "shadowing_db": 4, "blockages": 1},
             **{
                 "interference_db": 8,
@@ -61,10 +62,28 @@ CHANGES = {
     "gnb_outer_loop": (True, {"env_id": UE, "episode_steps": 5}),
     "prb_bundle": (4, {"precoder": "random"}),
 }
+CELL_CHANGES = {
+    **{name: (value, {}) for name, value in {"n_ues": 3, "episode_ms": 50, "scheduler": "round-robin"}.items()},
+    **{name: (value, {}) for name, value in {"fairness_ms": 2, "traffic": "xr"}.items()},
+    **{name: (value, {"traffic": "ftp"}) for name, value in {"file_bytes": 100, "files_per_s": 50}.items()},
+    **{
+        name: (value, {"traffic": "xr"})
+        for name, value in {"xr_mbps": 1, "xr_fps": 90, "budget_ms": 8, "rlc_delay_ms": 1, "queue_packets": 1}.items()
+    },
+}
 
 
 def test_every_field_is_tried_here_or_with_the_files():
-    assert {name for name in Scenario.model_fields if not name.startswith(("trace", "channel_array"))} == {*CHANGES}
+    fields = {name for name in Scenario.model_fields if not name.startswith(("trace", "channel_array"))}
+    assert fields == {*CHANGES, *CELL_CHANGES}
+
+
+@pytest.mark.parametrize("name", CELL_CHANGES)
+def test_every_field_of_the_cell_changes_the_episode(name):
+    value, needs = CELL_CHANGES[name]
+    base = {"n_prb": 24, "n_tx": 2, "n_rx": 2, "episode_ms": 100} | needs
+    runs = [rollout(make("LinkAdaptCell-FullBuffer-v0", **fields), 55) for fields in (base, base | {name: value})]
+    assert not np.array_equal(runs[0]["observation"], runs[1]["observation"])
 
 
 @pytest.mark.parametrize("name", CHANGES)

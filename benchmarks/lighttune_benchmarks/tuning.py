@@ -101,7 +101,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
             continue
         own = suite.model_copy(update={"scenarios": rows})
         space = {
-            key: values.get(family, values.get("slot")) if isinstance(values, dict) else values
+            key: values[family if family in values else "slot"] if isinstance(values, dict) else values
             for key, values in (given or declared).items()
         }
         trials = _search(spec, own, space, budget, work, workers)

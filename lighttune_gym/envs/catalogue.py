@@ -77,8 +77,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 _CELL_USERS = PRESETS["City"] | {"n_tx": 4, "snr_db": "uma", "pedestrian_share": 0.8}
 CELL_PRESETS: dict[str, dict[str, Any]] = {
     "FullBuffer": _CELL_USERS,
-    "Ftp": _CELL_USERS | {"traffic": "ftp", "files_per_s": 2.0},
-    "Xr": _CELL_USERS | {"traffic": "xr", "budget_ms": 10.0, "n_ues": 3},
+    "Ftp": _CELL_USERS | {"traffic": "ftp", "files_per_s": 3.0},
+    "Xr": _CELL_USERS | {"traffic": "xr", "budget_ms": 10.0, "n_ues": 4},
 }
 
 

@@ -17,7 +17,7 @@ import lighttune_gym  # noqa: F401
 Trace = dict[str, np.ndarray]  # each array runs over the steps
 
 INTEGERS = ("action", "harq_feedback", "harq_action", "harq_attempt", "acked_bits")
-LATER_INTEGERS = ("harq_step", "harq_slot", "harq_mcs", "slot", "new_report")  # which release 0.1 lacks
+LATER_INTEGERS = ("harq_step", "harq_slot", "harq_mcs", "slot", "new_report", "ue")  # which release 0.1 lacks
 TOLERANCES = {"observation": 1e-3, "reward": 1e-6}
 _OBSERVATION_UNIT = 2.0**-12  # stored as integers, which pack far better
 # (SNR in dB, slots). The first is where the lowest CQIs are reported; the second crosses several windows.
@@ -34,7 +34,7 @@ _VARIED: dict[str, dict[str, Any]] = {
 
 def cases() -> dict[str, tuple[str, dict[str, Any]]]:
     """Return each case's env id and fields, by name."""
-    ids = [env_id for env_id in gym.registry if env_id.startswith(("LinkAdapt-", "LinkAdaptSlot-"))]
+    ids = [env_id for env_id in gym.registry if env_id.startswith(("LinkAdapt-", "LinkAdaptSlot-", "LinkAdaptCell-"))]
     varied = {name: ("LinkAdaptSlot-TDLB50-v0", fields) for name, fields in _VARIED.items()}
     return {env_id: (env_id, {}) for env_id in ids} | varied
 
@@ -54,8 +54,10 @@ def _steps(env: Any, seed: int) -> Iterator[dict[str, Any]]:
     yield info | {"action": -1, "observation": observation, "reward": 0.0}
     for step in range(env.scenario.episode_steps):
         action = _near_the_report(env.link, observation, step)
-        observation, reward, _, _, info = env.step(action)
+        observation, reward, _, has_ended, info = env.step(action)
         yield info | {"action": action, "observation": observation, "reward": reward}
+        if has_ended:
+            return
 
 
 def record(env_id: str, fields: dict[str, Any]) -> Trace:
@@ -68,7 +70,10 @@ def record(env_id: str, fields: dict[str, Any]) -> Trace:
         link = gym.make(env_id, **fields).get_wrapper_attr("link")
         step_slots = link.csi_period_slots if link.family == "ue" else 1
         for seed, (snr_db, n_slots) in enumerate(_EPISODES):
-            env = gym.make(env_id, snr_db=snr_db, episode_steps=n_slots // step_slots, **fields)
+            own: dict[str, Any] = {"snr_db": snr_db, "episode_steps": n_slots // step_slots}
+            if "Cell-" in env_id:  # With the users' own SNRs.
+                own = {"episode_ms": n_slots * link.slot_ms}
+            env = gym.make(env_id, **own, **fields)
             steps += _steps(env.unwrapped, seed)
     later = [key for key in LATER_INTEGERS if key in steps[0]]
     return {key: np.array([step[key] for step in steps]) for key in (*INTEGERS, *TOLERANCES, *later)}

@@ -25,8 +25,8 @@ _WHERE_MEASURED = {
     "prb_share": ("PRBs used", ".1%"),
 }
 LEGEND = (
-    "Rank is by the mean of the first figure after the agent's name; Capped ranks those whose first-transmission BLER is"
-    f" at most {BLER_LIMIT:.0%} in every scenario. Agents that cannot be told apart share a rank."
+    "Rank is by the mean of the first figure after the agent's name; Capped ranks those whose first-transmission BLER"
+    f" is at most {BLER_LIMIT:.0%} in every scenario. Agents that cannot be told apart share a rank."
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import lighttune_gym  # noqa: F401
 
 _SISO, _MIMO = "LinkAdaptSlot-Siso-v0", "LinkAdapt-TDLB50-v0"
+_CELL = "LinkAdaptCell-FullBuffer-v0"
 _SNRS_DB = (2.0, 6.0, 10.0, 14.0, 18.0, 22.0, 26.0, 30.0, 34.0, 38.0)  # the default range, evenly
 
 
@@ -47,6 +48,13 @@ def vector_slots() -> float:
     return 256_000 / _cpu_seconds(work)
 
 
+def _play(env: Any, agent: Any, seed: int) -> None:
+    (observation, info), ended = env.reset(seed=seed), False
+    agent.reset(env.unwrapped.link, seed)
+    while not ended:
+        observation, _, _, ended, info = env.step(agent.act(observation, info))
+
+
 def _slots_with_olla(env_id: str, snrs_db: Sequence[float], **fields: Any) -> float:
     from lighttune_agents import make
 
@@ -55,10 +63,7 @@ def _slots_with_olla(env_id: str, snrs_db: Sequence[float], **fields: Any) -> fl
 
     def work() -> None:
         for seed, env in enumerate(envs):
-            (observation, info), ended = env.reset(seed=seed), False
-            olla.reset(env.unwrapped.link, seed)
-            while not ended:
-                observation, _, _, ended, info = env.step(olla.act(observation, info))
+            _play(env, olla, seed)
 
     scenario = envs[0].unwrapped.scenario
     return len(envs) * scenario.episode_steps * scenario.csi_period_slots / _cpu_seconds(work)
@@ -74,6 +79,19 @@ def wiener_slots() -> float:
 
 def city_slots() -> float:
     return _slots_with_olla("LinkAdapt-City-v0", np.arange(-8.5, 20, 3).tolist())  # its own range, evenly
+
+
+def cell_user_slots(n_ues: str = "10") -> float:
+    from lighttune_agents import PerUser, make
+
+    env: Any = gym.make(_CELL, n_ues=int(n_ues))
+    ollas = PerUser(lambda: make("olla"))
+
+    def work() -> None:
+        for seed in range(3):
+            _play(env, ollas, seed)
+
+    return 3 * int(n_ues) * env.unwrapped.scenario.episode_slots / _cpu_seconds(work)
 
 
 def further_agent_slots() -> float:
@@ -129,15 +147,28 @@ def first_step() -> float:
     return float(env.step(0)[1])
 
 
-def peak_mib(env_id: str, n_links: str, n_steps: str) -> float:
+def _peak_mib() -> float:
     import resource
 
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def cell_peak_mib(n_ues: str, episode_ms: str) -> float:
+    """In overload, where queues fill."""
+    from lighttune_agents import PerUser, make
+
+    env = gym.make(_CELL, n_ues=int(n_ues), episode_ms=float(episode_ms), traffic="ftp", files_per_s=500)
+    _play(env, PerUser(lambda: make("olla")), 0)
+    return _peak_mib()
+
+
+def peak_mib(env_id: str, n_links: str, n_steps: str) -> float:
     env: Any = gym.make_vec(env_id, int(n_links), episode_steps=int(n_steps))
     env.reset(seed=0)
     env.action_space.seed(0)
     for _ in range(int(n_steps)):
         env.step(env.action_space.sample())  # uses every rank
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return _peak_mib()
 
 
 if __name__ == "__main__":

@@ -54,7 +54,33 @@ def _sionna_cdl_rate(n_slots: int = 200, n_batches: int = 5) -> float:
     return n_batches * n_slots / (time.process_time() - started)
 
 
+def _sionna_cell_rate(n_ues: int = 10, n_slots: int = 100, n_batches: int = 3) -> float:
+    """Play the cell's users, antennas and band, in Sionna's favour: two fixed layers, no interferers, no HARQ."""
+    import torch
+    from sionna.phy.channel import cir_to_ofdm_channel, subcarrier_frequencies
+    from sionna.phy.channel.tr38901 import CDL, PanelArray
+    from sionna.sys import OuterLoopLinkAdaptation, PFSchedulerSUMIMO, PHYAbstraction
+
+    ue, gnb = PanelArray(1, 2, "dual", "VH", "omni", 3.5e9), PanelArray(1, 2, "dual", "cross", "38.901", 3.5e9)
+    fading = CDL("C", 300e-9, 3.5e9, ue, gnb, "downlink", min_speed=3 / 3.6, max_speed=30 / 3.6)
+    phy = PHYAbstraction()
+    olla, scheduler = OuterLoopLinkAdaptation(phy, num_ut=n_ues), PFSchedulerSUMIMO(n_ues, 273, 1, num_streams_per_ut=2)
+    feedback, sinr_eff, bits = torch.full((n_ues,), -1), torch.ones(n_ues), torch.zeros(n_ues)
+    started = time.process_time()
+    for _ in range(n_batches):
+        response = cir_to_ofdm_channel(subcarrier_frequencies(273, 360e3), *fading(n_ues, n_slots, 2000.0))
+        layers = response[:, 0, :, 0, ::2].permute(3, 4, 0, 1, 2)  # [slot, prb, user, rx, layer]
+        sinrs = 1 / torch.linalg.inv(torch.eye(2) + layers.mH @ layers).diagonal(dim1=-2, dim2=-1).real - 1
+        for sinr in sinrs[:, None]:
+            is_scheduled = scheduler(bits, torch.log2(1 + sinr).sum(dim=-1))
+            n_re = 132 * is_scheduled.sum(dim=(0, 1, 3))
+            mcs = olla(n_re, feedback, sinr_eff)
+            sinr_eff = phy._sinr_effective_fun(sinr * is_scheduled, mcs_index=mcs)
+            bits, feedback, *_ = phy(mcs, sinr_eff=sinr_eff, num_allocated_re=n_re)
+    return n_batches * n_slots * n_ues / (time.process_time() - started)
+
+
 if __name__ == "__main__":
     import_module("torch").set_num_threads(1)
-    sionnas = {"sionna": _sionna_rate, "sionna-cdl": _sionna_cdl_rate}
+    sionnas = {"sionna": _sionna_rate, "sionna-cdl": _sionna_cdl_rate, "sionna-cell": _sionna_cell_rate}
     print(sionnas[sys.argv[1]]() if sys.argv[1] in sionnas else _linkgym_rate(sys.argv[1] == "linkgym-olla"))

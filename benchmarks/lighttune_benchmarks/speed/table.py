@@ -46,10 +46,10 @@ def _ours(*arguments: str, **variables: str) -> float:
     return float(run_alone(*_OURS, *arguments, **variables).split()[-1])
 
 
-def _peak_mib(env_id: str, n_links: int, n_steps: int, **variables: str) -> float:
+def _peak_mib(*arguments: object, name: str = "peak_mib", **variables: str) -> float:
     # A process's peak memory starts at its parent's, so a bare interpreter stands between.
     relay = sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
-    return float(run_alone(*relay, *_OURS, "peak_mib", env_id, str(n_links), str(n_steps), **variables).split()[-1])
+    return float(run_alone(*relay, *_OURS, name, *map(str, arguments), **variables).split()[-1])
 
 
 def _wall_s(*command: str, **variables: str) -> float:
@@ -106,6 +106,14 @@ def _rates(peer_python: Path | None) -> Iterator[list[str]]:
         beside += f"; {city / sionna:,.0f} x Sionna's {sionna:,.0f} for the channel alone"
     yield ["City (32x4 CDL, two interferers) with olla", f"{city:,.0f} slots/s", beside, "0.2 x TDLB50"]
 
+    cell = _ours("cell_user_slots")
+    beside = f"{cell / plain:.2f} x TDLB50"
+    if sionna := _peer_rate(peer_python, "sionna-cell"):
+        beside += f"; {cell / sionna:,.0f} x Sionna SYS's {sionna:,.0f}"
+    yield ["A cell of ten full buffers with olla", f"{cell:,.0f} user-slots/s", beside, "0.33 x TDLB50; 30 x Sionna"]
+    few, many = _ours("cell_user_slots", "6"), _ours("cell_user_slots", "64")
+    yield ["The same with 6 and 64 users", f"{few:,.0f} and {many:,.0f} user-slots/s", "", "no slower with more"]
+
 
 def _others() -> Iterator[list[str]]:
     try:
@@ -120,6 +128,10 @@ def _others() -> Iterator[list[str]]:
     siso_mib, mimo_mib = _peak_mib(_SISO, 1, 1000), measure("memory")
     yield ["The same, ten times as long", f"{_peak_mib(_MIMO, 1, 1000):.0f} MiB", "", "flat"]
     yield ["Memory, one City env", f"{_peak_mib('LinkAdapt-City-v0', 1, 500):.0f} MiB", "", "300 MiB"]
+    few, ten, many = (_peak_mib(n_ues, 5000, name="cell_peak_mib") for n_ues in (6, 10, 64))
+    yield ["Memory, an overloaded cell of ten users", f"{ten:.0f} MiB", "", "400 MiB"]
+    yield ["The same, ten times as long", f"{_peak_mib(10, 50_000, name='cell_peak_mib'):.0f} MiB", "", "flat"]
+    yield ["The same with 6 and 64 users", f"{few:.0f} and {many:.0f} MiB", "", "linear"]
     yield ["Each further Siso link", f"{(_peak_mib(_SISO, 257, 1000) - siso_mib) / 256:.2f} MiB", "", "1 MiB"]
     yield ["Each further TDLB50 link", f"{(_peak_mib(_MIMO, 33, 100) - mimo_mib) / 32:.2f} MiB", "", "4 MiB"]
 

@@ -7,6 +7,7 @@ from lighttune_benchmarks.console import announce_compiling
 from lighttune_benchmarks.reports.text import markdown_table, print_table
 from lighttune_benchmarks.validation.bit_level import half_points
 from lighttune_benchmarks.validation.cdl import cdl_statistics
+from lighttune_benchmarks.validation.cell import cell_checks
 from lighttune_benchmarks.validation.check import Check
 from lighttune_benchmarks.validation.estimation import estimation_half_points
 from lighttune_benchmarks.validation.fading import fading_statistics
@@ -33,6 +34,7 @@ GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
     "sampling": sampling_errors,
     "search": search_losses,
     "properties": properties,
+    "cell": cell_checks,
     "linkgym": linkgym_goodput,
 }
 

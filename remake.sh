@@ -17,7 +17,7 @@ weights() {
         for agent in cqi-tune backprop-tune mlp-se; do
             lighttune train $agent --env $narrow --out $data/$agent-$family.npz
         done
-        for agent in lighttune-plus dqn recurrent-ppo; do
+        for agent in cqi-tune-broad backprop-tune-broad lighttune-plus dqn recurrent-ppo; do
             lighttune train $agent --env $random --out $data/$agent-$family.npz
         done
         for seed in 0 1 2; do
@@ -31,10 +31,11 @@ weights() {
     for threshold in 0 2 4; do
         lighttune train cqi-tune --threshold $threshold --out $data/cqi-tune-t$threshold-ue.npz
     done
+    lighttune train cqi-tune --loss softplus --out $data/cqi-tune-softplus-ue.npz
 }
 
 tuning() {
-    for agent in olla olla-predictive thompson lighttune-plus salad srsran; do
+    for agent in olla olla-predictive thompson lighttune-plus salad srsran {cqi,ri-cqi,backprop}-tune{,-broad} mlp-se; do
         if [ $agent != salad ] && [ $agent != srsran ]; then
             lighttune tune --agent $agent --suite paper --seeds 1 --out $data/tuned/$agent-paper.json
         fi
@@ -64,6 +65,8 @@ traces() {
 }
 
 pictures() {
+    lighttune reproduce --out results/reproduce
+    cp results/reproduce/figure-2.png docs/olla-step.png
     python - <<'PYTHON'
 import gymnasium as gym
 from matplotlib.image import imsave

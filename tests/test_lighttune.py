@@ -1,13 +1,17 @@
 """The forward-forward method, and the agents built on it."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
-from helpers import DATA, FLAT, SLOT, UE, make, rollout
+from helpers import DATA, FLAT, SLOT, UE, lighttune, make, mbps, rollout
+from scipy.stats import norm
 
 import lighttune_agents as agents
-from lighttune_agents.lighttune import ForwardForward, OnlineTuner
-from lighttune_agents.lighttune.cqi_tune import BLER_CLASSES
-from lighttune_agents.lighttune.dense import Optimiser, initial_weights, layer_rows
+from lighttune_agents.lighttune import CollapseWarning, CqiTune, ForwardForward, OnlineTuner
+from lighttune_agents.lighttune.dense import Optimiser, initial_weights
+from lighttune_agents.lighttune.device import export_agent, export_classifier
 from lighttune_agents.lighttune.ledger import Ledger
 from lighttune_agents.lighttune.rivals import Regressor
 from lighttune_benchmarks import evaluate
@@ -22,14 +26,15 @@ def torch():
 
 
 @pytest.mark.parametrize("loss", ["quadratic", "softplus"])
-@pytest.mark.parametrize(("n_layers", "threshold"), [(1, 0.0), (3, 2.5)])
-def test_the_closed_form_gradient_equals_autograds(torch, loss, n_layers, threshold):
-    model = ForwardForward(12, 4, loss=loss, n_layers=n_layers, threshold=threshold)
-    weights, total = torch.tensor(model.weights, requires_grad=True), 0
+@pytest.mark.parametrize(("widths", "threshold"), [((32,), 0.0), ((20, 33, 7), 2.5)])
+def test_the_closed_form_gradient_equals_autograds(torch, loss, widths, threshold):
+    from lighttune_agents.lighttune import TorchForwardForward
+
+    model = ForwardForward(12, 4, loss=loss, width=widths, threshold=threshold)
+    module, total = TorchForwardForward(model), 0
+    assert module.goodness(torch.tensor(FEATURES)).detach().numpy() == pytest.approx(model.goodness(FEATURES), rel=1e-4)
     for label, sign in (1, 1), (3, -1):
-        values = torch.tensor(np.r_[FEATURES, 3 * np.eye(4)[label]], dtype=torch.float32)
-        for rows in layer_rows(16, model.weights.shape):
-            values = torch.relu(values.detach() @ weights[rows][:-1] + weights[rows][-1])
+        for values in module(torch.tensor(FEATURES), torch.tensor(label)):
             excess = values**2 - threshold
             own = (
                 (excess**2 - 4 * sign * excess).mean()
@@ -38,7 +43,9 @@ def test_the_closed_form_gradient_equals_autograds(torch, loss, n_layers, thresh
             )
             total = total + own
     total.backward()
-    assert model.gradient(FEATURES, 1, 3) == pytest.approx(weights.grad.numpy(), abs=1e-5)
+    expected = model.weights - model.gradient(FEATURES, 1, 3)
+    torch.optim.SGD(module.parameters(), 1).step()
+    assert module.copy_to(model).weights == pytest.approx(expected, abs=1e-5)
 
 
 def test_backpropagation_equals_autograd(torch):
@@ -82,24 +89,94 @@ def test_negatives_are_any_wrong_class_or_the_best_wrong_one(negatives):
     assert drawn == {*order[:-1]} if negatives == "uniform" else drawn == {order[-2]}
 
 
-def test_training_does_not_collapse_to_a_constant_as_it_does_at_a_high_threshold(torch):
-    from lighttune_agents.lighttune.train import collect
+def quantiles(n_classes, seed=0, shift=0.0):
+    features = np.random.default_rng(seed).normal(size=(3000, 4))
+    return features, (n_classes * norm.cdf(features @ [0.6, -0.8, 0, 0] + shift)).astype(int)
 
-    samples = collect("LinkAdapt-TDLA30-v0", {}, 1, 4000, lambda done, total: None)
-    features, blers = samples[:, :-1], samples[:, -1]
-    labels, constant = np.rint(9 * blers).astype(int), np.abs(blers - np.median(blers)).mean()
-    usual, collapsed = (
-        np.abs(
-            BLER_CLASSES[
-                ForwardForward(12, 10, ordinal=True, **settings)
-                .fit(features[:3000], labels[:3000], epochs=15)
-                .predict(features[3000:])
-            ]
-            - blers[3000:]
-        ).mean()
-        for settings in ({}, {"threshold": 9})
+
+@pytest.mark.parametrize("loss", ["quadratic", "softplus"])
+@pytest.mark.parametrize(("n_classes", "accuracy"), [(2, 0.95), (3, 0.93), (10, 0.8)])
+def test_ordered_classes_are_learnt_with_honest_chances(loss, n_classes, accuracy):
+    model = ForwardForward(4, n_classes, ordinal=True, loss=loss).fit(*quantiles(n_classes))
+    features, labels = quantiles(n_classes, seed=1)
+    predicted, chances = model.predict(features), model.predict_proba(features)
+    assert np.mean(predicted == labels) > accuracy and set(predicted) == set(range(n_classes))
+    assert chances.max(axis=1).mean() == pytest.approx(np.mean(predicted == labels), abs=0.04)
+    assert chances.min() >= 0 and chances.sum(axis=1) == pytest.approx(1)
+
+
+def test_tuning_follows_ordered_classes_whose_boundaries_move():
+    model = ForwardForward(4, 3, ordinal=True).fit(*quantiles(3))
+    (features, labels), tuner = quantiles(3, seed=1, shift=0.5), OnlineTuner(model, learning_rate=0.001)
+    frozen = np.mean(model.predict(features) == labels)
+    right = [
+        not tuner.observe(sample, model.predict(sample), label) for sample, label in zip(features, labels, strict=True)
+    ]
+    assert frozen < 0.7 and np.mean(right[1500:]) > frozen + 0.15
+
+
+def test_a_collapsed_model_warns():
+    with pytest.warns(CollapseWarning, match="threshold below 2"):
+        ForwardForward(4, 3, threshold=9).fit(np.zeros((300, 4)), np.arange(300) % 3, epochs=2)
+
+
+@pytest.mark.parametrize("settings", [{"width": []}, {"width": [8, 0]}, {"width": 2.5}, {"label_code": "x"}])
+def test_a_wrong_setting_is_named(settings):
+    with pytest.raises(ValueError, match=r"n_layers|width|label_code"):
+        ForwardForward(4, 3, **settings)
+
+
+def test_it_is_a_scikit_learn_classifier():
+    pytest.importorskip("sklearn")
+    from sklearn.model_selection import cross_val_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.utils.estimator_checks import check_estimator
+
+    from lighttune_agents.lighttune import ForwardForwardClassifier
+
+    check_estimator(ForwardForwardClassifier(epochs=10))
+    features, labels = quantiles(3)
+    names = np.array(["a", "b", "c"])[labels]
+    pipeline = make_pipeline(StandardScaler(), ForwardForwardClassifier((24, 8), ordinal=True, random_state=0))
+    assert cross_val_score(pipeline, 50 + 9 * features, names, cv=2).min() > 0.9
+    online = ForwardForwardClassifier(random_state=0).partial_fit(features, features[:, 0] > 0, classes=[False, True])
+    assert online.score(features, features[:, 0] > 0) > 0.9
+
+
+def test_a_subclass_trains_and_plays_with_its_own_feature_and_trigger(tmp_path):
+    class Mine(CqiTune):
+        feature_names = (*CqiTune.feature_names, "snr")
+
+        def features(self, actions, lift_db):
+            snr = np.full(len(actions), self.link.read(self.observation, "snr_db") / 20)
+            return np.c_[super().features(actions, lift_db), snr]
+
+        def triggers(self, predicted, bler):
+            return True
+
+    Mine.train(tmp_path / "mine.npz", n_samples=1500)
+    env, mine = make(UE, snr_db=10, episode_steps=40), Mine(weights=tmp_path / "mine.npz")
+    assert mbps(env, rollout(env, mine)) > 0.9 * mbps(env, rollout(env, agents.make("olla"))) and mine.updates == 39
+    with pytest.raises(ValueError, match="feature 'snr'"):
+        rollout(env, CqiTune(weights=tmp_path / "mine.npz"))
+
+
+def test_an_agents_weights_of_format_1_still_play():
+    env = make(UE, snr_db=15, episode_steps=60)
+    old, olla = (
+        mbps(env, rollout(env, agent))
+        for agent in (agents.make("cqi-tune", weights=DATA / "cqi-tune-v1.npz"), agents.make("olla"))
     )
-    assert usual < constant / 2 < collapsed
+    assert old > 0.97 * olla
+
+
+def test_weights_of_format_2_open_whole(tmp_path):
+    model = ForwardForward.load(DATA / "forward-forward-v2.npz")
+    model.save(tmp_path / "again.npz")
+    for own in model, ForwardForward.load(tmp_path / "again.npz"):
+        assert (own.widths.tolist(), own.ordinal, own.calibration.tolist()) == ([4, 2], True, [2, -1, 1])
+        assert np.array_equal(own.weights, np.arange(44).reshape(11, 4))
 
 
 def test_weights_of_format_1_open_whole(tmp_path):
@@ -129,6 +206,7 @@ def test_the_ledger_gives_each_period_its_own_bler(env_id, period_ms, delay, pat
     ledger, (observation, info) = Ledger(env.link, reader), env.reset(seed=0)
     while period < 40:
         reader.take(observation, info)
+        ledger.listen()
         settled += ledger.settle()
         if reader.has_new_report:
             ledger.begin(period := period + 1)
@@ -136,20 +214,86 @@ def test_the_ledger_gives_each_period_its_own_bler(env_id, period_ms, delay, pat
     assert len(settled) > 30 and settled == [(period, period % 3 == 0) for period in range(len(settled))]
 
 
-def test_the_shipped_model_halves_the_constants_error_and_tuning_mends_a_shift():
-    home = evaluate("cqi-tune-frozen:dither=true", envs="LinkAdapt-TDLA30-v0", snr_db=6, seeds=2, jobs=1).iloc[1::2]
-    assert home.prediction_mae.mean() < home.constant_mae.mean() / 2
-    rows = evaluate(
-        ["cqi-tune", "cqi-tune-frozen", "backprop-tune", "mlp-se"],
-        envs="LinkAdapt-Mismatch-v0",
-        snr_db=20,
-        seeds=2,
-        jobs=1,
+def test_predictors_can_be_scored_on_the_same_actions_and_tuning_mends_a_shift():
+    pairs = ["cqi-tune:dither=true", "backprop-tune:dither=true", "cqi-tune", "cqi-tune:scores_frozen=true"]
+    rows = evaluate(pairs, envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, jobs=1)
+    dithered, backprop, tuned, frozen = (rows[rows.agent == name].mean(numeric_only=True) for name in pairs)
+    assert dithered.throughput_mbps == backprop.throughput_mbps and tuned.throughput_mbps == frozen.throughput_mbps
+    assert dithered.prediction_mae < dithered.constant_mae / 2 and tuned.prediction_mae < frozen.prediction_mae
+    assert 0 < tuned.updates < 80
+
+
+@pytest.mark.parametrize("name", ["cqi-tune", "ri-cqi-tune-broad", "backprop-tune"])
+def test_it_climbs_out_of_pessimistic_reports(name):
+    env = make(UE, snr_db=20, csi_bias_db=-3, episode_steps=150)
+    assert mbps(env, rollout(env, agents.make(name))) > 0.97 * mbps(env, rollout(env, agents.make("olla")))
+
+
+def test_mlp_se_weighs_every_rank_and_level():
+    agent, asked = agents.make("mlp-se", tuned_for="none").agent, []
+    agent.expected_blers = lambda actions, features: asked.append(len(actions)) or np.where(actions == 47, 0.0, 1.0)
+    assert set(rollout(make(UE, snr_db=0, episode_steps=3), agent)["action"]) == {47} and asked[0] == 60
+
+
+def test_the_per_block_olla_moves_by_the_sum_of_a_periods_steps():
+    env, agent = make(UE, snr_db=15, episode_steps=20), agents.make("olla-per-block", step_db=0.01)
+    run = rollout(env, agent)
+    acks, nacks = (env.link.read(run["observation"][:-1], name).sum() for name in ("acks", "nacks"))
+    assert nacks and agent.offset_db == pytest.approx(0.01 * (acks / 9 - nacks))
+
+
+def replayed_in_c(folder):
+    """Compile an export with warnings as errors; return its test's status and words."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    flags = "-std=c99 -O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wdouble-promotion -Wvla -Werror"
+    subprocess.run(
+        ["cc", *flags.split(), "lighttune.c", "lighttune_test.c", "-lm", "-o", "replay"], cwd=folder, check=True
     )
-    means = rows.groupby("agent")[["prediction_mae", "updates"]].mean()
-    assert means.updates["cqi-tune-frozen"] == 0 < means.updates["cqi-tune"] < 60
-    for name in "cqi-tune", "backprop-tune", "mlp-se":
-        assert means.prediction_mae[name] < 0.7 * means.prediction_mae["cqi-tune-frozen"]
+    done = subprocess.run([folder / "replay"], capture_output=True, text=True)
+    return done.returncode, done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "fields"),
+    [
+        ("cqi-tune", {}, {}),
+        ("ri-cqi-tune", {}, {"switches": 1}),
+        ("ri-cqi-tune", {"rule": "adam", "negatives": "hard"}, {"csi_period_ms": 5, "tdd_pattern": "DDDSU", "n_rx": 2}),
+        ("cqi-tune-broad", {"rule": "one-step"}, {"max_transmissions": 1, "csi_period_ms": 10}),
+    ],
+)
+def test_the_exported_agent_decides_as_python_does(tmp_path, name, parameters, fields):
+    env = make("LinkAdapt-Random-v0", episode_steps=250, n_prb=52, **fields)
+    export_agent(agents.make(name, **parameters), env, tmp_path, 4)
+    status, words = replayed_in_c(tmp_path)
+    assert status == 0 and words[2] == "1000" and int(words[words.index("bytes") - 1]) < 16 * 1024
+    source = (tmp_path / "lighttune.c").read_text()
+    assert "alloc" not in source
+    if not parameters and not fields:  # The replay can fail.
+        (tmp_path / "lighttune.c").write_text(
+            source.replace("-= learning_rate", "+= 30 * learning_rate").replace("-= size", "+= 30 * size")
+        )
+        assert replayed_in_c(tmp_path)[0] == 1
+
+
+@pytest.mark.parametrize("settings", [None, {"width": 9, "n_layers": 1}, {"width": (8, 16, 4), "loss": "softplus"}])
+def test_any_classifier_can_be_exported(tmp_path, settings):
+    model = (
+        ForwardForward(4, 3, **settings).fit(*quantiles(3), epochs=3)
+        if settings
+        else ForwardForward.load(DATA / "cqi-tune-v1.npz")
+    )
+    export_classifier(model, tmp_path)
+    assert replayed_in_c(tmp_path)[0] == 0
+
+
+def test_the_export_command_writes_three_files_or_says_why_not(tmp_path):
+    lighttune("export", "ri-cqi-tune", "--episodes", 1, "--set", "episode_steps=20", "--out", "c", cwd=tmp_path)
+    assert {path.name for path in (tmp_path / "c").iterdir()} == {"lighttune.h", "lighttune.c", "lighttune_test.c"}
+    for name, env_id in ("olla", UE), ("cqi-tune", SLOT):
+        with pytest.raises(ValueError, match="must be"):
+            export_agent(agents.make(name), make(env_id), tmp_path, 1)
 
 
 def test_only_ri_cqi_tune_leaves_the_reported_rank():

@@ -159,7 +159,11 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
     )
     from lighttune_agents import names
 
-    fields = [*Scenario.model_fields, *make("LinkAdapt-TDLB50-v0").link.fields, *make("LinkAdaptCell-Xr-v0").link.fields]
+    fields = [
+        *Scenario.model_fields,
+        *make("LinkAdapt-TDLB50-v0").link.fields,
+        *make("LinkAdaptCell-Xr-v0").link.fields,
+    ]
     assert [name for name in [*fields, *names()] if f"`{name}`" not in manual] == []
     assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
 
@@ -197,7 +201,7 @@ def test_a_published_suite_plays_only_the_users_agent(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_quick_reproduction_reports_all_five_parts(tmp_path):
+def test_the_quick_reproduction_reports_all_six_parts(tmp_path):
     lighttune("reproduce", "--quick", "--out", tmp_path, cwd=tmp_path)
     report = (tmp_path / "report.md").read_text("utf-8")
-    assert len(re.findall(r"^## \d", report, re.MULTILINE)) == 5 and "| 12.1 |" in report and "nan" not in report
+    assert len(re.findall(r"^## \d", report, re.MULTILINE)) == 6 and "| 12.1 |" in report and "nan" not in report

@@ -34,6 +34,16 @@ def _for_both_tracks(name: str, home: str, summary: str, tuning: str, **more: An
     }
 
 
+def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaults: Any) -> dict[str, _Entry]:
+    broad = _Entry(f"lighttune.{home}", summary, defaults, name, trainer=f"lighttune.train:{trainer}")
+    return {
+        name: broad._replace(training_env=_NARROW),
+        f"{name}-broad": broad._replace(
+            home=broad.home.replace(":", ":Broad"), summary=f"{name}, trained on Random", tuning=f"{name}-broad"
+        ),
+    }
+
+
 _OLLA, _CQI_TUNE = "classical.olla:Olla", "lighttune.cqi_tune:CqiTune"
 _NARROW = "LinkAdapt-TDLA30-v0"
 _BUILT_IN = {
@@ -41,6 +51,7 @@ _BUILT_IN = {
     "illa": _Entry("classical.illa:Illa", "The table alone"),
     "olla": _Entry(_OLLA, "The table with an outer loop, at a 10 % target"),
     "olla-backoff": _Entry(_OLLA, "OLLA that always takes one level less", {"backoff": 1}),
+    "olla-per-block": _Entry("classical.olla:PerBlockOlla", "OLLA that takes a step for every block, also at the UE"),
     **_for_both_tracks("olla-tuned", _OLLA, "OLLA with a CSI filter", "olla"),
     **_for_both_tracks(
         "olla-predictive",
@@ -53,27 +64,21 @@ _BUILT_IN = {
     "oai": _Entry("classical.oai:Oai", "OpenAirInterface's rule of March 2024"),
     "srsran": _Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
     "srsran-tuned": _Entry("classical.srsran:Srsran", "The same, tuned for throughput", tuning="srsran"),
-    "cqi-tune": _Entry(
-        _CQI_TUNE, "LightTune, choosing the level", trainer="lighttune.train:classifier", training_env=_NARROW
+    **_narrow_and_broad("cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing the level", "classifier"),
+    **_narrow_and_broad(
+        "ri-cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing rank and level", "classifier", rank_span=1
     ),
-    "ri-cqi-tune": _Entry(
-        _CQI_TUNE,
-        "LightTune, choosing rank and level",
-        {"rank_span": 1},
-        trainer="lighttune.train:classifier",
-        training_env=_NARROW,
+    "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}, "cqi-tune"),
+    "ri-cqi-tune-frozen": _Entry(
+        _CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}, "ri-cqi-tune"
     ),
-    "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}),
-    "ri-cqi-tune-frozen": _Entry(_CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}),
-    "backprop-tune": _Entry(
-        "lighttune.rivals:BackpropTune",
-        "cqi-tune's loop, by backpropagation",
-        trainer="lighttune.train:bler_regressor",
-        training_env=_NARROW,
+    **_narrow_and_broad(
+        "backprop-tune", "rivals:BackpropTune", "cqi-tune's loop, by backpropagation", "bler_regressor"
     ),
     "mlp-se": _Entry(
         "lighttune.rivals:MlpSe",
         "A spectral-efficiency network with an ACK/NACK correction",
+        tuning="mlp-se",
         trainer="lighttune.train:efficiency_regressor",
         training_env=_NARROW,
     ),
@@ -127,7 +132,8 @@ def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) ->
 
 
 def _train(home: str, training: Training, **settings: Any) -> None:
-    require("rl")
+    if not home.startswith("lighttune."):  # Those say so themselves, and the classifier needs no torch.
+        require("rl")
     trainer = resolve_name(f"lighttune_agents.{home}")
     if unknown := settings.keys() - inspect.signature(trainer).parameters.keys():
         raise ValueError(f"only LightTune takes {', '.join(unknown)}, got another agent")

@@ -12,7 +12,7 @@ import numpy as np
 
 __all__ = ["DATA", "load_weights", "save_weights"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It added settings and arrays to forward-forward files; those of version 1 lack them.
 DATA = Path(__file__).parent / "data"
 _MAX_BYTES = 200_000_000
 Arrays = dict[str, np.ndarray]
@@ -41,16 +41,25 @@ def load_weights(
         about = json.loads(arrays.pop("about").item())
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise ValueError(f"weights must be a .npz file from `lighttune train`, got {str(path)!r}: {error}") from None
-    for name, wanted in ("format_version", FORMAT_VERSION), ("kind", kind), ("family", family):
+    if (version := about.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"weights {str(path)!r} have format_version {version!r}; this release reads 1 to {FORMAT_VERSION}"
+        )
+    for name, wanted in ("kind", kind), ("family", family):
         if wanted is not None and about.get(name) != wanted:
             raise ValueError(f"weights {str(path)!r} have {name} {about.get(name)!r}, and {wanted!r} is needed here")
     if features is not None:
-        for stored, wanted in zip_longest(about.get("features", features), features):
-            if stored != wanted:
-                raise ValueError(f"weights {str(path)!r} have the feature {stored!r} where {wanted!r} is needed here")
+        check_features(path, about, features)
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError(f"weights {str(path)!r} hold NaN or infinity")
     return arrays, about
+
+
+def check_features(path: Path, about: dict[str, Any], features: Sequence[str]) -> None:
+    """Refuse a file that names other features."""
+    for stored, wanted in zip_longest(about.get("features", features), features):
+        if stored != wanted:
+            raise ValueError(f"weights {str(path)!r} have the feature {stored!r} where {wanted!r} is needed here")
 
 
 def feature_names(shapes: Mapping[str, Any]) -> list[str]:

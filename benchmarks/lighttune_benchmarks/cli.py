@@ -137,6 +137,7 @@ def train(
         int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
     ] = None,
     threshold: Annotated[float | None, Option(help="LightTune's T; 1 by default.")] = None,
+    loss: Annotated[str | None, Option(help="LightTune's: quadratic, the default, or softplus.")] = None,
     out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
 ) -> None:
     """Train an agent and write its weights as plain arrays. The same command resumes."""
@@ -144,7 +145,7 @@ def train(
 
     out = out or _RESULTS / f"{agent}.npz"
     out = out if out.suffix == ".npz" else out / f"{agent}.npz"
-    settings = {} if threshold is None else {"threshold": threshold}
+    settings = {name: value for name, value in (("threshold", threshold), ("loss", loss)) if value is not None}
     folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", **settings)
     print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
 
@@ -183,6 +184,22 @@ def tune(
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
             print(f"{family} family, {track} track, {choice['throughput_mbps']:.1f} Mbit/s: --agent {spec}")
     console.print(f"Wrote {out}")
+
+
+@app.command()
+def export(
+    agent: Annotated[str, Argument(help="cqi-tune or ri-cqi-tune, as for --agent, or a ForwardForward's .npz file.")],
+    env: Annotated[str, Option(help="The agent's link, on which its test vectors are played.")] = "LinkAdapt-Random-v0",
+    fields: _Fields = None,
+    episodes: Annotated[int, Option(help="How many episodes the test vectors hold.")] = 8,
+    out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "export",
+) -> None:
+    """Write LightTune as self-contained C99, with test vectors."""
+    from lighttune_benchmarks.exporting import export
+
+    files = export(agent, env, _fields(fields), episodes, out)
+    print(f"Wrote {', '.join(file.name for file in files)} to {out}. To check them there:")
+    print("cc -std=c99 -O2 lighttune.c lighttune_test.c -lm -o lighttune_test && ./lighttune_test")
 
 
 @app.command()

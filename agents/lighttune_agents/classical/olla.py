@@ -26,14 +26,23 @@ class _PeriodLoop:
     def choose(self, olla: "Olla", observation: np.ndarray, info: Info) -> int:
         acks, nacks = first_counts(self._link, observation)
         if n_blocks := acks + nacks:
-            # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
-            self._n_blocks, self._n_periods = self._n_blocks + n_blocks, self._n_periods + 1
-            weight = n_blocks * self._n_periods / self._n_blocks
-            steps = weight * (olla.bler_target - nacks / n_blocks)
+            steps = self._weight(olla, n_blocks) * (olla.bler_target - nacks / n_blocks)
             olla.move(steps, at_lowest=self._choice == 0, at_highest=self._choice == self._last_action)
         olla.sinr_db = olla.filtered(self._link.read(observation, "sinr_db")).tolist()
         self._choice = self._table.best(olla.sinr_db, olla.offset_db)
         return self._choice
+
+    def _weight(self, olla: "Olla", n_blocks: int) -> float:
+        # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
+        self._n_blocks, self._n_periods = self._n_blocks + n_blocks, self._n_periods + 1
+        return n_blocks * self._n_periods / self._n_blocks
+
+
+class _SummedLoop(_PeriodLoop):
+    """The gNB's steps for each block, of which a UE can apply only the sum, once a period."""
+
+    def _weight(self, olla: "Olla", n_blocks: int) -> float:
+        return n_blocks / (1 - olla.bler_target)
 
 
 class _BlockLoop:
@@ -60,9 +69,6 @@ class _BlockLoop:
         return choice
 
 
-_LOOPS: dict[str, type[_PeriodLoop | _BlockLoop]] = {"ue": _PeriodLoop, "slot": _BlockLoop}
-
-
 @parameters
 class Olla:
     """Adds `offset_db` to the reported SINR, and steers it by the ACK/NACKs of first transmissions.
@@ -80,6 +86,7 @@ class Olla:
     max_offset_db: Annotated[float, within(0, 60, "dB")] = 20.0
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
+    _loops: ClassVar[dict[str, Any]] = {"ue": _PeriodLoop, "slot": _BlockLoop}
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25),
         "step_db": {"ue": (0.25, 0.5, 1.0, 2.0, 4.0), "slot": (0.05, 0.1, 0.25, 0.5)},
@@ -88,7 +95,7 @@ class Olla:
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._table = LevelTable(link, self.bler_target)
-        self._loop = _LOOPS[link.family](link, self._table)
+        self._loop = self._loops[link.family](link, self._table)
         self._step_db = self._loop.usual_step_db if self.step_db is None else self.step_db
         self.offset_db = 0.0
         self.sinr_db: Any = 0.0  # filtered: of ranks 1 to 4 in the UE family, of the reported rank in the slot family
@@ -111,3 +118,13 @@ class Olla:
         self._n_reports += 1
         self._mean = self._mean + max(self.csi_weight, 1 / self._n_reports) * (report - self._mean)
         return self._mean
+
+
+@parameters
+class PerBlockOlla(Olla):
+    """In both families each NACK subtracts `step_db`. With many blocks a report, a UE's loop then overshoots."""
+
+    step_db: Annotated[float | None, within(0, 20, "dB")] = 0.05
+
+    _loops: ClassVar[dict[str, Any]] = {"ue": _SummedLoop, "slot": _BlockLoop}
+    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"step_db": (0.003, 0.01, 0.03, 0.1, 0.3)}

@@ -1,7 +1,25 @@
-"""LightTune (Ali and Penna, arXiv 2604.12406). The names here are the method itself, and know nothing of radio."""
+"""LightTune (Ali and Penna, arXiv 2604.12406). But for the agent `CqiTune`, the names here know nothing of radio."""
 
+from typing import Any
+
+from lighttune_agents.extras import require
+from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.lighttune.dense import Optimiser
-from lighttune_agents.lighttune.forward_forward import ForwardForward
+from lighttune_agents.lighttune.forward_forward import CollapseWarning, ForwardForward
 from lighttune_agents.lighttune.online import OnlineTuner
 
-__all__ = ["ForwardForward", "OnlineTuner", "Optimiser"]
+# `ForwardForwardClassifier` and `TorchForwardForward` are public too. They need extras, which `import *` must not.
+__all__ = ["CollapseWarning", "CqiTune", "ForwardForward", "OnlineTuner", "Optimiser"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ForwardForwardClassifier":
+        require("sklearn")
+        from lighttune_agents.lighttune.estimator import ForwardForwardClassifier
+
+        return ForwardForwardClassifier
+    if name == "TorchForwardForward":
+        from lighttune_agents.lighttune.torch_module import TorchForwardForward
+
+        return TorchForwardForward
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,43 +1,85 @@
 """CQI-Tune and RI-CQI-Tune: a forward-forward BLER classifier, tuned online."""
 
+import copy
+from bisect import bisect_left
+from itertools import accumulate
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from lighttune_agents.lighttune.dense import Rule
 from lighttune_agents.lighttune.forward_forward import KIND, ForwardForward, Negatives
-from lighttune_agents.lighttune.online import OnlineTuner
+from lighttune_agents.lighttune.online import TIE, OnlineTuner
+from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
-from lighttune_gym import LinkInfo
+from lighttune_gym import scenario_of
 
-BLER_CLASSES = np.linspace(0, 1, 10)
+BLER_CLASSES = np.array([0, 0.1, 0.3, 0.6, 1])
 
 
 @parameters
 class CqiTune(Selector):
-    """With `rank_span` 1 it is RI-CQI-Tune; with `frozen` it never updates."""
+    """With `rank_span` 1 it is RI-CQI-Tune; with `frozen` it never updates.
+
+    Args:
+        scores_frozen: Act and tune as usual, but give the untuned model's prediction as `predicted_bler`. So both can
+            be scored on the actions that the tuned agent takes.
+    """
 
     frozen: bool = False
-    delta: Share = 0.3
+    delta: Share = 0.1
     negatives: Negatives = "uniform"
-    rule: Rule = "one-step"
+    rule: Rule = "sgd"
     learning_rate: Annotated[float, within(0, 1, "a step")] = 0.003
+    scores_frozen: bool = False
 
     stem = "cqi-tune"
-    search_space: ClassVar[dict[str, Any]] = {
-        "delta": (0.1, 0.2, 0.3, 0.5),
-        "rule": ("one-step", "adam"),
-        "learning_rate": (0.0003, 0.001, 0.003, 0.01),
+    search_space: ClassVar[dict[str, Any]] = Selector.search_space | {
+        "delta": (0.05, 0.1, 0.2, 0.3),
+        "rule": ("sgd", "one-step", "adam"),
+        "learning_rate": (0.0003, 0.001, 0.003),
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        super().reset(link, seed)
-        self._load(KIND)
-        self._tuner = OnlineTuner(
-            ForwardForward.load(self.weights_for(link.family)),
-            delta=self.delta,
-            class_values=BLER_CLASSES.tolist(),
+    @classmethod
+    def new_model(cls, **settings: Any) -> ForwardForward:
+        """Return an untrained classifier; the settings are those of `ForwardForward`."""
+        return ForwardForward(
+            len(cls.feature_names), len(BLER_CLASSES), **{"width": (32, 16), "ordinal": True} | settings
+        )
+
+    @classmethod
+    def fit(cls, samples: np.ndarray, out: str | Path, about: dict[str, Any], **settings: Any) -> None:
+        """Write weights for [sample, the features and then the BLER]."""
+        model, labels = (
+            cls.new_model(seed=about["seed"], **settings),
+            np.abs(samples[:, -1:] - BLER_CLASSES).argmin(axis=1),
+        )
+        model.fit(samples[:, :-1], labels, epochs=20, seed=about["seed"])
+        model.save(out, features=cls.feature_names, class_values=BLER_CLASSES.tolist(), **about)
+
+    @classmethod
+    def train(
+        cls,
+        out: str | Path,
+        env_id: str = "LinkAdapt-TDLA30-v0",
+        n_samples: int = N_SAMPLES,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        """Collect samples with this class's own features, on training seeds, and write its weights."""
+        about = {"family": scenario_of(env_id)[1], "env_id": env_id, "seed": seed, "samples": n_samples}
+        cls.fit(collect(env_id, {}, seed, n_samples, lambda done, total: None, cls), out, about, **settings)
+
+    def _start(self, seed: int) -> None:
+        _, about = self._load(KIND)
+        self.model = ForwardForward.load(self.weights_for(self.link.family))
+        self._untuned = copy.deepcopy(self.model) if self.scores_frozen else None
+        self.class_values = np.array(about.get("class_values", np.linspace(0, 1, self.model.n_classes)))
+        self.tuner = OnlineTuner(
+            self.model,
+            class_values=self.class_values.tolist(),
             negatives=self.negatives,
             rule=self.rule,
             learning_rate=self.learning_rate,
@@ -47,18 +89,32 @@ class CqiTune(Selector):
     @property
     def updates(self) -> int:
         """How often the classifier was updated."""
-        return self._tuner.updates
+        return self.tuner.updates
 
-    def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
-        goodness = self._tuner.model.goodness(features)
-        self._expected_blers = self._tuner.model.chances(goodness) @ BLER_CLASSES
-        return BLER_CLASSES[goodness.argmax(axis=1)]
+    def expected_blers(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return self.model.predict_proba(features).dot(self.class_values)
 
-    def _choose(self, actions: np.ndarray, blers: np.ndarray) -> int:
-        # Over a UE's long period the best class hides the risk on which throughput turns. Between the gNB's close
-        # levels the expected BLER does worse: its noise outweighs a level's worth.
-        return super()._choose(actions, self._expected_blers if self._link.family == "ue" else blers)
+    def predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Return the median class's BLER, which has the least absolute error."""
+        return self._medians(self.model, features)
 
-    def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
-        if not self.frozen:
-            self._tuner.observe(features, round(predicted * (len(BLER_CLASSES) - 1)), bler)
+    def _medians(self, model: ForwardForward, features: np.ndarray) -> np.ndarray:
+        by_action = model.predict_proba(features).tolist()
+        return self.class_values.take([bisect_left(list(accumulate(chances)), 0.5) for chances in by_action])
+
+    def _scored(self, features: np.ndarray, predicted: float) -> float:
+        return self._medians(self._untuned, features).item() if self._untuned else predicted
+
+    def triggers(self, predicted: float, bler: float) -> bool:
+        """Return whether a period's outcome calls for an update."""
+        return abs(predicted - bler) >= self.delta - TIE
+
+    def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+        if not self.frozen and self.triggers(predicted, bler):
+            self.tuner.update(features, bler)
+
+
+class BroadCqiTune(CqiTune):
+    """The same, trained on `Random`."""
+
+    stem = "cqi-tune-broad"

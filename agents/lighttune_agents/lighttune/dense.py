@@ -32,28 +32,44 @@ def initial_weights(n_inputs: int, width: int, n_layers: int, seed: int) -> np.n
 
 
 @helper
-def dense(weights: np.ndarray, first_row: int, inputs: np.ndarray, out: np.ndarray, floor: float) -> int:
-    """Write max(W u + b, floor) for as many neurons as `out` holds, and return the next layer's first row."""
-    bias = weights[first_row + len(inputs)]
-    for neuron in range(len(out)):
-        out[neuron] = bias[neuron]
+def add_rows(weights: np.ndarray, first_row: int, inputs: np.ndarray, out: np.ndarray) -> None:
+    """Add each input times its row."""
     for index in range(len(inputs)):
         value, row = inputs[index], weights[first_row + index]
         if value:
             for neuron in range(len(out)):
                 out[neuron] += value * row[neuron]
+
+
+@helper
+def dense(weights: np.ndarray, first_row: int, inputs: np.ndarray, out: np.ndarray, floor: float) -> int:
+    """Write max(W u + b, floor) for as many neurons as `out` holds, and return the next layer's first row."""
+    bias = weights[first_row + len(inputs)]
+    for neuron in range(len(out)):
+        out[neuron] = bias[neuron]
+    add_rows(weights, first_row, inputs, out)
     for neuron in range(len(out)):
         out[neuron] = max(out[neuron], np.float32(floor))
     return first_row + len(inputs) + 1
 
 
 @helper
+def add_products(gradient: np.ndarray, first_row: int, inputs: np.ndarray, slopes: np.ndarray) -> None:
+    """Add the gradient of some inputs' rows, given the loss's slope at each pre-activation."""
+    for index in range(len(inputs)):
+        value, row = inputs[index], gradient[first_row + index]
+        if value:
+            for neuron in range(len(slopes)):
+                row[neuron] += value * slopes[neuron]
+
+
+@helper
 def add_outer(gradient: np.ndarray, first_row: int, inputs: np.ndarray, slopes: np.ndarray) -> None:
-    """Add a layer's gradient, given the loss's slope at each pre-activation."""
-    for index in range(len(inputs) + 1):
-        value, row = inputs[index] if index < len(inputs) else np.float32(1), gradient[first_row + index]
-        for neuron in range(len(slopes)):
-            row[neuron] += value * slopes[neuron]
+    """Do the same, and add that of the bias that follows them."""
+    add_products(gradient, first_row, inputs, slopes)
+    bias = gradient[first_row + len(inputs)]
+    for neuron in range(len(slopes)):
+        bias[neuron] += slopes[neuron]
 
 
 @helper
@@ -95,11 +111,11 @@ class Optimiser:
             raise ValueError(f"rule must be one of {get_args(Rule)}, got {rule!r}")
         if not 0 <= learning_rate < math.inf:
             raise ValueError(f"learning_rate must be a number from 0, got {learning_rate!r}")
-        self._rule, self._rate = get_args(Rule).index(rule), float(learning_rate)
+        self._rule, self.rate = get_args(Rule).index(rule), float(learning_rate)
         self.moments = np.zeros((2, size if rule == "adam" else 0), np.float32)
         self.steps = 0
 
     def step(self, weights: np.ndarray, gradient: np.ndarray) -> None:
         """Move against the gradient."""
         self.steps += 1
-        _step(weights.reshape(-1), gradient.reshape(-1), self.moments, self._rule, self._rate, self.steps)
+        _step(weights.reshape(-1), gradient.reshape(-1), self.moments, self._rule, self.rate, self.steps)

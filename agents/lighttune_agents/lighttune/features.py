@@ -1,125 +1,150 @@
-"""The candidates of a period, and the 12 features of each. The paper gives the count; the features are ours."""
+"""The candidates of a period, and the 12 features of each. The paper gives the count; the features are ours.
 
-from typing import NamedTuple
+They are in fixed physical scales, so that a channel unlike the training one gives none a wild value. `device/agent.c`
+repeats this file.
+"""
+
+import math
+from bisect import bisect_right
 
 import numpy as np
 
-from lighttune_gym import LinkInfo
-from lighttune_gym.phy import capacity_bits, sinr_db_at
+from lighttune_gym import LinkInfo, Reader
+from lighttune_gym.jit import helper, kernel
 
-_COMMON = (
-    "margin",
-    "mean_margin",
-    "previous_margin",
-    "margin_over_usual",
-    "rank",
-    "threshold",
-    "last_bler",
-    "mean_bler",
+FEATURE_NAMES = (
+    *("margin", "sureness", "corrected_margin", "corrected_sureness"),
+    *("deviation", "scatter", "likeness", "youth"),
+    *("rank", "rank_over_reported", "threshold", "surprise"),
 )
-FEATURE_NAMES = {
-    "ue": (*_COMMON, "snr", "capacity_gap", "delay_spread", "doppler"),
-    "slot": (*_COMMON, "sinr", "rank_over_reported", "reported_over_mean_rank", "older_margin"),
-}
-N_FEATURES = 12
-_MARGIN_DB = 3.0
-_LIMIT = 4.0
-Features = dict[str, np.ndarray | float]  # each a number, or one for each candidate
+N_FEATURES = len(FEATURE_NAMES)
+LEVELS_AROUND = {"ue": (-3, 2), "slot": (-6, 4)}  # the table's level; a CQI step is about two MCS steps
+MEAN_REPORTS, SCATTER_REPORTS = 16, 32  # the horizons of running means
+MARGIN_DB, MARGIN_LIMIT = 3.0, 2.0
+LEAST_SPREAD_DB = 0.4
+LEAST_POWER, MAX_POWER = 0.05, 25.0  # of the reports' deviations, in dB²
+# The corrections' step falls from the first to the last, in spreads for a surprise of 1.
+FIRST_STEP, LAST_STEP, HALVING_PERIODS = 3.0, 0.5, 6.0
+SHARED_CORRECTION, MAX_CORRECTION_DB = 0.6, 30.0  # the share that the other ranks take too
+
+_FEATURES = np.dtype([(name, np.float32) for name in FEATURE_NAMES])
+_RANK = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            "mean_db",
+            "deviation_db",  # of the latest report from the mean
+            *("power", "product"),  # running means of a deviation's square, and of two in a row
+            "likeness",
+            *("forecast_db", "spread_db"),  # of the SINR in the coming period
+            "correction_db",  # what must be added to the forecast to explain the BLERs so far
+        )
+    ]
+)
 
 
-class _Reports(NamedTuple):
-    """SINRs in dB, each of ranks 1 to 4."""
-
-    latest: np.ndarray
-    mean: np.ndarray
-    previous: np.ndarray
-    older: np.ndarray
-
-
-class _UeView:
-    """What a UE knows."""
-
-    levels_around = np.arange(-3, 3)  # the table's level
-
-    def __init__(self, link: LinkInfo) -> None:
-        self._read = link.read
-
-    def reports(self, observation: np.ndarray) -> _Reports:
-        previous, older, _ = self._read(observation, "past_sinr_db").reshape(-1, 4)
-        return _Reports(self._read(observation, "sinr_db"), self._read(observation, "average_sinr_db"), previous, older)
-
-    def features(
-        self, observation: np.ndarray, reports: _Reports, ranks: np.ndarray, needed_db: np.ndarray
-    ) -> Features:
-        read = self._read
-        return {
-            "snr": (read(observation, "snr_db") - 6) / 5,
-            "capacity_gap": (read(observation, "capacity_sinr_db") - reports.latest)[ranks - 1] / _MARGIN_DB,
-            "delay_spread": np.log(read(observation, "delay_spread_ns") / 30),
-            "doppler": np.log(read(observation, "doppler_hz") / 10),
-        }
+@kernel
+def _take_report(ranks: np.ndarray, sinrs_db: tuple[float, ...], n_reports: int) -> None:
+    for column in range(len(ranks)):
+        own, sinr_db = ranks[column], sinrs_db[column]
+        if n_reports > 1:
+            now_db, weight = sinr_db - own["mean_db"], 1 / min(n_reports, SCATTER_REPORTS)
+            own["power"] += weight * (now_db * now_db - own["power"])
+            own["product"] += weight * (now_db * own["deviation_db"] - own["product"])
+        own["mean_db"] += (sinr_db - own["mean_db"]) / min(n_reports, MEAN_REPORTS)
+        own["deviation_db"] = sinr_db - own["mean_db"]
+        # Reports that resemble each other are fresh, or follow a drift; others are best averaged.
+        own["likeness"] = min(max(own["product"] / (own["power"] + LEAST_POWER), 0), 1)
+        own["forecast_db"] = own["mean_db"] + own["likeness"] * own["deviation_db"]
+        unexplained = min(own["power"], MAX_POWER) * (1 - own["likeness"] ** 2)
+        own["spread_db"] = math.sqrt(unexplained + LEAST_SPREAD_DB**2)
 
 
-class _GnbView(_UeView):
-    """What a gNB knows: one rank's SINR. It takes the others to have the same capacity."""
-
-    levels_around = np.arange(-7, 5)  # A CQI step is about two MCS steps.
-
-    def reports(self, observation: np.ndarray) -> _Reports:
-        read = self._read
-        ranks = read(observation, "ri"), read(observation, "average_ri"), *read(observation, "past_ri")[:2]
-        sinrs_db = read(observation, "sinr_db"), read(observation, "average_sinr_db")
-        capacities_bits = map(capacity_bits, ranks, (*sinrs_db, *read(observation, "past_sinr_db")[:2]))
-        return _Reports(*np.array([[sinr_db_at(rank, bits) for rank in (1, 2, 3, 4)] for bits in capacities_bits]))
-
-    def features(
-        self, observation: np.ndarray, reports: _Reports, ranks: np.ndarray, needed_db: np.ndarray
-    ) -> Features:
-        reported_rank = self._read(observation, "ri")
-        return {
-            "sinr": (reports.latest[reported_rank - 1] - 6) / 5,
-            "rank_over_reported": ranks - reported_rank,
-            "reported_over_mean_rank": reported_rank - self._read(observation, "average_ri"),
-            "older_margin": (reports.older[ranks - 1] - needed_db) / _MARGIN_DB,
-        }
+@helper
+def _in_margins(margin_db: float) -> float:
+    return min(max(margin_db / MARGIN_DB, -MARGIN_LIMIT), MARGIN_LIMIT)
 
 
-class Candidates:
-    """Features are in fixed physical scales, so that a channel unlike the training one gives none a wild value."""
+@kernel
+def _fill_features(
+    ranks: np.ndarray,
+    action_rank: np.ndarray,
+    thresholds_db: np.ndarray,
+    actions: np.ndarray,
+    lift_db: float,
+    reported_rank: int,
+    n_reports: int,
+    surprise: float,
+    out: np.ndarray,
+) -> None:
+    for index in range(len(actions)):
+        rank, needed_db, features = action_rank[actions[index]], thresholds_db[actions[index]], out[index]
+        own = ranks[rank - 1]
+        margin_db = own["forecast_db"] + lift_db - needed_db
+        corrected_db = margin_db + own["correction_db"]
+        features["margin"], features["corrected_margin"] = _in_margins(margin_db), _in_margins(corrected_db)
+        features["sureness"] = math.tanh(margin_db / own["spread_db"] / 2)
+        features["corrected_sureness"] = math.tanh(corrected_db / own["spread_db"] / 2)
+        features["deviation"] = math.tanh(own["deviation_db"] / own["spread_db"] / 2)
+        features["scatter"], features["likeness"] = math.log(own["spread_db"]) / 2, own["likeness"]
+        features["youth"], features["surprise"] = 1 / math.sqrt(n_reports), surprise
+        features["rank"], features["rank_over_reported"] = (rank - 2.5) / 2, (rank - reported_rank) / 2
+        features["threshold"] = (needed_db - 8) / 16
 
-    def __init__(self, link: LinkInfo) -> None:
-        self._link, self._names = link, FEATURE_NAMES[link.family]
-        self._view = {"ue": _UeView, "slot": _GnbView}[link.family](link)
-        self.thresholds_db = link.thresholds_db()
 
-    def _actions(self, sinr_db: np.ndarray, reported_rank: int, rank_span: int) -> np.ndarray:
-        n_levels, groups = len(self._link.levels), []
+@kernel
+def _correct(ranks: np.ndarray, chosen: int, margin_db: float, spread_db: float, bler: float, n_judged: int) -> float:
+    """Move the corrections by how far a BLER was from that of a plain sigmoid of its margin, and return that."""
+    surprise = bler - (0.5 - 0.5 * math.tanh((margin_db + ranks[chosen]["correction_db"]) / spread_db))
+    move_db = max(FIRST_STEP / (1 + n_judged / HALVING_PERIODS), LAST_STEP) * spread_db * surprise
+    for column in range(len(ranks)):
+        moved_db = ranks[column]["correction_db"] - move_db * (1 if column == chosen else SHARED_CORRECTION)
+        ranks[column]["correction_db"] = min(max(moved_db, -MAX_CORRECTION_DB), MAX_CORRECTION_DB)
+    return surprise
+
+
+class Observer:
+    """Follows one episode's reports and BLERs. It knows no model, so all predictors can be scored on one footing."""
+
+    def __init__(self, link: LinkInfo, reader: Reader) -> None:
+        self._link, self._reader, self._thresholds_db = link, reader, link.thresholds_db()
+        self._ascending_db = np.sort(self._thresholds_db.reshape(len(link.ranks), -1)).tolist()
+        self._ranks = np.zeros(4, _RANK)
+        self._ranks["power"] = 1
+        self._n_reports = self._n_judged = self.reported_rank = 0
+        self._surprise = 0.0
+
+    def take_report(self, observation: np.ndarray) -> None:
+        """Enter the reader's new report."""
+        report = self._reader.report()
+        self._n_reports, self.reported_rank = self._n_reports + 1, report.rank
+        _take_report(self._ranks, tuple(report.sinr_db_by_rank), self._n_reports)
+
+    def near_table(self, rank_span: int, lift_db: float = 0.0) -> np.ndarray:
+        """Return the actions near the table's level for the corrected forecast, at the reported rank ± `rank_span`."""
+        (below, above), n_levels = LEVELS_AROUND[self._link.family], len(self._link.levels)
+        sinrs_db = (self._ranks["forecast_db"] + self._ranks["correction_db"]).tolist()
+        actions: list[int] = []
         for row, rank in enumerate(self._link.ranks):
-            if abs(rank - reported_rank) <= rank_span:
-                first = row * n_levels
-                n_passing = np.count_nonzero(self.thresholds_db[first : first + n_levels] <= sinr_db[rank - 1] + 1e-3)
-                levels = max(int(n_passing) - 1, 0) + self._view.levels_around
-                groups.append(first + levels[(levels >= 0) & (levels < n_levels)])
-        return np.concatenate(groups)
+            if abs(rank - self.reported_rank) <= rank_span:
+                sinr_db = sinrs_db[rank - 1] + lift_db
+                level, first = max(bisect_right(self._ascending_db[row], sinr_db) - 1, 0), row * n_levels
+                actions += range(first + max(level + below, 0), first + min(level + above + 1, n_levels))
+        return np.array(actions)
 
-    def around_table(self, observation: np.ndarray, rank_span: int, last_bler: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the actions near the table's level at the reported rank ± `rank_span`, and their features."""
-        read, reports = self._link.read, self._view.reports(observation)
-        actions = self._actions(reports.latest, read(observation, "ri"), rank_span)
-        ranks, needed_db = self._link.action_rank[actions], self.thresholds_db[actions]
-        columns = ranks - 1
-        mean_margin = (reports.mean[columns] - needed_db) / _MARGIN_DB
-        named = self._view.features(observation, reports, ranks, needed_db) | {
-            "margin": (reports.latest[columns] - needed_db) / _MARGIN_DB,
-            "mean_margin": mean_margin,
-            "previous_margin": (reports.previous[columns] - needed_db) / _MARGIN_DB,
-            "margin_over_usual": mean_margin - read(observation, "average_margin_db") / _MARGIN_DB,
-            "rank": ranks - 2,
-            "threshold": (needed_db - 5) / 5,
-            "last_bler": 3 * last_bler - 1,
-            "mean_bler": 3 * read(observation, "average_bler") - 1,
-        }
-        features = np.empty((N_FEATURES, len(actions)), np.float32)
-        for row, name in enumerate(self._names):
-            features[row] = named[name]
-        return actions, np.ascontiguousarray(features.T.clip(-_LIMIT, _LIMIT))
+    def features(self, actions: np.ndarray, lift_db: float) -> np.ndarray:
+        """Return [action, feature], as if the SINR were higher by `lift_db`."""
+        out, so_far = np.empty(len(actions), _FEATURES), (self.reported_rank, self._n_reports, self._surprise)
+        _fill_features(self._ranks, self._link.action_rank, self._thresholds_db, actions, lift_db, *so_far, out)
+        return np.ndarray((len(actions), N_FEATURES), np.float32, out)
+
+    def remember(self, action: int) -> tuple[int, float, float]:
+        """Return what `take_bler` needs to know of a decision: its rank - 1, its margin and the spread, in dB."""
+        column = self._link.action_rank.item(action) - 1
+        margin_db = self._ranks["forecast_db"].item(column) - self._thresholds_db.item(action)
+        return column, margin_db, self._ranks["spread_db"].item(column)
+
+    def take_bler(self, remembered: tuple[int, float, float], bler: float) -> None:
+        """Enter a period's measured BLER."""
+        self._surprise = _correct(self._ranks, *remembered, bler, self._n_judged)
+        self._n_judged += 1

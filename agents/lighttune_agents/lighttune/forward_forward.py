@@ -1,94 +1,48 @@
-"""A forward-forward classifier: the class whose label gives the last layer most goodness wins.
-
-With h a layer's M outputs and T the threshold, the losses of a positive (+) and a negative (-) sample are
-
-    quadratic (LightTune):  mean_j [(h+_j² - T)² - 4 (h+_j² - T) + (h-_j² - T)² + 4 (h-_j² - T)]
-    softplus (Hinton):      softplus(T - mean_j h+_j²) + softplus(mean_j h-_j² - T)
-
-Each layer learns from its own loss, so no gradient passes between layers.
-"""
+"""A forward-forward classifier: it tries each label as an input, and judges by the last layer's goodness."""
 
 import math
+import warnings
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lighttune_agents.extras import require
-from lighttune_agents.lighttune.dense import add_outer, dense, initial_weights
+from lighttune_agents.lighttune.calibration import calibrated_chances, fit_calibration
+from lighttune_agents.lighttune.dense import Optimiser
+from lighttune_agents.lighttune.goodness import add_gradients, fill_goodness
 from lighttune_agents.weights import load_weights, save_weights
-from lighttune_gym.jit import helper, kernel
 
 KIND = "forward-forward"
 Negatives = Literal["uniform", "hard"]
+_MAX_SIZE = 10_000
+_CODE_SIZE = 3.0
+_SHUT, _OPEN = -3.0, 0.7  # first weights of a label that a neuron ignores, and its first bias
 
 
-@helper
-def _forward(
-    weights: np.ndarray, features: np.ndarray, code: np.ndarray, inputs: np.ndarray, hidden: np.ndarray
-) -> None:
-    for index in range(len(inputs)):
-        inputs[index] = features[index] if index < len(features) else code[index - len(features)]
-    row = dense(weights, 0, inputs, hidden[0], 0.0)
-    for layer in range(1, len(hidden)):
-        row = dense(weights, row, hidden[layer - 1], hidden[layer], 0.0)
+class CollapseWarning(UserWarning):
+    """A trained model gives every sample the same class."""
 
 
-@helper
-def _mean_square(values: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(values)):
-        total += values[index] * values[index]
-    return total / len(values)
-
-
-@kernel
-def _goodness(
-    weights: np.ndarray, samples: np.ndarray, codes: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.ndarray
-) -> None:
-    for sample in range(len(samples)):
-        for label in range(len(codes)):
-            _forward(weights, samples[sample], codes[label], inputs, hidden)
-            out[sample, label] = _mean_square(hidden[len(hidden) - 1])
-
-
-@kernel
-def _add_gradient(
-    weights: np.ndarray,
-    features: np.ndarray,
-    code: np.ndarray,
-    sign: float,
-    threshold: float,
-    is_quadratic: bool,
-    inputs: np.ndarray,
-    hidden: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
-) -> None:
-    """Add the closed-form gradient of a positive (`sign` 1) or negative (-1) sample."""
-    _forward(weights, features, code, inputs, hidden)
-    width = len(slopes)
-    for layer in range(len(hidden)):
-        h = hidden[layer]
-        pull = -sign / (1 + math.exp(sign * (_mean_square(h) - threshold)))
-        for j in range(width):
-            # The paper's equation 48 is the first case, for a positive sample.
-            slopes[j] = (
-                4 * h[j] * (h[j] * h[j] - threshold - 2 * sign) / width if is_quadratic else 2 * h[j] * pull / width
-            )
-        if layer:
-            add_outer(gradient, len(inputs) + 1 + (layer - 1) * (width + 1), hidden[layer - 1], slopes)
-        else:
-            add_outer(gradient, 0, inputs, slopes)
+def _check_count(name: str, count: Any, least: int = 1) -> None:
+    if not isinstance(count, int | np.integer) or not least <= count <= _MAX_SIZE:
+        raise ValueError(f"{name} must be a count from {least} to {_MAX_SIZE}, got {count!r}")
 
 
 class ForwardForward:
     """Classifies features, which should be of about unit size.
 
     Args:
-        threshold: T. From 2 up, the quadratic loss keeps every ReLU active and the classifier collapses to a constant.
-        ordinal: Whether the classes are ordered; the label is then one input, instead of one-hot.
+        width: Of each of `n_layers` layers, or a list with one for each layer.
+        threshold: T. From 2 up, the quadratic loss keeps every ReLU active, and tends to collapse to a constant.
+        ordinal: Whether the classes are ordered.
+        label_code: How a label enters. "scalar" is that of ordered classes in release 0.1, and learns only the ends.
+
+    Attributes:
+        weights: [row, neuron]; `layers()` has each layer's part.
+        calibration: What turns goodness into chances; None until `fit` or `calibrate`.
     """
 
     def __init__(
@@ -96,28 +50,58 @@ class ForwardForward:
         n_features: int,
         n_classes: int,
         *,
-        width: int = 32,
+        width: int | Sequence[int] = 32,
         n_layers: int = 2,
         threshold: float = 1.0,
         loss: Literal["quadratic", "softplus"] = "quadratic",
         ordinal: bool = False,
+        label_code: Literal["one-hot", "scalar"] = "one-hot",
         seed: int = 0,
     ) -> None:
-        sizes = {"n_features": n_features, "n_classes": n_classes, "width": width, "n_layers": n_layers}
-        for name, size in sizes.items():
-            if not 1 + (name == "n_classes") <= size <= 10_000:
-                raise ValueError(f"{name} must be a count from {1 + (name == 'n_classes')} to 10000, got {size!r}")
+        widths = np.asarray(width).tolist()
+        _check_count("n_features", n_features)
+        _check_count("n_classes", n_classes, 2)
+        _check_count("n_layers", len(widths) if isinstance(widths, list) else n_layers)
+        widths = widths if isinstance(widths, list) else [widths] * n_layers
+        for own in widths:
+            _check_count("width", own)
         if loss not in ("quadratic", "softplus") or not math.isfinite(threshold):
             raise ValueError(
                 f"loss must be 'quadratic' or 'softplus' at a finite threshold, got {loss!r} at {threshold}"
             )
-        self._settings = {**sizes, "threshold": threshold, "loss": loss, "ordinal": ordinal}
-        self.n_features, self.n_classes, self.threshold, self.loss = n_features, n_classes, float(threshold), loss
-        codes = np.linspace(-2, 2, n_classes)[:, None] if ordinal else 3 * np.eye(n_classes)
-        self._codes = codes.astype(np.float32)
-        self._inputs = np.zeros(n_features + codes.shape[1], np.float32)
-        self._hidden, self._slopes = np.zeros((n_layers, width), np.float32), np.zeros(width, np.float32)
-        self.weights = initial_weights(len(self._inputs), width, n_layers, seed)
+        if label_code not in ("one-hot", "scalar"):
+            raise ValueError(f"label_code must be 'one-hot' or 'scalar', got {label_code!r}")
+        self.n_features, self.n_classes, self.widths = int(n_features), int(n_classes), np.array(widths)
+        self.threshold, self.loss, self.ordinal, self.label_code = float(threshold), loss, bool(ordinal), label_code
+        is_scalar = label_code == "scalar"
+        codes = np.linspace(-2, 2, n_classes)[:, None] if is_scalar else _CODE_SIZE * np.eye(n_classes)
+        self.codes = codes.astype(np.float32)
+        self.calibration: np.ndarray | None = None
+        self._draw_weights(seed)
+
+    def _layer_rows(self) -> list[slice]:
+        fan_ins = self.n_features + self.codes.shape[1], *self.widths[:-1].tolist()
+        return [slice(*ends) for ends in pairwise(accumulate((fan_in + 1 for fan_in in fan_ins), initial=0))]
+
+    def layers(self) -> list[np.ndarray]:
+        """Return a view of each layer's weights: a row for each input, and then the bias."""
+        return [self.weights[rows, :width] for rows, width in zip(self._layer_rows(), self.widths, strict=True)]
+
+    def _draw_weights(self, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self.weights = np.zeros((self._layer_rows()[-1].stop, self.widths.max()), np.float32)
+        for layer in self.layers():  # as torch does for a linear layer
+            layer[:] = rng.uniform(-1, 1, layer.shape) / math.sqrt(len(layer) - 1)
+        if self.ordinal and self.label_code == "one-hot":
+            # The loss asks the same of every neuron, so they would all end alike. Here each first one answers only to
+            # the labels on one side of a cut, and stays so: a ReLU that is off has no gradient.
+            first, neurons = self.layers()[0], np.arange(self.widths[0])
+            is_below = np.arange(self.n_classes)[:, None] <= neurons // 2 % (self.n_classes - 1)
+            first[self.n_features : -1], first[-1] = np.where(is_below == neurons % 2, _SHUT, 0), _OPEN
+
+    def _work(self) -> np.ndarray:
+        """Return room for the kernels. It is not kept, so that threads can share a model."""
+        return np.empty((len(self.widths) + 1, self.weights.shape[1]), np.float32)
 
     def _checked(self, features: ArrayLike) -> np.ndarray:
         array = np.ascontiguousarray(features, np.float32)
@@ -128,42 +112,59 @@ class ForwardForward:
             )
         return array
 
+    def _labelled(self, features: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        samples, classes = self._checked(features), np.asarray(labels)
+        if classes.shape != samples.shape[:-1] or not classes.size or not np.isin(classes, range(self.n_classes)).all():
+            raise ValueError(f"labels must be {len(samples)} classes from 0 to {self.n_classes - 1}, got {classes}")
+        return samples.reshape(-1, self.n_features), classes.astype(np.int64).reshape(-1)
+
     def goodness(self, features: ArrayLike) -> np.ndarray:
         """Return [..., class] for features [..., feature]."""
         array = self._checked(features)
-        out = self._goodness_with(self.weights, array.reshape(-1, self.n_features))
+        samples = array.reshape(-1, self.n_features)
+        out = np.empty((len(samples), self.n_classes), np.float32)
+        fill_goodness(self.weights, self.widths, self.codes, self._work(), samples, out)
         return out.reshape(*array.shape[:-1], self.n_classes)
 
-    def _goodness_with(self, weights: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        out = np.empty((len(samples), self.n_classes), np.float32)
-        _goodness(weights, samples, self._codes, self._inputs, self._hidden, out)
-        return out
-
     def predict(self, features: ArrayLike) -> Any:
-        """Return the class of one sample, or an array of them."""
-        return self.goodness(features).argmax(axis=-1)
+        """Return the class of one sample, or an array of them: that of most goodness or, if ordered, of most chance."""
+        goodness = self.goodness(features)
+        return (self.chances(goodness) if self.ordinal and self.calibration is not None else goodness).argmax(axis=-1)
+
+    def predict_proba(self, features: ArrayLike) -> np.ndarray:
+        """Return each class's chance, [..., class]."""
+        return self.chances(self.goodness(features))
 
     def chances(self, goodness: np.ndarray) -> np.ndarray:
-        """Turn goodness [..., class] into each class's rough probability, for a model trained on uniform negatives."""
+        """Turn goodness [..., class] into chances. Without a calibration they are rough."""
+        if self.calibration is not None:
+            return calibrated_chances(goodness, self.calibration)
         if self.loss == "softplus":
-            odds = np.exp(goodness - goodness.max(axis=-1, keepdims=True))
-        else:
-            # The loss is least where h² = T - 2 + 4 q, q being the share of positives. A ReLU hides any smaller q.
-            least = min(max(2 - self.threshold, 0) / 4, 0.99)
-            positives = ((goodness + (2 - self.threshold)) / 4).clip(least, 0.995)
-            odds = positives / (1 - positives) - least / (1 - least) + 1e-6
+            return calibrated_chances(goodness, np.ones(1))
+        # The loss is least where h² = T - 2 + 4 q, q being the share of positives. A ReLU hides any smaller q.
+        least = min(max(2 - self.threshold, 0) / 4, 0.99)
+        positives = ((goodness + (2 - self.threshold)) / 4).clip(least, 0.995)
+        odds = positives / (1 - positives) - least / (1 - least) + 1e-6 * (1 + goodness)
         return odds / odds.sum(axis=-1, keepdims=True)
 
     def gradient(self, features: ArrayLike, positive: int, negative: int) -> np.ndarray:
         """Return the gradient of each layer's own loss on one sample, laid out as `weights` is."""
-        array, gradient = self._checked(features).reshape(self.n_features), np.zeros(self.weights.shape, np.float32)
-        for label, sign in (positive, 1.0), (negative, -1.0):
+        for label in positive, negative:
             if not 0 <= label < self.n_classes:
                 raise ValueError(f"a label must be a class from 0 to {self.n_classes - 1}, got {label!r}")
-            settings = sign, self.threshold, self.loss == "quadratic"
-            work = self._inputs, self._hidden, self._slopes
-            _add_gradient(self.weights, array, self._codes[label], *settings, *work, gradient)
+        sample = self._checked(features).reshape(1, self.n_features)
+        return self._summed_gradient(sample, np.array([[positive, negative]], np.int64))
+
+    def _summed_gradient(self, samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        gradient, loss = np.zeros(self.weights.shape, np.float32), (self.threshold, self.loss == "quadratic")
+        slopes = np.empty(self.weights.shape[1], np.float32)
+        add_gradients(self.weights, self.widths, self.codes, self._work(), samples, labels, *loss, slopes, gradient)
         return gradient
+
+    def hardest(self, features: ArrayLike, labels: ArrayLike) -> Any:
+        """Return the wrong class of most goodness."""
+        is_right = np.equal(np.expand_dims(labels, -1), np.arange(self.n_classes))
+        return np.where(is_right, -np.inf, self.goodness(features)).argmax(axis=-1)
 
     def fit(
         self,
@@ -171,44 +172,63 @@ class ForwardForward:
         labels: ArrayLike,
         *,
         epochs: int = 30,
+        learning_rate: float = 0.01,
         negatives: Negatives = "uniform",
         seed: int = 0,
     ) -> Self:
-        """Train offline. This alone needs torch."""
-        require("rl")
-        from lighttune_agents.lighttune.offline import fit_forward_forward
-
-        samples, classes = self._checked(features), np.asarray(labels)
-        if classes.shape != samples.shape[:1] or not np.isin(classes, range(self.n_classes)).all():
-            raise ValueError(f"labels must be {len(samples)} classes from 0 to {self.n_classes - 1}, got {classes}")
+        """Train offline by Adam, with a rate that falls along a cosine, and then calibrate."""
+        samples, classes = self._labelled(features, labels)
         check_negatives(negatives)
-        self.weights = fit_forward_forward(
-            self.weights,
-            self._codes,
-            samples,
-            classes.astype(np.int64),
-            threshold=self.threshold,
-            is_quadratic=self.loss == "quadratic",
-            goodness=self._goodness_with if negatives == "hard" else None,
-            epochs=epochs,
-            seed=seed,
-        )
+        _check_count("epochs", epochs)
+        rng, optimiser = np.random.default_rng(seed), Optimiser(self.weights.size, "adam", learning_rate)
+        n_batches = -(-len(classes) // min(256, len(classes) // 20 + 1))
+        for _ in range(epochs):
+            for batch in np.array_split(rng.permutation(len(classes)), n_batches):
+                own, right = samples[batch], classes[batch]
+                wrong = (right + rng.integers(1, self.n_classes, len(batch))) % self.n_classes
+                pairs = np.stack([right, self.hardest(own, right) if negatives == "hard" else wrong], axis=1)
+                optimiser.rate = learning_rate * (1 + math.cos(math.pi * optimiser.steps / (epochs * n_batches))) / 2
+                optimiser.step(self.weights, self._summed_gradient(own, pairs) / len(batch))
+        return self.calibrate(samples, classes)
+
+    def calibrate(self, features: ArrayLike, labels: ArrayLike) -> Self:
+        """Fit `calibration` to the present weights, and warn if the model has collapsed."""
+        samples, classes = self._labelled(features, labels)
+        if not np.isfinite(goodness := self.goodness(samples)).all():
+            raise ValueError("training diverged; lower learning_rate, or scale the features to about unit size")
+        self.calibration = fit_calibration(goodness, classes, self.ordinal)
+        if np.ptp(classes) and not np.ptp(predicted := self.predict(samples)):
+            warnings.warn(
+                f"the model gives class {predicted[0]} to all {len(classes)} samples; try features of about unit size,"
+                f" a threshold below 2 (it is {self.threshold:g}), more epochs or wider layers",
+                CollapseWarning,
+                stacklevel=2,
+            )
         return self
 
     def save(self, path: str | Path, **about: Any) -> None:
         """Write a versioned .npz file, with any further description."""
-        save_weights(Path(path), {"weights": self.weights}, kind=KIND, settings=self._settings, **about)
+        names = "n_features", "n_classes", "threshold", "loss", "ordinal", "label_code"
+        settings = {name: getattr(self, name) for name in names} | {"width": self.widths.tolist()}
+        arrays = {"weights": self.weights} | ({} if self.calibration is None else {"calibration": self.calibration})
+        save_weights(Path(path), arrays, kind=KIND, settings=settings, **about)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read what `save` wrote."""
+        """Read what `save` wrote, in this release or an earlier one."""
         arrays, about = load_weights(Path(path), KIND)
-        model = cls(**about["settings"])
-        if arrays["weights"].shape != model.weights.shape:
-            raise ValueError(
-                f"weights {str(path)!r} must have shape {model.weights.shape}, got {arrays['weights'].shape}"
-            )
-        model.weights[:] = arrays["weights"]
+        try:
+            settings = about["settings"]
+            model = cls(**{"label_code": "scalar" if settings["ordinal"] else "one-hot"} | settings)
+            shapes = {"weights": model.weights.shape, "calibration": (model.n_classes if model.ordinal else 1,)}
+            for name in "weights", *arrays.keys() & {"calibration"}:
+                if arrays[name].shape != shapes[name]:
+                    raise ValueError(
+                        f"weights {str(path)!r}: {name} must have shape {shapes[name]}, got {arrays[name].shape}"
+                    )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"weights {str(path)!r} are not those of a ForwardForward: {error!r}") from None
+        model.weights[:], model.calibration = arrays["weights"], arrays.get("calibration")
         return model
 
 

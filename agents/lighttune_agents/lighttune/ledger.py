@@ -1,9 +1,11 @@
 """Pairs late ACK/NACKs with the decision that they judge."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from lighttune_gym import LinkInfo, Reader
 
@@ -17,7 +19,7 @@ class _Period:
     decision: Any
     first_step: int
     first_slot: int
-    acks: int = 0
+    blocks: int = 0
     nacks: int = 0
 
 
@@ -27,18 +29,31 @@ class Ledger:
     def __init__(self, link: LinkInfo, reader: Reader) -> None:
         self._reader, self._enough_slots = reader, _ENOUGH[link.family] * link.csi_period_slots
         self._open: deque[_Period] = deque()
+        self._heard: list[tuple[int, ...]] = []  # (attempt, step, feedback)
+        self._answered_slots = np.array([-1])
 
     def begin(self, decision: Any) -> None:
         """Start a period with the reader's present step."""
         self._open.append(_Period(decision, self._reader.step, self._reader.slot))
 
+    def listen(self) -> None:
+        """Take the feedback of the reader's present step."""
+        info = self._reader.info
+        if info["harq_attempt"].item(0):
+            columns = info["harq_attempt"], info["harq_step"], info["harq_feedback"]
+            self._heard += zip(*map(np.ndarray.tolist, columns), strict=True)
+            self._answered_slots = info["harq_slot"]
+
     def settle(self) -> Iterator[tuple[Any, float]]:
-        """Take the reader's feedback, and yield (decision, BLER) for the periods that it completes."""
-        for tally in self._reader.tallies():
-            if period := next((one for one in reversed(self._open) if one.first_step <= tally.step), None):
-                period.acks += tally.acks
-                period.nacks += tally.nacks
-        while self._open and self._open[0].first_slot + self._enough_slots <= self._reader.answered_slot + 1:
+        """Yield (decision, BLER) for the periods that the feedback so far completes."""
+        for (attempt, step, feedback), count in Counter(self._heard).items():
+            for period in reversed(self._open) if attempt == 1 else ():
+                if period.first_step <= step:
+                    period.blocks += count
+                    period.nacks += count * (feedback < 0)
+                    break
+        self._heard.clear()
+        while self._open and self._open[0].first_slot + self._enough_slots <= max(self._answered_slots.tolist()) + 1:
             period = self._open.popleft()
-            if period.acks + period.nacks:
-                yield period.decision, period.nacks / (period.acks + period.nacks)
+            if period.blocks:
+                yield period.decision, period.nacks / period.blocks

@@ -1,13 +1,15 @@
 """LightTune's online loop: one update when a late label shows that a prediction was far off."""
 
-import random
 from collections.abc import Sequence
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lighttune_agents.lighttune.dense import Optimiser, Rule
 from lighttune_agents.lighttune.forward_forward import ForwardForward, Negatives, check_negatives
+
+# MINSTD (Park and Miller), which the exported C can repeat.
+LEHMER_FACTOR, LEHMER_MODULUS = 48_271, 2**31 - 1
+TIE = 1e-6  # Values this close count as equal, also in single precision: 0.3 is not quite 0.7 - 0.4.
 
 
 class OnlineTuner:
@@ -40,7 +42,8 @@ class OnlineTuner:
         self.model, self._delta, self._negatives = model, delta, negatives
         self._values = None if class_values is None else [float(value) for value in class_values]
         self._optimiser = Optimiser(model.weights.size, rule, learning_rate)
-        self._random = random.Random(seed)
+        self.settings = {"negatives": negatives, "rule": rule, "learning_rate": float(learning_rate)}
+        self._random_state = seed % (LEHMER_MODULUS - 1) + 1
 
     @property
     def updates(self) -> int:
@@ -49,18 +52,21 @@ class OnlineTuner:
 
     def observe(self, features: ArrayLike, predicted: int, target: float) -> bool:
         """Take the truth for features that were given the class `predicted`; return whether the model changed."""
-        if self._values is None:
-            label, error = int(target), float(predicted != target)
-        else:
-            distances = [abs(value - target) for value in self._values]
-            label, error = distances.index(min(distances)), distances[predicted]
-        if not error >= self._delta - 1e-9:  # 0.3 is not quite 0.7 - 0.4.
+        error = abs(self._values[predicted] - target) if self._values else float(predicted != target)
+        if not error >= self._delta - TIE:
             return False
-        if self._negatives == "uniform":
-            negative = (label + self._random.randrange(1, self.model.n_classes)) % self.model.n_classes
-        else:
-            goodness = self.model.goodness(features)
-            goodness[label] = -np.inf
-            negative = int(goodness.argmax())
-        self._optimiser.step(self.model.weights, self.model.gradient(features, label, negative))
+        self.update(features, target)
         return True
+
+    def update(self, features: ArrayLike, target: float) -> None:
+        """Take one step toward the class nearest to the target, whatever the error was."""
+        label, n_classes = int(target), self.model.n_classes
+        if self._values:
+            distances = [abs(value - target) for value in self._values]
+            label = next(label for label, distance in enumerate(distances) if distance <= min(distances) + 2 * TIE)
+        if self._negatives == "uniform":
+            self._random_state = self._random_state * LEHMER_FACTOR % LEHMER_MODULUS
+            negative = (label + 1 + self._random_state % (n_classes - 1)) % n_classes
+        else:
+            negative = int(self.model.hardest(features, label))
+        self._optimiser.step(self.model.weights, self.model.gradient(features, label, negative))

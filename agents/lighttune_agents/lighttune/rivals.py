@@ -1,15 +1,15 @@
 """Two rivals on LightTune's features and training data, both trained by backpropagation."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
+from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.lighttune.dense import Optimiser, Rule, add_outer, layer_rows, mlp
 from lighttune_agents.lighttune.features import N_FEATURES
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
-from lighttune_gym import LinkInfo
 from lighttune_gym.jit import kernel
 
 __all__ = ["BackpropTune", "MlpSe", "Regressor"]
@@ -70,50 +70,68 @@ class Regressor:
 class BackpropTune(Selector):
     """A BLER regressor of LightTune's size, with LightTune's trigger, tuned online by backpropagation."""
 
-    delta: Share = 0.3
+    delta: Share = 0.1
     rule: Rule = "one-step"
-    learning_rate: Annotated[float, within(0, 1, "a step")] = 0.003
+    learning_rate: Annotated[float, within(0, 1, "a step")] = 0.001
 
-    stem = "backprop-tune"
+    kind = stem = "backprop-tune"
+    search_space: ClassVar[dict[str, Any]] = CqiTune.search_space | {"learning_rate": (0.0003, 0.001, 0.003, 0.01)}
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        super().reset(link, seed)
-        self._network = Regressor(self._load(self.stem)["weights"])
+    def _start(self, seed: int) -> None:
+        self._network = Regressor(self._load(self.kind)[0]["weights"])
         self._optimiser = Optimiser(self._network.weights.size, self.rule, self.learning_rate)
         self.updates = 0
 
-    def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def expected_blers(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
         return expit(self._network.outputs(features))
 
-    def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+    def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
         if abs(predicted - bler) >= self.delta:
             self._optimiser.step(self._network.weights, self._network.gradient(features, bler))
             self.updates += 1
+
+
+class BroadBackpropTune(BackpropTune):
+    """The same, trained on `Random`."""
+
+    stem = "backprop-tune-broad"
 
 
 @parameters
 class MlpSe(Selector):
     """The 12-64-64-1 spectral-efficiency network of the paper's appendix, with an ACK/NACK correction.
 
-    Two things are ours. The network gives the share of a candidate's nominal efficiency that gets through, which
+    As in the paper, it takes the most efficient of all ranks and levels. Three things are ours. Candidates whose
+    predicted loss reaches `ignored_bler` are left out, since a small error there would make a huge block win.
+    The network gives the share of a candidate's nominal efficiency that gets through, which
     carries over to SNRs that it never saw. And how the measured efficiency corrects it was not found: we add, for
     each action, the running mean of measured minus predicted.
     """
 
-    rank_span: Annotated[int, within(0, 3, "a number of layers")] = 1
+    rank_span: Annotated[int, within(0, 3, "a number of layers")] = 3
     correction_weight: Share = 0.1
+    ignored_bler: Share = 0.7
 
-    stem = "mlp-se"
+    kind = stem = "mlp-se"
+    search_space: ClassVar[dict[str, Any]] = {
+        "probe_bler": Selector.search_space["probe_bler"],
+        "correction_weight": (0.0, 0.01, 0.03, 0.1, 0.3),
+        "ignored_bler": (0.3, 0.5, 0.7),
+    }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        super().reset(link, seed)
-        self._network = Regressor(self._load(self.stem)["weights"])
-        self._corrections = np.zeros(link.n_actions)
+    def _start(self, seed: int) -> None:
+        self._network = Regressor(self._load(self.kind)[0]["weights"])
+        self._corrections = np.zeros(self.link.n_actions)
 
-    def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return (1 - self._network.outputs(features) - self._corrections[actions]).clip(0, 1)
+    def expected_blers(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(1 - self._network.outputs(features) - self._corrections[actions], 0), 1)
 
-    def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+    def _choose(self) -> int:
+        actions = np.flatnonzero(np.abs(self.link.action_rank - self.observer.reported_rank) <= self.rank_span)
+        blers = self.expected_blers(actions, self.features(actions, self._lift_db))
+        return actions.item((self.link.block_bits[actions] * (1 - blers) * (blers < self.ignored_bler)).argmax())
+
+    def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
         # Corrections fade, or an action that once failed would never be tried again.
         self._corrections *= 1 - self.correction_weight / 10
         self._corrections[action] += self.correction_weight * (predicted - bler)

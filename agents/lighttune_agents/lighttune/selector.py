@@ -1,16 +1,31 @@
 """The loop that LightTune and its rivals share: predict each candidate's BLER, choose one, and learn from it."""
 
+import math
 import random
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lighttune_agents.lighttune.features import FEATURE_NAMES, Candidates
+from lighttune_agents.lighttune.features import FEATURE_NAMES, Observer
+from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstObserver
 from lighttune_agents.lighttune.ledger import Ledger
-from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.weights import Arrays, Shipped, load_weights
+from lighttune_agents.protocol import Info, Share, parameters, within
+from lighttune_agents.weights import Arrays, Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo, Reader
+
+# The lift is an outer loop that can only add. Its BLER target is high until periods fail, and slowly returns.
+LIFT_STEP_DB, MAX_LIFT_DB = 2.0, 12.0
+EAGER_BLER, SOBERING_BLER, FORGETTING_PERIODS = 0.12, 0.5, 200.0
+HOPELESS_BLER = 0.9
+
+
+class _Decision(NamedTuple):
+    step: int
+    action: int
+    features: np.ndarray
+    predicted: float
+    remembered: Any  # by the observer
 
 
 @parameters
@@ -19,47 +34,113 @@ class Selector(Shipped):
 
     Args:
         rank_span: How far from the reported rank it may go.
-        dither: Choose a candidate at random instead, to score the predictions where they are hard.
+        rank_cost: The share by which another rank is marked down. A gNB can only guess its SINR.
+        caution: A block of BLER b is taken to need 1 + caution * b + b² slots.
+        probe_bler: While the BLER stays below this, candidates are judged at an ever higher SINR. Otherwise a model
+            that is too gloomy would never be shown wrong, and so never be tuned.
+        dither: Choose a candidate at random instead. All predictors then meet the same actions.
+
+    Attributes:
+        judged: (step, measured BLER) of the decisions that the latest report has settled.
     """
 
     rank_span: Annotated[int, within(0, 3, "a number of layers")] = 0
+    rank_cost: Share = 0.0
+    caution: Annotated[float, within(0, 100, "a number of slots")] = 1.0
+    probe_bler: Share = 0.005
     dither: bool = False
     weights: Path | None = None
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._random = link, random.Random(seed)
-        self._candidates, self._reader = Candidates(link), Reader(link)
-        self._ledger = Ledger(link, self._reader)
-        self._last_bler = self.predicted_bler = 0.0
-        self._action = 0
+    feature_names: ClassVar[tuple[str, ...]] = FEATURE_NAMES
+    search_space: ClassVar[dict[str, Any]] = {
+        "rank_cost": {"ue": (0.0, 0.02), "slot": (0.1, 0.3, 0.6)},
+        "caution": (0.7, 1.0, 1.5, 2.5),
+        "probe_bler": (0.001, 0.005, 0.02),
+    }
 
-    def _load(self, kind: str) -> Arrays:
-        """Return the arrays of the weights file, which must be for this family and these features."""
-        family = self._link.family
-        return load_weights(self.weights_for(family), kind, family, FEATURE_NAMES[family])[0]
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        self.link, self._random, self._reader = link, random.Random(seed), Reader(link)
+        self._ledger = Ledger(link, self._reader)
+        self.observer: Any = Observer(link, self._reader)
+        self.predicted_bler = self._lift_db = self._failures = 0.0
+        self._action, self._bits, self._ranks = 0, link.block_bits.tolist(), link.action_rank.tolist()
+        self._start(seed)
+
+    def _start(self, seed: int) -> None:
+        """Load the model."""
+        raise NotImplementedError
+
+    def _load(self, kind: str) -> tuple[Arrays, dict[str, Any]]:
+        """Return the weights file, which must be for this family, and see by the features that it was trained on."""
+        path = self.weights_for(self.link.family)
+        arrays, about = load_weights(path, kind, self.link.family)
+        names, first_names = self.feature_names, FIRST_NAMES[self.link.family]
+        if names == FEATURE_NAMES and tuple(about.get("features", first_names)) == first_names:
+            self.observer, names = FirstObserver(self.link), first_names
+        check_features(path, about, names)
+        return arrays, about
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         self._reader.take(observation, info)
-        for (action, features, predicted), self._last_bler in self._ledger.settle():  # noqa: B020
-            self._learn(action, features, predicted, self._last_bler)
+        self._ledger.listen()
         if self._reader.has_new_report:
-            actions, features = self._candidates.around_table(observation, self.rank_span, self._last_bler)
-            blers = self._predict(actions, features)
-            choice = self._choose(actions, blers)
-            self._action, self.predicted_bler = int(actions[choice]), float(blers[choice])
-            self._ledger.begin((self._action, features[choice], self.predicted_bler))
+            settled = list(self._ledger.settle())
+            self.judged = [(decision.step, bler) for decision, bler in settled]
+            for decision, bler in settled:
+                self.learn(decision.action, decision.features, decision.predicted, bler)
+                self.observer.take_bler(decision.remembered, bler)
+                self._move_lift(decision.action, bler)
+            self.observation = observation
+            self.observer.take_report(observation)
+            self._action = (
+                self._random.choice(self.observer.near_table(self.rank_span).tolist())
+                if self.dither
+                else self._choose()
+            )
+            chosen = np.array([self._action])
+            features = self.features(chosen, 0.0)
+            predicted = self.predict(chosen, features).item()
+            self.predicted_bler = self._scored(features, predicted)
+            remembered = self.observer.remember(self._action)
+            self._ledger.begin(_Decision(self._reader.step, self._action, features[0], predicted, remembered))
         return self._action
 
-    def _choose(self, actions: np.ndarray, blers: np.ndarray) -> int:
-        if self.dither:
-            return self._random.randrange(len(actions))
-        # With HARQ a failed block costs a second slot, and sometimes a third; without, it is lost.
-        shares = 1 / (1 + blers + blers**2) if self._link.max_transmissions > 1 else 1 - 0.999 * blers
-        # Where every candidate will fail, the lowest is the way out.
-        return int((self._link.block_bits[actions] * shares).argmax()) if blers.min() < 0.98 else 0
+    def _move_lift(self, action: int, bler: float) -> None:
+        self._failures += bler - self._failures / FORGETTING_PERIODS
+        target = self.probe_bler + EAGER_BLER * math.exp(-self._failures / SOBERING_BLER)
+        is_highest = self.link.action_level.item(action) == self.link.levels[-1]
+        if self.probe_bler and not (is_highest and bler < target):
+            self._lift_db = min(max(self._lift_db + LIFT_STEP_DB * (target - bler), 0.0), MAX_LIFT_DB)
 
-    def _predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def _choose(self) -> int:
+        actions = self.observer.near_table(self.rank_span, self._lift_db)
+        blers = self.expected_blers(actions, self.features(actions, self._lift_db)).tolist()
+        if min(blers) > HOPELESS_BLER:  # Where every candidate will fail, the lowest is the way out.
+            return actions.item(0)
+        worths = [self._worth(action, bler) for action, bler in zip(actions.tolist(), blers, strict=True)]
+        return actions.item(worths.index(max(worths)))
+
+    def _worth(self, action: int, bler: float) -> float:
+        # With HARQ a failed block costs a second slot, and sometimes a third; without, it is lost.
+        share = 1 / (1 + self.caution * bler + bler * bler) if self.link.max_transmissions > 1 else 1 - 0.999 * bler
+        is_reported = self._ranks[action] == self.observer.reported_rank
+        return self._bits[action] * share * (1 if is_reported else 1 - self.rank_cost)
+
+    def _scored(self, features: np.ndarray, predicted: float) -> float:
+        return predicted
+
+    def features(self, actions: np.ndarray, lift_db: float) -> np.ndarray:
+        """Return [action, feature of `feature_names`] for `self.observation`, were the SINR higher by `lift_db`."""
+        return self.observer.features(actions, lift_db)
+
+    def expected_blers(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Return the mean BLER that each action would have, by which one is chosen."""
         raise NotImplementedError
 
-    def _learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+    def predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Return the prediction that is scored, and whose error triggers an update."""
+        return self.expected_blers(actions, features)
+
+    def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+        """Take a past period's measured BLER."""
         raise NotImplementedError

@@ -1,7 +1,8 @@
 """The runs behind the reproduction, on test seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,74 +10,111 @@ from lighttune_agents.weights import DATA
 from lighttune_benchmarks.console import console
 from lighttune_benchmarks.harness.enrolment import entrant_of
 from lighttune_benchmarks.harness.runner import Plan, Workers
-from lighttune_benchmarks.harness.suite import choose_suite
+from lighttune_benchmarks.harness.suite import Row, Suite
 from lighttune_benchmarks.reports.standings import episodes
 
+Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
+Runs = dict[str, pd.DataFrame]
+
 CHANNELS = ("TDLA10", "TDLB50", "TDLB200", "TDLC200")
-BASELINES = {
-    "olla": "olla",
-    "tuned OLLA": "olla-tuned",
-    "offset within 0.5 dB": "olla:max_offset_db=0.5",
-    "step 0.02 dB": "olla:step_db=0.02",
-    "olla-backoff": "olla-backoff",
-}
+PERIODS_MS = (10, 40, 80)
+STEPS_DB = (0.006, 0.02, 0.035, 0.05, 0.07, 0.1, 0.25)  # for each NACK
 PREDICTORS = {
     "frozen": "cqi-tune-frozen",
-    "uniform": "cqi-tune",
-    "hard": "cqi-tune:negatives=hard",
+    "CQI-Tune": "cqi-tune",
+    "hard negatives": "cqi-tune:negatives=hard",
+    "softplus": f"cqi-tune:weights={DATA / 'cqi-tune-softplus-ue.npz'}",
     "backpropagation": "backprop-tune",
 }
-_RULES = {
-    "sgd": "cqi-tune:rule=sgd,learning_rate=0.01",
-    "adam": "cqi-tune:rule=adam",
-    "one-step": "cqi-tune:rule=one-step",
+_MEDIUM_DB, _HIGH_DB = (12, 17, 22), (27, 32, 37)
+_FOUR: Scenarios = {name: (name, {}) for name in CHANNELS}
+_SHORT_PERIODS: Scenarios = {
+    f"{name} {period_ms} ms": (preset, {"csi_period_ms": period_ms, **fields})
+    for name, preset, fields in (
+        ("TDLB50", "TDLB50", {}),
+        ("TDLC200", "TDLC200", {}),
+        ("TDLB50 medium", "TDLB50", {"correlation": "medium"}),
+    )
+    for period_ms in PERIODS_MS[:-1]
 }
-_SWEEPS = {f"delta {delta}": f"cqi-tune:delta={delta}" for delta in (0.05, 0.1, 0.2, 0.3, 0.5, 0.8)}
-_SWEEPS |= {f"rate {rate}": f"cqi-tune:learning_rate={rate}" for rate in (0.0003, 0.001, 0.003, 0.01, 0.03)}
-_SWEEPS |= {
-    f"T {t}": "cqi-tune" if t == 1 else f"cqi-tune:weights={DATA / f'cqi-tune-t{t}-ue.npz'}" for t in (0, 1, 2, 4)
+_UNSEEN: Scenarios = {
+    **_FOUR,
+    "TDL-C, 120 ns, 40 Hz": ("TDLC200", {"delay_spread_ns": 120, "doppler_hz": 40}),
+    "HighSpeed": ("HighSpeed", {}),
+    "LineOfSight": ("LineOfSight", {}),
+    "TDLB50 high": ("TDLB50", {"correlation": "high"}),
+    "TDLC200 medium": ("TDLC200", {"correlation": "medium"}),
+    "TDLB50 10 ms": _SHORT_PERIODS["TDLB50 10 ms"],
 }
+_CORE = {"olla": "olla", "olla-tuned": "olla-tuned", "CQI-Tune": "cqi-tune", "RI-CQI-Tune": "ri-cqi-tune"}
+_RIVALS = ("ri-cqi-tune-frozen", "cqi-tune-broad", "ri-cqi-tune-broad", "backprop-tune-broad", "mlp-se", "genie")
+_RULES = {rule: f"cqi-tune:rule={rule},learning_rate=0.003,delta=0.3" for rule in ("sgd", "adam", "one-step")}
+_SWEEPS = {f"delta {delta}": f"cqi-tune:delta={delta}" for delta in (0.05, 0.1, 0.3, 0.8)}
+_SWEEPS |= {f"rate {rate}": f"cqi-tune:learning_rate={rate}" for rate in (0.0003, 0.003, 0.03)}
+_SWEEPS |= {f"T {t}": f"cqi-tune:weights={DATA / f'cqi-tune-t{t}-ue.npz'}" for t in (0, 2, 4)}
 
 
-def _dithered(spec: str) -> str:
-    return f"{spec}{',' if ':' in spec else ':'}dither=true"
+def per_block(step_db: float) -> str:
+    """Return the label of `olla-per-block` with that step."""
+    return f"{step_db:g} dB a NACK"
 
 
-def run_experiments(folder: Path, n_periods: int, few_seeds: int | None, workers: Workers) -> dict[str, pd.DataFrame]:
+def dithered(label: str) -> str:
+    """Return the label of a predictor that chooses at random."""
+    return f"{label}, dithered"
+
+
+def _with_fields(**fields: Any) -> Scenarios:
+    return {name: (name, fields) for name in CHANNELS}
+
+
+def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers) -> Runs:
     """Return each experiment's episodes; agents go by the labels above."""
 
-    def run(
-        name: str, agents: dict[str, str], envs: Sequence[str], snrs_db: Sequence[float], seeds: int
-    ) -> pd.DataFrame:
+    def run(name: str, agents: dict[str, str], scenarios: Scenarios, snrs_db: Sequence[float]) -> pd.DataFrame:
         console.print(f"Experiment: {name}")
-        ids = [f"LinkAdapt-{env}-v0" for env in envs]
-        suite = choose_suite("paper", ids, snrs_db, few_seeds or seeds, None, {"episode_steps": n_periods})
-        if envs:
-            suite.scenarios = [row for row in suite.scenarios if row.name is None]
+        suite = Suite(
+            name=name,
+            snr_db=list(snrs_db[1::3] if quick else snrs_db),
+            seeds=2 if quick else 5,
+            fields={"episode_steps": n_periods},
+            scenarios=[
+                Row(env=f"LinkAdapt-{preset}-v0", name=own, fields=fields)
+                for own, (preset, fields) in scenarios.items()
+            ],
+        )
         entrants = [entrant_of(spec) for spec in agents.values()]
         for entrant, label in zip(entrants, agents, strict=True):
             entrant.label = label
-        rows = episodes(
-            Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True).run(folder / name, workers)
-        )
+        plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
+        rows = episodes(plan.run(folder / name, workers))
         if (rows.status != "ok").any():
             raise ValueError(f"an agent failed in {name}: {rows.error.dropna().iloc[0].strip().splitlines()[-1]}")
         return rows
 
-    dithered = {label: _dithered(spec) for label, spec in PREDICTORS.items()}
-    rivals = {name: name for name in ("ri-cqi-tune", "ri-cqi-tune-frozen", "mlp-se")}
+    steps = {per_block(step_db): f"olla-per-block:step_db={step_db}" for step_db in STEPS_DB}
+    everyone = _CORE | PREDICTORS | steps | {name: name for name in _RIVALS}
+    scored = {dithered(label): f"{spec}{',' if ':' in spec else ':'}dither=true" for label, spec in PREDICTORS.items()}
+    scored |= {"CQI-Tune": "cqi-tune", "frozen": "cqi-tune:scores_frozen=true"}
+    frozen, shifts = {"frozen": "cqi-tune-frozen"}, {name: (name, {}) for name in ("TDLA10", "TDLC200", "Switch")}
+    beside_loop = _CORE | {name: name for name in ("illa", "genie")}
     return {
-        "main": run("main", BASELINES | PREDICTORS | rivals, (), (), 10),
-        "dithered": run("dithered", dithered, CHANNELS, (), 5),
-        "training": run(
-            "training",
-            {"frozen": "cqi-tune-frozen", "frozen, dithered": dithered["frozen"]},
-            ["TDLA30"],
-            (2, 6, 10),
-            10,
+        "main": pd.concat(
+            [
+                run("main", everyone, _FOUR, _MEDIUM_DB + _HIGH_DB),
+                run("periods", _CORE | frozen | steps, _SHORT_PERIODS, _MEDIUM_DB + _HIGH_DB),
+            ]
         ),
-        "theorem": run(
-            "theorem", {"frozen": "cqi-tune-frozen"} | _RULES, ["TDLA10", "TDLC200", "Switch"], (12, 20), 10
+        "loop": run("loop", beside_loop, _with_fields(gnb_outer_loop=True), _MEDIUM_DB),
+        "gloomy": run(
+            "gloomy", _CORE | {"ri-cqi-tune-broad": "ri-cqi-tune-broad"}, _with_fields(csi_bias_db=-4), (8, 18, 28)
         ),
-        "sweeps": run("sweeps", {"olla": "olla"} | _SWEEPS | _RULES, ["TDLB50", "TDLC200"], (12, 20, 28), 5),
+        "unseen": run("unseen", scored, _UNSEEN, (8, 18, 28)),
+        "theorem": run("theorem", frozen | _RULES, shifts, (12, 20)),
+        "sweeps": run(
+            "sweeps",
+            {"olla": "olla", "as shipped": "cqi-tune"} | _SWEEPS,
+            {name: _FOUR[name] for name in CHANNELS[1::2]},
+            (12, 20, 28),
+        ),
     }

@@ -7,14 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lighttune_benchmarks.reproduction.measures import by_seed, mean_and_error
+from lighttune_benchmarks.reproduction.experiments import PERIODS_MS, STEPS_DB, per_block
+from lighttune_benchmarks.reproduction.measures import at_period, by_seed, change, mean_and_error
 
-_LABELS = {
-    "prediction_mae": "BLER prediction error",
-    "false_alarm_rate": "False alarm rate",
-    "throughput_mbps": "Mbit/s",
-}
-_COLUMNS = 4
+_PAPERS_GAINS = (5, 15)  # percent
 
 
 def _with_legend(figure: Figure) -> Figure:
@@ -23,17 +19,34 @@ def _with_legend(figure: Figure) -> Figure:
     return figure
 
 
-def against_snr(rows: pd.DataFrame, agents: Sequence[str], metrics: Sequence[str]) -> Figure:
-    """Draw a panel for each metric and scenario."""
-    panels = [(metric, scenario) for metric in metrics for scenario in rows.scenario.unique()]
-    figure = Figure(figsize=(12, 2.7 * len(panels) / _COLUMNS), layout="constrained")
-    for axes, (metric, scenario) in zip(figure.subplots(len(panels) // _COLUMNS, _COLUMNS).flat, panels, strict=True):
-        groups = dict(list(rows[rows.scenario == scenario].groupby("snr_db")))
+def against_snr(rows: pd.DataFrame, agents: Sequence[str]) -> Figure:
+    """Draw each scenario's throughputs."""
+    figure, scenarios = Figure(figsize=(12, 3.2), layout="constrained"), rows.groupby("scenario", sort=False)
+    for axes, (scenario, episodes) in zip(figure.subplots(1, len(scenarios)), scenarios, strict=True):
+        groups = dict(list(episodes.groupby("snr_db")))
         for agent in agents:
-            means, errors = zip(*(mean_and_error(by_seed(own, agent, metric)) for own in groups.values()), strict=True)
+            means, errors = zip(*(mean_and_error(by_seed(own, agent)) for own in groups.values()), strict=True)
             axes.errorbar(list(groups), means, errors, label=agent, marker=".", linewidth=1)
-        axes.set(title=scenario, xlabel="SNR (dB)", ylabel=_LABELS[metric])
-        axes.set_ylim(bottom=0)
+        axes.set(title=scenario, xlabel="SNR (dB)", ylabel="Mbit/s", ylim=(0, None))
+    return _with_legend(figure)
+
+
+def gain_against_step(rows: pd.DataFrame, agents: Sequence[str]) -> Figure:
+    """Draw the gains over an OLLA that steps for each block, in a panel for each CSI period."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    for axes, period_ms in zip(figure.subplots(1, len(PERIODS_MS), sharey=True), PERIODS_MS, strict=True):
+        for agent, marker in zip(agents, "os^", strict=True):
+            gains, errors = zip(
+                *(change(at_period(rows, period_ms), agent, per_block(step)) for step in STEPS_DB), strict=True
+            )
+            axes.errorbar(STEPS_DB, gains, errors, label=agent, marker=marker, markersize=4, linewidth=1)
+        axes.axhspan(*_PAPERS_GAINS, color="0.9", zorder=0, label="The paper's gains at 80 ms")
+        axes.set(
+            title=f"A report every {period_ms} ms", xlabel="OLLA's step for a NACK (dB)", xscale="log", ylim=(-3, 40)
+        )
+        axes.set_xticks(STEPS_DB[:2] + STEPS_DB[3::2] + STEPS_DB[-1:], minor=False)
+        axes.xaxis.set_major_formatter("{x:g}")
+    figure.axes[0].set_ylabel("Gain over that OLLA (%)")
     return _with_legend(figure)
 
 

@@ -2,11 +2,26 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from scipy import stats
 
 from lighttune_benchmarks.reports.statistics import CONFIDENCE, Comparison
 
 MEDIUM_DB = (10, 25)
+MAE = "prediction_mae"
+Part = str | list[list[str]] | Figure  # a paragraph, a table or a plot
+
+
+def by_scenario(rows: pd.DataFrame, together: str) -> list[tuple[str, pd.DataFrame]]:
+    """Return each scenario's episodes, and then all of them under another name."""
+    return [*rows.groupby("scenario", sort=False), (together, rows)]
+
+
+def at_period(rows: pd.DataFrame, period_ms: int) -> pd.DataFrame:
+    """Return the episodes of the two channels that are played at each CSI period."""
+    return rows[
+        rows.scenario.isin([name if period_ms == 80 else f"{name} {period_ms} ms" for name in ("TDLB50", "TDLC200")])
+    ]
 
 
 def at_snr(rows: pd.DataFrame, regime: str) -> pd.DataFrame:
@@ -19,15 +34,16 @@ def by_seed(rows: pd.DataFrame, agent: str, metric: str = "throughput_mbps") -> 
     return rows[rows.agent == agent].groupby("seed")[metric].mean().to_numpy()
 
 
-def change(ours: np.ndarray, base: np.ndarray) -> str:
-    """Spell the paired change of a mean in percent, with its interval."""
-    gain, _, high = Comparison({"ours": ours[None, None], "base": base[None, None]}).gain("ours", "base")
-    return f"{100 * gain:+.1f} ± {100 * (high - gain):.1f}"
+def change(rows: pd.DataFrame, agent: str, base: str, metric: str = "throughput_mbps") -> tuple[float, float]:
+    """Return the paired change of a mean in percent, and half its interval."""
+    scores = {name: by_seed(rows, name, metric)[None, None] for name in (agent, base)}
+    share, _, high = Comparison(scores).gain(agent, base)
+    return 100 * share, 100 * (high - share)
 
 
 def gain(rows: pd.DataFrame, agent: str, base: str, metric: str = "throughput_mbps") -> str:
     """Spell one agent's change over another's."""
-    return change(by_seed(rows, agent, metric), by_seed(rows, base, metric))
+    return "{:+.1f} ± {:.1f}".format(*change(rows, agent, base, metric))
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:

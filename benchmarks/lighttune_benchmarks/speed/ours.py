@@ -129,7 +129,7 @@ def _lighttune_us(is_update: bool) -> float:
         OnlineTuner(model, learning_rate=1e-5),
         np.random.default_rng(0).normal(size=(10_000, 12)).astype("f4"),
     )
-    return _cpu_seconds(lambda: [tuner.observe(x, 0, 5) if is_update else model.predict(x) for x in samples]) * 100
+    return _cpu_seconds(lambda: [tuner.observe(x, 0, 4) if is_update else model.predict(x) for x in samples]) * 100
 
 
 def prediction_us() -> float:

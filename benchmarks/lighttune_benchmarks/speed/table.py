@@ -23,7 +23,7 @@ MEASURES = {
     "olla_slots": ("TDLB50 (4x4, 273 PRBs, HARQ) with olla", "slots/s"),
     "further_agent_slots": ("Each further OLLA on a shared TDLB50 episode", "slots/s"),
     "ppo_percent": ("PPO on Siso, against an env that does nothing", "%"),
-    "prediction_us": ("LightTune, a prediction over ten classes", "us"),
+    "prediction_us": ("LightTune, a prediction over all classes", "us"),
     "update_us": ("LightTune, an update", "us"),
     "quick_suite": ("The quick suite, wall time on all cores", "s"),
     "cold_start": ("Process start to first step, cold cache", "s"),

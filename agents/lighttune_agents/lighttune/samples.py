@@ -1,0 +1,72 @@
+"""Collects (features, measured BLER) on training seeds, for LightTune's classifier and its rivals alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lighttune_agents.lighttune.selector import Selector
+from lighttune_agents.seeds import first_training_seed
+from lighttune_gym import Simulation, scenario_of
+
+N_SAMPLES = 83_200  # as in the paper's appendix
+_EPISODE_PERIODS = 64
+_LINKS_PER_CHANNEL = 4
+
+
+class _Wanderer(Selector):
+    """Wanders among the candidates, staying a while near each, as an agent does that is too bold or too shy."""
+
+    def _start(self, seed: int) -> None:
+        self.samples: list[list[float]] = []
+        self._place, self._rank_span = self._random.random(), self._random.choice((0, 1, 1, 3))
+
+    def _choose(self) -> int:
+        if self._random.random() < 0.1:
+            self._place = self._random.random()
+        actions = self.observer.near_table(self._rank_span)
+        own = actions[self.link.action_rank[actions] == self.link.action_rank[self._random.choice(actions)]]
+        place = self._random.gauss(0.3 + 0.5 * self._place, 0.17)
+        return own.item(min(max(int(place * len(own)), 0), len(own) - 1))
+
+    def predict(self, actions: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return np.zeros(len(actions))
+
+    def _scored(self, features: np.ndarray, predicted: float) -> float:
+        return predicted
+
+    def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
+        self.samples.append([*features.tolist(), bler])
+
+
+def collect(
+    env_id: str,
+    fields: dict[str, Any],
+    seed: int,
+    count: int,
+    progress: Callable[[int, int], None],
+    agent_class: type[Selector] = Selector,
+) -> np.ndarray:
+    """Return [sample, the features and then the measured BLER], with the features of an agent's class."""
+    scenario, family = scenario_of(env_id, **fields)
+    n_steps = fields.get("episode_steps", _EPISODE_PERIODS * (1 if family == "ue" else scenario.csi_period_slots))
+    simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
+    collector_class = type("Collector", (_Wanderer, agent_class), {})
+    link, collectors = simulation.describe(), [collector_class() for _ in range(_LINKS_PER_CHANNEL)]
+    samples: list[list[float]] = []
+    episode = first_training_seed(seed)
+    while len(samples) < count:
+        progress(len(samples), count)
+        simulation.reset(episode)
+        for index, collector in enumerate(collectors):
+            collector.reset(link, episode * _LINKS_PER_CHANNEL + index)
+        for _ in range(n_steps):
+            for index, collector in enumerate(collectors):
+                observation, _, info = simulation.result(index)
+                simulation.put_one(index, collector.act(observation, info))
+            simulation.run()
+        if not collectors[0].samples:
+            raise ValueError(f"episode_steps must be enough for a period's ACK/NACKs, got {n_steps}")
+        samples += [sample for collector in collectors for sample in collector.samples]
+        episode += 1
+    return np.array(samples[:count], np.float32)

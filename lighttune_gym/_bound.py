@@ -4,6 +4,7 @@ Converting twenty arrays at every call would cost more than a SISO slot does. So
 and the kernel gets their address and starts with `unpacked`.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -68,6 +69,8 @@ def bind(compiled: Any, *arguments: Any) -> Callable[[], Any]:
         return partial(compiled, arguments)
     kind, memory = numba.typeof(arguments), np.zeros(_MEMORY_BYTES // 8, np.int64)
     _store.compile((numba.typeof(memory), kind))(memory, arguments)  # type: ignore[attr-defined]
-    call = partial(compiled.compile((_StoredType(kind),)), memory.ctypes.data)
+    # A cell's record continues the slot family's, and is handed to that family's helpers.
+    with warnings.catch_warnings(action="ignore", category=numba.NumbaExperimentalFeatureWarning):
+        call = partial(compiled.compile((_StoredType(kind),)), memory.ctypes.data)
     vars(call)["kept_alive"] = memory, arguments
     return call

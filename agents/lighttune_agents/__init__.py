@@ -8,8 +8,9 @@ import lighttune_gym  # noqa: F401  (registers the environments)
 from lighttune_agents.extras import MissingExtraError, require
 from lighttune_agents.per_user import PerUser
 from lighttune_agents.protocol import Agent
-from lighttune_agents.registry import construct, is_built_in, make, names, spec_of
+from lighttune_agents.registry import construct, is_built_in, is_classical, make, names, spec_of
 from lighttune_agents.spec import AgentSpec, Training
+from lighttune_agents.tuned import tuned_parameters, with_tuning
 
 __all__ = [
     "Agent",
@@ -19,7 +20,10 @@ __all__ = [
     "Training",
     "construct",
     "is_built_in",
+    "is_classical",
     "make",
+    "tuned_parameters",
+    "with_tuning",
     "make_sb3_env",
     "names",
     "require",

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 _MODULES = {
     "rl": ("torch", "stable_baselines3", "sb3_contrib", "tensorboard"),
     "cluster": ("distributed",),
+    "offline": ("minari", "h5py", "PIL"),
     "sklearn": ("sklearn",),
     "calibration": ("sionna",),
 }

@@ -23,7 +23,8 @@ class Agent(Protocol):
         families: Those of "ue", "slot" and "cell" that it is written for; the first two by default.
         whole_cell: True if one instance serves all the users of a cell; otherwise each has its own.
         track: "throughput" or "bler", to enter only that track.
-        search_space: For `lighttune tune`, the values to try for each parameter.
+        search_space: For `lighttune tune`, for each parameter a list of values, or "LOW:HIGH" or "LOW:HIGH:log".
+        metrics: A dict of numbers, each of which becomes a column of `episodes.csv`.
         files: Its weights and other files, which are hashed with its source.
     """
 

@@ -39,7 +39,7 @@ def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaul
     return {
         name: broad._replace(training_env=_NARROW),
         f"{name}-broad": broad._replace(
-            home=broad.home.replace(":", ":Broad"), summary=f"{name}, trained on Random", tuning=f"{name}-broad"
+            home=broad.home.replace(":", ":Broad"), summary=f"{name}, trained on the whole range of links", tuning=f"{name}-broad"
         ),
     }
 
@@ -58,6 +58,20 @@ _BUILT_IN = {
         "classical.olla_predictive:PredictiveOlla",
         "OLLA behind a linear predictor",
         "olla-predictive",
+    ),
+    "olla-per-rank": _Entry(
+        "classical.olla_per_rank:PerRankOlla", "OLLA with an offset for each rank, tuned", tuning="olla-per-rank"
+    ),
+    "olla-deadline": _Entry(
+        "classical.olla_deadline:DeadlineOlla", "OLLA that minds queues and deadlines, tuned", tuning="olla-deadline"
+    ),
+    "grid-filter": _Entry("classical.grid_filter:GridFilter", "A Bayesian filter on ACK/NACKs, tuned", tuning="grid-filter"),
+    "nostradamus": _Entry(
+        "nostradamus:Nostradamus",
+        "Boosted trees that move OLLA's MCS by one, tuned",
+        tuning="nostradamus",
+        trainer="nostradamus:train",
+        training_env="LinkAdaptSlot-Random-v0",
     ),
     **_for_both_tracks("salad", "classical.salad:Salad", "SALAD", "salad"),
     "thompson": _Entry("classical.thompson:Thompson", "Latent Thompson sampling, tuned", tuning="thompson"),
@@ -94,6 +108,7 @@ _BUILT_IN = {
     "recurrent-ppo": _Entry(
         "rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random", trainer="rl.train:recurrent_ppo"
     ),
+    "ppo-mixed": _Entry("rl.policy:MixedPpo", "PPO trained on the whole range of links, and of cells"),
     "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
     "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
     "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),
@@ -132,7 +147,7 @@ def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) ->
 
 
 def _train(home: str, training: Training, **settings: Any) -> None:
-    if not home.startswith("lighttune."):  # Those say so themselves, and the classifier needs no torch.
+    if home.startswith(("rl.", "plus.")):  # The others say themselves what they need.
         require("rl")
     trainer = resolve_name(f"lighttune_agents.{home}")
     if unknown := settings.keys() - inspect.signature(trainer).parameters.keys():
@@ -177,6 +192,11 @@ def is_built_in(name: str) -> bool:
     return name in _BUILT_IN
 
 
+def is_classical(name: str) -> bool:
+    """Return whether it is a built-in agent that has no trained weights and is no oracle."""
+    return name in _BUILT_IN and _BUILT_IN[name].home.startswith("classical.") and not spec_of(name).oracle
+
+
 def make(name: str, /, **parameters: Any) -> Agent:
-    """Build an agent. Tuned ones also take `tuned_for`: "paper", "slot", "shift", "none" or a tuning file."""
+    """Build an agent. Tuned ones also take `tuned_for`: a suite's name, "none" or a tuning file."""
     return construct(name, spec_of(name).factory, **parameters)

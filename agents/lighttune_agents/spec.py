@@ -6,7 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from lighttune_agents.links import mixed_cell, mixed_link
 from lighttune_agents.protocol import Agent
+from lighttune_agents.seeds import first_training_seed
 
 TRACKS = ("throughput", "bler")
 _DECLARED = ("families", "track", "search_space", "trainings", "whole_cell")
@@ -24,12 +28,21 @@ class Training:
     out: Path  # the weights file to write
     folder: Path  # for checkpoints; what it holds came from this very training
     progress: Callable[[int, int], None]  # takes (done, total)
+    mixed: bool = False  # whether each episode draws a link from the whole range of `links`
+
+    def episode(self, number: int) -> tuple[int, dict[str, Any]]:
+        """Return the seed and the fields of the training's episode with that number."""
+        seed = first_training_seed(self.seed) + number
+        if not self.mixed:
+            return seed, self.fields
+        rng = np.random.default_rng(seed)
+        return seed, (mixed_cell(rng) if self.family == "cell" else mixed_link(self.family, rng)) | self.fields
 
     @property
     def about(self) -> dict[str, Any]:
         """What a weights file records of its training."""
         fields = json.loads(json.dumps(self.fields, default=str))
-        return {"family": self.family, "env_id": self.env_id, "fields": fields, "seed": self.seed}
+        return {"family": self.family, "env_id": self.env_id, "fields": fields, "seed": self.seed, "mixed": self.mixed}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +55,7 @@ class AgentSpec:
         whole_cell: Whether one instance serves all the users of a cell; otherwise each has its own.
         track: "throughput" or "bler", to enter only that track.
         oracle: Whether it sees the channel. It then gets `foresee(hindsight)` before `reset`, and is never ranked.
-        search_space: For `lighttune tune`, the values to try for each parameter.
+        search_space: For `lighttune tune`, for each parameter a list of values, or "LOW:HIGH" or "LOW:HIGH:log".
         is_tuned: Whether the factory takes `tuned_for`.
         trainer: For `lighttune train`. Its keyword parameters are its settings.
         training_env: The id on which it is trained by default.

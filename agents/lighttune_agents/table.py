@@ -33,6 +33,13 @@ class LevelTable:
                 best, best_bits = first + count - 1, self._bits[first + count - 1]
         return best
 
+    def smooth_bits(self, rank: int, sinr_db: float) -> float:
+        """Return the block size at an SINR, interpolated, so that ranks can be compared without the levels' steps."""
+        first, thresholds_db = self._rows[rank]
+        if sinr_db < thresholds_db[0]:  # Down there, capacity is in proportion to the SINR.
+            return self._bits[first] * 10 ** ((sinr_db - thresholds_db[0]) / 10)
+        return float(np.interp(sinr_db, thresholds_db, self._bits[first : first + self.n_levels]))
+
     def lowered(self, action: int, steps: int) -> int:
         """Return the action so many levels lower, stopping at the ends of its rank."""
         level = action % self.n_levels

@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 _RESULTS = Path("results")
 
-_Suite = Annotated[str | None, Option(help="quick, paper, slot, shift or a TOML file.")]
+_Suite = Annotated[str | None, Option(help="quick, paper, slot, shift, field, cell or a TOML file.")]
 _Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
 _Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]
 _Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]
@@ -126,7 +126,7 @@ def list_all() -> None:
 @app.command()
 def train(
     agent: Annotated[
-        str, Argument(help="ppo, dqn, recurrent-ppo, cqi-tune, backprop-tune, mlp-se or lighttune-plus.")
+        str, Argument(help="ppo, dqn, recurrent-ppo, cqi-tune, backprop-tune, mlp-se, nostradamus or lighttune-plus.")
     ] = "cqi-tune",
     env: Annotated[
         str | None, Option(help="By default LinkAdapt-Random-v0; for LightTune and its rivals, TDLA30.")
@@ -137,6 +137,7 @@ def train(
         int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
     ] = None,
     threshold: Annotated[float | None, Option(help="LightTune's T; 1 by default.")] = None,
+    mixed: Annotated[bool, Option("--mixed", help="Draw each episode's link from the whole range.")] = False,
     loss: Annotated[str | None, Option(help="LightTune's: quadratic, the default, or softplus.")] = None,
     out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
 ) -> None:
@@ -146,7 +147,7 @@ def train(
     out = out or _RESULTS / f"{agent}.npz"
     out = out if out.suffix == ".npz" else out / f"{agent}.npz"
     settings = {name: value for name, value in (("threshold", threshold), ("loss", loss)) if value is not None}
-    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", **settings)
+    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", mixed, **settings)
     print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
 
 
@@ -156,7 +157,7 @@ def tune(
     suite: _Suite = None,
     env: _Envs = None,
     values: Annotated[
-        list[str] | None, Option("--try", metavar="KEY=A,B,C", help="In place of the agent's own search space.")
+        list[str] | None, Option("--try", metavar="KEY=A,B,C", help="Or KEY=LOW:HIGH, or KEY=LOW:HIGH:log; in place of the agent's own space.")
     ] = None,
     budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
     seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
@@ -167,14 +168,13 @@ def tune(
     out: Annotated[Path, Option(help="The .json file to write.")] = _RESULTS / "tuned.json",
 ) -> None:
     """Search an agent's parameters on the tuning seeds. The same command resumes."""
-    from lighttune_benchmarks.harness.options import parse_assignments, parse_value
+    from lighttune_benchmarks.harness.options import parse_assignments, parse_values
     from lighttune_benchmarks.harness.runner import Workers
+    from lighttune_benchmarks.search import is_range
     from lighttune_benchmarks.harness.suite import choose_suite
     from lighttune_benchmarks.tuning import tune
 
-    space = {
-        key: [parse_value(part) for part in text.split(",")] for key, text in parse_assignments(values or []).items()
-    }
+    space = {key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()}
     chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields))
     out = out if out.suffix == ".json" else out / "tuned.json"
     record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))
@@ -183,7 +183,7 @@ def tune(
             listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
             print(f"{family} family, {track} track, {choice['throughput_mbps']:.1f} Mbit/s: --agent {spec}")
-    console.print(f"Wrote {out}")
+    console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Trains any of the learned agents, resumably."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from lighttune_benchmarks.console import progress_bar
 from lighttune_benchmarks.harness.digests import digest, file_digest, software
 from lighttune_benchmarks.harness.inputs import state_of_package
 from lighttune_benchmarks.harness.suite import base_of
-from lighttune_gym import scenario_of
+from lighttune_gym import ScenarioWarning, scenario_of
 from lighttune_gym.files import PATH_FIELDS
+
+_MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
+_CELL_LEARNERS = ("ppo", "dqn")
 
 
 def _trainer_digest(name: str, trainer: Any) -> list[str]:
@@ -33,6 +37,7 @@ def train(
     steps: int | None,
     out: Path,
     work: Path,
+    mixed: bool = False,
     **settings: Any,
 ) -> Path:
     """Write an agent's weights to `out`, and return the folder under `work` that holds its checkpoints and logs."""
@@ -47,15 +52,19 @@ def train(
     env_id, own = base_of(env or spec.training_env)
     fields = own | fields
     scenario, family = scenario_of(env_id, **fields)
-    if family == "cell" and is_built_in(name):
+    if mixed and env_id not in _MIXABLE:
+        raise ValueError(f"--mixed draws its links over one of {', '.join(_MIXABLE)}, got env {env_id!r}")
+    if family == "cell" and is_built_in(name) and name not in _CELL_LEARNERS:
         raise ValueError(f"{name} trains on a single link, and then also plays in cells; got env {env_id!r}")
     # Samples and checkpoints are found again only by a training that would make the same ones.
     files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
-    origin = [env_id, fields | files, seed, steps, software(), _trainer_digest(name, spec.trainer)]
+    origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
     folder = work / f"{name}-{digest(origin)[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", blocking=False), progress_bar(f"Training {name}") as show:
+        with FileLock(folder / ".lock", blocking=False), progress_bar(f"Training {name}") as show, warnings.catch_warnings():
+            if mixed:  # Some links are drawn past where the fixed receiver is credible, on purpose.
+                warnings.simplefilter("ignore", ScenarioWarning)
             training = Training(
                 env_id=env_id,
                 family=family,
@@ -65,6 +74,7 @@ def train(
                 out=out,
                 folder=folder,
                 progress=show,
+                mixed=mixed,
             )
             spec.trainer(training, **settings)
     except Timeout:

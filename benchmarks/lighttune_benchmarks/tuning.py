@@ -1,85 +1,73 @@
 """Searches an agent's parameters on the tuning seeds."""
 
 import json
-import math
-import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lighttune_agents.seeds import FIRST_TUNING_SEED
-from lighttune_agents.tuned import FORMAT_VERSION
+from lighttune_agents.tuned import FORMAT_VERSION, role_of
+from lighttune_benchmarks.harness.cell_metrics import measure_of
 from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.runner import MAX_AGENTS, Plan, Workers
+from lighttune_benchmarks.harness.store import Run
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, boards, episodes, worst_bler
+from lighttune_benchmarks.reports.standings import BLER_LIMIT, episodes, worst_bler
+from lighttune_benchmarks.search import Search
+from lighttune_gym import ENV_IDS
 
 _MARGIN = 0.005  # under the BLER limit, since the test seeds are other ones
-_ROUNDS = 3
-Space = Mapping[str, Sequence[Any]]
-Point = tuple[int, ...]  # an index into each parameter's values
+_ROUND_ENDS = (0, 0.42, 0.71, 1)  # as shares of the budget
+Space = Mapping[str, Any]
+Trial = dict[str, Any]
 
 
-def _untried(space: Space, scores: Mapping[Point, float], count: int, rng: random.Random) -> list[Point]:
-    """Draw new points: anywhere at first, and then near the best ones so far."""
-    sizes, found = [len(values) for values in space.values()], dict[Point, None]()
-    count = min(count, math.prod(sizes) - len(scores))
-    best = sorted(scores, key=lambda point: -scores[point])[:3]
-    while len(found) < count:
-        point = tuple(rng.randrange(size) for size in sizes)
-        if best and rng.random() < 0.97:
-            steps = rng.choices((-1, 0, 1), (1, len(sizes), 1), k=len(sizes))
-            point = tuple(
-                min(max(i + step, 0), size - 1) for i, step, size in zip(rng.choice(best), steps, sizes, strict=True)
-            )
-        if point not in scores:
-            found[point] = None
-    return list(found)
+def _scores(run: Run, rows: pd.DataFrame) -> pd.Series:
+    """Return each agent's geometric mean over the scenarios, so that a gain of 1 % counts alike in each."""
+    columns = {name: measure_of(ENV_IDS[own["env_id"]][0], own).column for name, own in run.about["conditions"].items()}
+    measured = pd.Series([getattr(row, columns[row.condition]) for row in rows.itertuples()]).fillna(0)
+    by_scenario = measured.groupby([rows.agent, rows.scenario]).mean()
+    return np.exp(np.log(by_scenario + 1e-12).groupby("agent").mean())
 
 
-def _search(spec: str, suite: Suite, space: Space, budget: int, work: Path, workers: Workers) -> list[dict[str, Any]]:
-    """Return each tried configuration's parameters, throughput and worst BLER."""
-    trials: dict[Point, dict[str, Any]] = {}
-    scores: dict[Point, float] = {}
-    rng = random.Random(0)
-    for count in np.diff(np.ceil(budget * np.array([0, *np.linspace(0.5, 1, _ROUNDS)]))).astype(int):
-        points = {str(point): point for point in _untried(space, scores, count, rng)}
-        if not points:
-            continue
-        settings = {
-            label: {key: space[key][i] for key, i in zip(space, point, strict=True)} for label, point in points.items()
+def _played(spec: str, suite: Suite, settings: list[dict[str, Any]], work: Path, workers: Workers) -> list[Trial]:
+    with Enrolment("none", timeout_s=workers.timeout_s) as enrolment:
+        entrants = [enrolment.entrant(spec, **parameters) for parameters in settings]
+    for number, entrant in enumerate(entrants):
+        entrant.label = f"trial {number}"
+    plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
+    with plan.open(None, work) as (store, _):
+        run = plan.complete(store, workers)
+    rows, by_label = episodes(run), dict(zip((entrant.label for entrant in entrants), settings, strict=True))
+    if (rows.status != "ok").any():
+        failed = rows[rows.status != "ok"].iloc[0]
+        raise ValueError(f"{spec} failed with {by_label[failed.agent]}: {failed.error.strip().splitlines()[-1]}")
+    scores, throughputs, blers = _scores(run, rows), rows.groupby("agent").throughput_mbps.mean(), worst_bler(rows)
+    return [
+        {
+            "parameters": parameters,
+            "score": round(scores[label], 5),
+            "throughput_mbps": round(throughputs[label], 3),
+            "worst_bler": round(blers[label], 4),
         }
-        with Enrolment("none", timeout_s=workers.timeout_s) as enrolment:
-            entrants = [enrolment.entrant(spec, **parameters) for parameters in settings.values()]
-        for entrant, label in zip(entrants, points, strict=True):
-            entrant.label = label
-        plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
-        with plan.open(None, work) as (store, _):
-            run = plan.complete(store, workers)
-        rows = episodes(run)
-        if (rows.status != "ok").any():
-            failed = rows[rows.status != "ok"].iloc[0]
-            raise ValueError(f"{spec} failed with {settings[failed.agent]}: {failed.error.strip().splitlines()[-1]}")
-        throughputs, blers = rows.groupby("agent").throughput_mbps.mean(), worst_bler(rows)
-        # A cell's scenarios may have different measures, which only a geometric mean can join.
-        merits = np.exp(
-            np.mean([np.log(b.table()[b.measure.column].fillna(0) + 1e-12)[list(points)] for b in boards(run)], axis=0)
-        )
-        for (label, point), merit in zip(points.items(), merits.tolist(), strict=True):
-            scores[point] = merit
-            trials[point] = {
-                "parameters": settings[label],
-                "score": round(merit, 5),
-                "throughput_mbps": round(throughputs[label], 3),
-                "worst_bler": round(blers[label], 4),
-            }
-    return list(trials.values())
+        for label, parameters in by_label.items()
+    ]
+
+
+def _by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
+    """Split a suite by (family, role)."""
+    rows: dict[tuple[str, str], list[Any]] = {}
+    for row in suite.scenarios:
+        condition = conditions_of(suite.model_copy(update={"scenarios": [row]}))[0]
+        rows.setdefault((condition.family, role_of(condition.family, condition.resolved().traffic)), []).append(row)
+    return {key: suite.model_copy(update={"scenarios": own}) for key, own in rows.items()}
 
 
 def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Path, workers: Workers) -> dict[str, Any]:
-    """Try `budget` configurations in each family, and write the best for each track. The runs in `work` resume."""
+    """Try `budget` configurations for each role, and write all, with each track's best. The runs in `work` resume."""
     if not 1 <= budget <= MAX_AGENTS:
         raise ValueError(f"budget must be a number of configurations from 1 to {MAX_AGENTS}, got {budget}")
     name = spec.partition(":")[0]
@@ -87,37 +75,33 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
         entrant = enrolment.entrant(spec)
     declared = {key: values for key, values in entrant.search_space.items() if key not in entrant.parameters}
     if not (given or declared):
-        raise ValueError(f"agent {name!r} declares no search_space; give --try KEY=A,B,C")
-    suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False})
+        raise ValueError(f"agent {name!r} declares no search_space; give --try KEY=A,B,C or --try KEY=LOW:HIGH")
+    suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False, "sweep": {}})
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "agent": entrant.label, "suite": suite.name}
-    record |= {"suite_version": suite.version, "budget": {}, "choices": {}}
-    for family in entrant.plays_in:
-        rows = [
-            row
-            for row in suite.scenarios
-            if conditions_of(suite.model_copy(update={"scenarios": [row]}))[0].family == family
-        ]
-        if not rows:
+    record |= {"suite_version": suite.version, "budget": {}, "choices": {}, "trials": {}}
+    for (family, role), own in _by_role(suite).items():
+        if family not in entrant.plays_in:
             continue
-        own = suite.model_copy(update={"scenarios": rows})
         space = {
-            key: values[family if family in values else "slot"] if isinstance(values, dict) else values
+            key: values[next(r for r in (role, family, "slot") if r in values)] if isinstance(values, dict) else values
             for key, values in (given or declared).items()
         }
-        trials = _search(spec, own, space, budget, work, workers)
-        record["budget"][family] = {
-            "configurations": len(trials),
-            "conditions": len(conditions_of(own)),
-            "space": space,
+        space = {key: values if isinstance(values, str) else list(values) for key, values in space.items()}
+        search, trials = Search(space, entrant.search_start), list[Trial]()
+        for count in np.diff(np.ceil(budget * np.array(_ROUND_ENDS))).astype(int):
+            settings = search.propose(count)
+            for trial in _played(spec, own, settings, work, workers) if settings else ():
+                search.tell(trial["parameters"], trial["score"])
+                trials.append(trial)
+        record["budget"][role] = {"configurations": len(trials), "conditions": len(conditions_of(own)), "space": space}
+        record["budget"][role] |= {"seeds": suite.seeds, "first_seed": suite.first_seed}
+        within = [trial for trial in trials if trial["worst_bler"] <= BLER_LIMIT - _MARGIN]
+        record["choices"][role] = {
+            track: max(entered, key=lambda trial: trial["score"])
+            for track, entered in (("throughput", trials), ("bler", within))
+            if entered
         }
-        record["budget"][family] |= {"seeds": suite.seeds, "first_seed": suite.first_seed}
-        tracks = {
-            "throughput": trials,
-            "bler": [trial for trial in trials if trial["worst_bler"] <= BLER_LIMIT - _MARGIN],
-        }
-        record["choices"][family] = {
-            track: max(entered, key=lambda trial: trial["score"]) for track, entered in tracks.items() if entered
-        }
+        record["trials"][role] = trials
     if not record["choices"]:
         raise ValueError(f"agent {name!r} runs only in the {' and '.join(entrant.families)} family")
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -72,6 +72,8 @@ class LinkInfo:
     fields: Mapping[str, ObservationField]
     _formats: np.ndarray
     cell: CellInfo | None = None
+    n_ports: int = 4  # of the gNB
+    dmrs_symbols: int | None = None  # from which the UE estimates the channel; None with the "fixed" receiver
 
     @property
     def observation_size(self) -> int:
@@ -168,4 +170,6 @@ def describe_link(
         gnb_outer_loop=is_corrected,
         fields=dict(fields),
         _formats=formats,
+        n_ports=scenario.n_tx,
+        dmrs_symbols=scenario.dmrs_symbols if scenario.channel_estimation == "wiener" else None,
     )

@@ -13,6 +13,26 @@ from lighttune_agents.table import LevelTable, first_counts
 from lighttune_gym import LinkInfo, Reader
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
+_FASTER_WEIGHTS = (0.1, 0.25, 0.5, 1.0)
+_JUDGED_REPORTS = 24
+
+
+class _FilterBank:
+    """Running means of the reports, of which the one counts that has lately predicted the next report best."""
+
+    def __init__(self, slowest_weight: float) -> None:
+        self._weights = np.array([slowest_weight, *(w for w in _FASTER_WEIGHTS if w > slowest_weight)])[:, None]
+        self._errors = np.zeros(len(self._weights))
+        self._means: Any = 0.0  # [filter, rank]
+
+    def take(self, report: Any, number: int) -> Any:
+        surprises = np.atleast_1d(report) - self._means
+        if number > 1:
+            self._errors += (surprises * surprises).sum(axis=1) - self._errors / _JUDGED_REPORTS
+        self._means = self._means + np.maximum(self._weights, 1 / number) * surprises
+        best = self._means[self._errors.argmin()]
+        return best if np.ndim(report) else best.item()
+
 
 class _PeriodLoop:
     """The UE's loop: one move a period, and then the rank with the largest block."""
@@ -77,20 +97,23 @@ class Olla:
         step_db: In the slot family, what a NACK subtracts (0.25 by default); an ACK adds target / (1 - target) of
             it. In the UE family, each period subtracts `step_db * (measured BLER - target)` (1 by default).
         csi_weight: Of a new report in a running mean; 1 uses the latest alone.
+        adapts_filter: Raise that weight while a quicker mean predicts the reports better, as on a drive.
         backoff: Levels to subtract from the loop's choice. The loop is not told, and in time makes up for it.
     """
 
     bler_target: BlerTarget = 0.1
     step_db: Annotated[float | None, within(0, 20, "dB")] = None
     csi_weight: Share = 1.0
+    adapts_filter: bool = False
     max_offset_db: Annotated[float, within(0, 60, "dB")] = 20.0
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
     _loops: ClassVar[dict[str, Any]] = {"ue": _PeriodLoop, "slot": _BlockLoop}
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25),
-        "step_db": {"ue": (0.25, 0.5, 1.0, 2.0, 4.0), "slot": (0.05, 0.1, 0.25, 0.5)},
-        "csi_weight": (0.03, 0.1, 0.3, 1.0),
+        "bler_target": "0.02:0.7:log",
+        "step_db": {"ue": "0.1:6:log", "slot": "0.03:1:log"},
+        "csi_weight": (0.02, 0.05, 0.1, 0.3, 1.0),
+        "adapts_filter": (True,),
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
@@ -100,7 +123,7 @@ class Olla:
         self.offset_db = 0.0
         self.sinr_db: Any = 0.0  # filtered: of ranks 1 to 4 in the UE family, of the reported rank in the slot family
         self._mean: Any = 0.0
-        self._n_reports = 0
+        self._n_reports, self._bank = 0, _FilterBank(self.csi_weight)
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         choice = self._loop.choose(self, observation, info)
@@ -116,6 +139,8 @@ class Olla:
     def filtered(self, report: Any) -> Any:
         """Take a new report, a number or one for each rank, and return what to go by."""
         self._n_reports += 1
+        if self.adapts_filter:
+            return self._bank.take(report, self._n_reports)
         self._mean = self._mean + max(self.csi_weight, 1 / self._n_reports) * (report - self._mean)
         return self._mean
 
@@ -127,4 +152,4 @@ class PerBlockOlla(Olla):
     step_db: Annotated[float | None, within(0, 20, "dB")] = 0.05
 
     _loops: ClassVar[dict[str, Any]] = {"ue": _SummedLoop, "slot": _BlockLoop}
-    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"step_db": (0.003, 0.01, 0.03, 0.1, 0.3)}
+    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"step_db": "0.003:0.3:log"}

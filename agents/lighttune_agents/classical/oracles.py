@@ -27,23 +27,35 @@ def _steady_candidates(link: LinkInfo, outlook: np.ndarray) -> list[int]:
     return [int(np.where(link.action_rank == rank, rates, -1).argmax()) for rank in link.ranks]
 
 
-def _plan_beside_the_loop(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
-    """Return the best of some sequences of reports, each played in full, since the loop answers to them."""
+def _constant_candidates(link: LinkInfo, hindsight: Hindsight) -> list[int]:
+    if link.gnb_outer_loop:
+        return _steady_candidates(link, hindsight.outlook)
+    delivered, slots = hindsight.outlook
+    estimates = link.block_bits * np.mean(delivered / slots, axis=0)
+    ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
+    return ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
+
+
+def _best_reports(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
+    """Return the best of some sequences of a UE's reports, each played in full.
+
+    The outlook samples a period's slots, so its best action follows noise where periods are alike; and the gNB's loop
+    answers to the reports. The candidates of `best-fixed` are among the sequences, so this is never below it.
+    """
     outlook = hindsight.outlook
-    plans = [np.full(outlook.shape[1], action) for action in _steady_candidates(link, outlook)]
+    plans = [np.full(outlook.shape[1], action) for action in _constant_candidates(link, hindsight)]
     for width in _SMOOTHING_STEPS:
-        rates = _as_the_loop_would(link, *uniform_filter1d(outlook, width, axis=1))
-        plans += [np.where(link.action_rank <= rank, rates, -1).argmax(axis=1) for rank in link.ranks]
+        delivered, slots = uniform_filter1d(outlook, width, axis=1)
+        if link.gnb_outer_loop:
+            rates = _as_the_loop_would(link, delivered, slots)
+            plans += [np.where(link.action_rank <= rank, rates, -1).argmax(axis=1) for rank in link.ranks]
+        else:
+            plans.append((link.block_bits * delivered / slots).argmax(axis=1))
     return plans[hindsight.delivered_bits(np.array(plans)).argmax()]
 
 
 def _best_constant(link: LinkInfo, hindsight: Hindsight) -> int:
-    delivered, slots = hindsight.outlook
-    estimates = link.block_bits * np.mean(delivered / slots, axis=0)
-    ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
-    candidates = ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
-    if link.gnb_outer_loop:
-        candidates = _steady_candidates(link, hindsight.outlook)
+    candidates = _constant_candidates(link, hindsight)
     return candidates[hindsight.delivered_bits(candidates).argmax() if candidates[1:] else 0]
 
 
@@ -66,7 +78,7 @@ class _Oracle:
 
 @parameters
 class Genie(_Oracle):
-    """Knows each coming step's channel, though not its decoding draws, and picks the action of most throughput."""
+    """Knows each coming step's channel, and picks the action of most throughput."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link = link
@@ -75,7 +87,7 @@ class Genie(_Oracle):
             return
         self._steps = zip(*self._episode.outlook, strict=True)
         self._bits_per_slot = 0.0
-        self._plan = iter(_plan_beside_the_loop(link, self._episode).tolist()) if link.gnb_outer_loop else None
+        self._plan = iter(_best_reports(link, self._episode).tolist()) if link.family == "ue" else None
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         if self._link.cell:
@@ -84,7 +96,7 @@ class Genie(_Oracle):
             return next(self._plan)
         delivered, slots = next(self._steps)
         bits = self._link.block_bits * delivered
-        if self._link.family == "ue" or not self._bits_per_slot:
+        if not self._bits_per_slot:
             action = int((bits / slots).argmax())
         else:
             # A retransmission displaces a later block, which is worth the recent mean.

@@ -1,7 +1,8 @@
 """SALAD (Wiesmayr et al., arXiv 2510.05784): an SINR estimate from ACK/NACKs alone, probing, and a BLER feedback loop.
 
 The estimator, the probe and the defaults are those of the authors' release, without its optional online tuning of the
-step. The sigmoids are fitted to our error model. SALAD has one layer and no reports; we send at the rank usually
+step. The sigmoids are fitted to our error model, but no steeper than theirs: those of our large blocks are
+ten times as steep, and with them the loop misses its target. SALAD has one layer and no reports; we send at the rank usually
 reported, keep an estimate for each rank, and start each from the report.
 """
 
@@ -30,11 +31,12 @@ class Salad:
     probe_chance: Share = 0.15
     probe_target: BlerTarget = 0.95
     feedback_gain: Share = 0.02
+    least_scale_db: Annotated[float, within(0, 5, "dB")] = 0.5
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (0.02, 0.035, 0.05, 0.075, 0.1, 0.15),
-        "step": (0.02, 0.05, 0.1, 0.25, 0.5, 1.0),
+        "bler_target": "0.02:0.7:log",
+        "step": "0.02:1.5:log",
         "probe_chance": (0.0, 0.05, 0.15),
         "feedback_gain": (0.002, 0.02),
     }
@@ -42,7 +44,7 @@ class Salad:
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._reader, self._random = link, Reader(link), random.Random(seed)
         self._centres_db = link.half_point_db[:, 0].tolist()
-        self._scales_db = (link.width_db[:, 0] * _LOGISTIC_PER_NORMAL).tolist()
+        self._scales_db = np.maximum(link.width_db[:, 0] * _LOGISTIC_PER_NORMAL, self.least_scale_db).tolist()
         self._ranks = link.action_rank.tolist()
         self.sinr_db: dict[int, float] = {}
         self._recent: deque[tuple[float, float]] = deque(maxlen=self.window)  # (surprise, its variance)

@@ -22,8 +22,8 @@ class Srsran:
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25),
-        "ack_step_cqi": (0.0003, 0.001, 0.003, 0.01, 0.03),
+        "bler_target": "0.02:0.7:log",
+        "ack_step_cqi": "0.0003:0.1:log",
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:

@@ -38,8 +38,8 @@ class Thompson:
     fading_db: Annotated[float, within(0, 10, "dB")] = 1.0
 
     search_space: ClassVar[dict[str, Any]] = {
-        "drift_db": (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6),
-        "fading_db": (0.0, 0.5, 1.0, 1.5, 2.5),
+        "drift_db": "0.02:1.6:log",
+        "fading_db": "0.0:3.0",
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:

@@ -14,6 +14,7 @@ from lighttune_agents.lighttune.online import TIE, OnlineTuner
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
+from lighttune_agents.seeds import first_training_seed
 from lighttune_gym import scenario_of
 
 BLER_CLASSES = np.array([0, 0.1, 0.3, 0.6, 1])
@@ -70,7 +71,9 @@ class CqiTune(Selector):
     ) -> None:
         """Collect samples with this class's own features, on training seeds, and write its weights."""
         about = {"family": scenario_of(env_id)[1], "env_id": env_id, "seed": seed, "samples": n_samples}
-        cls.fit(collect(env_id, {}, seed, n_samples, lambda done, total: None, cls), out, about, **settings)
+        first_seed = first_training_seed(seed)
+        samples = collect(env_id, lambda number: (first_seed + number, {}), n_samples, lambda done, total: None, cls)
+        cls.fit(samples, out, about, **settings)
 
     def _start(self, seed: int) -> None:
         _, about = self._load(KIND)
@@ -115,6 +118,6 @@ class CqiTune(Selector):
 
 
 class BroadCqiTune(CqiTune):
-    """The same, trained on `Random`."""
+    """The same, trained on the whole range of links."""
 
     stem = "cqi-tune-broad"

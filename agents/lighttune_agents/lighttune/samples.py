@@ -1,16 +1,16 @@
 """Collects (features, measured BLER) on training seeds, for LightTune's classifier and its rivals alike."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lighttune_agents.lighttune.selector import Selector
-from lighttune_agents.seeds import first_training_seed
 from lighttune_gym import Simulation, scenario_of
 
 N_SAMPLES = 83_200  # as in the paper's appendix
-_EPISODE_PERIODS = 64
+_EPISODE_PERIODS, _EPISODE_SLOTS = 64, 10_240
 _LINKS_PER_CHANNEL = 4
 
 
@@ -39,34 +39,42 @@ class _Wanderer(Selector):
         self.samples.append([*features.tolist(), bler])
 
 
+def _episode_samples(env_id: str, fields: dict[str, Any], seed: int, collector_class: Any) -> list[list[float]]:
+    scenario, family = scenario_of(env_id, **fields)
+    n_periods = min(_EPISODE_PERIODS, max(_EPISODE_SLOTS // scenario.csi_period_slots, 4))
+    n_steps = fields.get("episode_steps", n_periods * (1 if family == "ue" else scenario.csi_period_slots))
+    simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
+    link, collectors = simulation.describe(), [collector_class() for _ in range(_LINKS_PER_CHANNEL)]
+    simulation.reset(seed)
+    for index, collector in enumerate(collectors):
+        collector.reset(link, seed * _LINKS_PER_CHANNEL + index)
+    for _ in range(n_steps):
+        for index, collector in enumerate(collectors):
+            observation, _, info = simulation.result(index)
+            simulation.put_one(index, collector.act(observation, info))
+        simulation.run()
+    if not collectors[0].samples:
+        raise ValueError(f"episode_steps must be enough for a period's ACK/NACKs, got {n_steps}")
+    return [sample for collector in collectors for sample in collector.samples]
+
+
 def collect(
     env_id: str,
-    fields: dict[str, Any],
-    seed: int,
+    episode: Callable[[int], tuple[int, dict[str, Any]]],
     count: int,
     progress: Callable[[int, int], None],
     agent_class: type[Selector] = Selector,
 ) -> np.ndarray:
-    """Return [sample, the features and then the measured BLER], with the features of an agent's class."""
-    scenario, family = scenario_of(env_id, **fields)
-    n_steps = fields.get("episode_steps", _EPISODE_PERIODS * (1 if family == "ue" else scenario.csi_period_slots))
-    simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
+    """Return [sample, the features and then the measured BLER], with the features of an agent's class.
+
+    Args:
+        episode: Gives the seed and the fields of each episode, by its number.
+    """
     collector_class = type("Collector", (_Wanderer, agent_class), {})
-    link, collectors = simulation.describe(), [collector_class() for _ in range(_LINKS_PER_CHANNEL)]
     samples: list[list[float]] = []
-    episode = first_training_seed(seed)
+    episodes = map(episode, itertools.count())
     while len(samples) < count:
         progress(len(samples), count)
-        simulation.reset(episode)
-        for index, collector in enumerate(collectors):
-            collector.reset(link, episode * _LINKS_PER_CHANNEL + index)
-        for _ in range(n_steps):
-            for index, collector in enumerate(collectors):
-                observation, _, info = simulation.result(index)
-                simulation.put_one(index, collector.act(observation, info))
-            simulation.run()
-        if not collectors[0].samples:
-            raise ValueError(f"episode_steps must be enough for a period's ACK/NACKs, got {n_steps}")
-        samples += [sample for collector in collectors for sample in collector.samples]
-        episode += 1
+        seed, fields = next(episodes)
+        samples += _episode_samples(env_id, fields, seed, collector_class)
     return np.array(samples[:count], np.float32)

@@ -17,7 +17,7 @@ def _samples(training: Training) -> tuple[np.ndarray, dict[str, Any]]:
     count = training.steps or N_SAMPLES
     samples = kept_samples(
         training.folder / "samples.npz",
-        lambda: {"samples": collect(training.env_id, training.fields, training.seed, count, training.progress)},
+        lambda: {"samples": collect(training.env_id, training.episode, count, training.progress)},
     )["samples"]
     training.progress(count, count)
     return samples, training.about | {"samples": count}

@@ -1,147 +1,124 @@
-"""lighttune-plus: a small network forecasts each rank's SINR with its uncertainty, and ACK/NACKs correct it."""
+"""lighttune-plus: it predicts every format's chances, and takes the one that serves the link or the queue best."""
 
 import math
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.plus import belief
-from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, PastForecasts, action_table, run_network
-from lighttune_agents.plus.reports import FEATURE_NAMES, statistics_for
+from lighttune_agents.plus.choice import OUTLOOK, Queue, best_for_link, best_for_queue
+from lighttune_agents.plus.forecast import KIND
+from lighttune_agents.plus.outer_loop import InferredLoop
+from lighttune_agents.plus.predictor import Predictor
+from lighttune_agents.plus.reports import FEATURE_NAMES, N_FIRST_FEATURES
+from lighttune_agents.plus.verdict import SUMMARY_NAMES
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.weights import Shipped, load_weights
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.jit import kernel
+from lighttune_agents.weights import Shipped, check_features, load_weights
+from lighttune_gym import LinkInfo
 
-_GROUPS_PER_PERIOD = 16
-_STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
 _DEBT_STEPS = {"ue": 12, "slot": 600}  # so many steps at twice the target add 1 to the debt
-_Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
-_Db = Annotated[float, within(0, 30, "dB")]
-
-
-@kernel
-def _choose(outlook: np.ndarray, bits: np.ndarray, price: float, per_block: bool) -> int:
-    """Return the action of most throughput, less `price` times the best throughput for each unit of BLER."""
-    best_rate, best, best_value = 0.0, 0, -np.inf
-    for action in range(len(bits)):
-        best_rate = max(best_rate, bits[action] * outlook[action]["delivered"] / outlook[action]["slots"])
-    for action in range(len(bits) if best_rate > 1 else 0):
-        delivered_bits, slots = bits[action] * outlook[action]["delivered"], outlook[action]["slots"]
-        worth = delivered_bits - best_rate * slots if per_block else delivered_bits / slots
-        value = worth - price * best_rate * outlook[action]["bler"]
-        if value > best_value:
-            best, best_value = action, value
-    return best
+_BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
+_Price = Annotated[float, within(0, 100, "a price")]
+_ANY_CELL = ("cell-ftp", "cell-xr")
 
 
 @parameters
-class Plus(Shipped):
-    """Chooses among all ranks and levels by expected throughput.
+class Plus(Predictor, Shipped):
+    """Chooses among all ranks and levels. `Predictor` has further parameters.
 
     Args:
         bler_target: A ceiling on the long-run first-transmission BLER; none by default.
-        rank_db, slow_slots, fast_share, fast_slots: The filters' priors; see `belief.FILTER`.
-        bias_db, burst_db: The size of a bias in the reports, and of bursts that they miss, should there be any.
-        doubt: The prior odds of each of those two.
-        sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
-        trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
-        learns, all_ranks, counts_harq, weighs_reports: Switch an idea off, for the ablation.
+        margin_db: Taken off every predicted SINR.
+        curiosity: The share of its bits that is added to a rank of which nothing was heard.
+        loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
+        airtime_price, delay_price: In a cell, the weights of the PRBs taken from others, and of a retransmission.
+        all_ranks, minds_queue: Switch an idea off, for the ablation.
     """
 
     bler_target: BlerTarget | None = None
-    rank_db: _Db = 0.4
-    slow_slots: _Slots = 20_000.0
-    fast_share: Share = 0.9
-    fast_slots: _Slots = 15.0
-    bias_db: _Db = 3.0
-    burst_db: _Db = 3.0
-    doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.02
-    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.2
-    trust: Share = 0.6
-    learns: bool = True
+    margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
+    curiosity: Share = 0.01
+    loop_price: _Price = 0.1
+    airtime_price: _Price = 0.5
+    delay_price: _Price = 0.7
     all_ranks: bool = True
-    counts_harq: bool = True
-    weighs_reports: bool = True
+    minds_queue: bool = True
     weights: Path | None = None
 
     stem = KIND
+    families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
-        "bler_target": (None, 0.08, 0.1),
-        "rank_db": (0.2, 0.4, 0.7),
-        "slow_slots": (2000.0, 10_000.0, 50_000.0),
-        "sharpness": (1.0, 1.2, 1.4),
-        "trust": (0.3, 0.6, 1.0),
+        "margin_db": "-0.4:0.4",
+        "curiosity": (0.0, 0.01, 0.02, 0.04),
+        "loop_price": {"ue": "0.02:0.4:log", "slot": (0.1,)},
+        "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.1:5:log")},
+        "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.15:3:log")},
     }
 
+    @property
+    def files(self) -> list[Path]:
+        """The files that the agent may read. A cell's gNB has the weights of the slot family."""
+        return sorted({self.weights_for(family) for family in ("ue", "slot")})
+
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._reader = link, Reader(link)
-        self._reports = statistics_for(link, latest_only=not self.weighs_reports)
-        arrays, _ = load_weights(self.weights_for(link.family), KIND, link.family, FEATURE_NAMES[link.family])
-        self._weights = arrays["weights"]
-        self._work = np.zeros((N_HIDDEN + 1, WIDTH), np.float32)
-        self._actions = action_table(link, link.max_transmissions if self.counts_harq else 1)
-        self._filters, self._gain = self._fresh_filters(), np.zeros(belief.N_PARTS)
-        self._outlook = np.zeros(link.n_actions, belief.OUTLOOK)
-        is_ue = link.family == "ue"
-        self._forecasts = PastForecasts()
-        self._step_slots = float(link.csi_period_slots if is_ue else 1)
-        self._ahead_slots = link.harq_delay_slots + (link.csi_delay_slots + link.csi_period_slots / 2 if is_ue else 0.0)
-        self._group = max(link.csi_period_slots // _GROUPS_PER_PERIOD, 4) if is_ue else 1
-        self.updates = 0
+        path, names = self.weights_for(link.family), FEATURE_NAMES[link.family]
+        arrays, about = load_weights(path, KIND, link.family)
+        is_first_release = "refining" not in arrays
+        check_features(path, about, names[:N_FIRST_FEATURES] if is_first_release else [*names, *SUMMARY_NAMES])
+        self.begin(link, arrays, N_FIRST_FEATURES if is_first_release else len(names))
+        self._outlook, self._rows = np.zeros(len(self._table), OUTLOOK), np.arange(link.n_actions)
+        self._loop = InferredLoop(link, self._table, self.loop_price) if link.gnb_outer_loop else None
+        self._minds_queue = self.minds_queue and self._has_queue and link.cell and link.cell.traffic != "full"
+        self._favours, self._grant_slots = np.ones(4, np.float32), 1.3
         self.predicted_bler = self._price = self._debt = 0.0
 
-    def _fresh_filters(self) -> np.ndarray:
-        fast = [(self.fast_slots / 5, 0.0), (self.fast_slots, 0.0), (4 * self.fast_slots, 0.0), (50.0, self.burst_db)]
-        kinds = list(product((_STEADY_DB, max(self.bias_db, 2 * _STEADY_DB)), fast))
-        filters = np.zeros(len(kinds), belief.FILTER)
-        for one, (slow_db, (fast_slots, fast_db)) in zip(filters, kinds, strict=True):
-            one["slow_db"], one["rank_db"], one["slow_slots"] = slow_db, self.rank_db, self.slow_slots
-            one["fast_share"], one["fast_db"], one["fast_slots"] = self.fast_share, fast_db, fast_slots
-            one["covariance"] = np.diag([self.rank_db] * 4 + [slow_db, 1.0]) ** 2
-            one["prior_weight"] = (1.0 if slow_db == _STEADY_DB else self.doubt) * (self.doubt if fast_db else 1.0)
-        filters["weight"] = filters["prior_weight"] = filters["prior_weight"] / filters["prior_weight"].sum()
-        return filters
-
     def act(self, observation: np.ndarray, info: Info) -> int:
-        link, reader, reports = self._link, self._reader, self._reports
-        reader.take(observation, info)
-        past = self._forecasts
-        if self.learns:
-            info = reader.info
-            heard = info["harq_feedback"], info["harq_action"], info["harq_attempt"], info["harq_slot"]
-            self.updates += belief.learn(
-                self._filters,
-                *heard,
-                past.values,
-                past.first_slots,
-                self._actions,
-                self._step_slots,
-                self._group,
-                self._gain,
-            )
+        self.predict(observation, info)
         if self.bler_target is not None:
             self._reprice(self.bler_target)
-        if reader.has_new_report:
-            reports.enter_report(observation, reader.report())
-        reports.enter_step(observation)
-        forecast = past.add(reader.slot, reader.answered_slot)
-        run_network(self._weights, reports.features, reports.base_db, self.sharpness, self._work, forecast)
-        belief.assess(self._filters, forecast, self._actions, self._ahead_slots, self.trust, self._outlook)
-        bits = (
-            link.block_bits if self.all_ranks else link.block_bits * (link.action_rank == link.read(observation, "ri"))
-        )
-        action = _choose(self._outlook, bits, self._price, link.family == "slot")
-        self.predicted_bler = self._outlook["bler"].item(action)
+        if self._reader.has_new_report and len(self._link.ranks) > 1:
+            self._favour_ranks()
+        judged = self.verdict, self._table, self.margin_db, self._favours, self._outlook
+        price, rows = self._price, self._rows
+        if self._loop:
+            self._loop.listen(info)
+            price, rows = price + self._loop.price, self._loop.rows
+        if self._minds_queue and (cell := self._link.cell):
+            action = best_for_queue(*judged, cell.block_bits(self._reader.slot), price, self._queue(observation))
+        else:
+            action = best_for_link(*judged, rows, price, self._link.family == "slot")
+        self.predicted_bler = self._outlook["bler"].item(rows.item(action))
         return action
+
+    def _favour_ranks(self) -> None:
+        if self.all_ranks:  # The summary's doubt runs from -1, for a known rank, to 1.
+            self._favours[:] = 1 + self.curiosity * (self._summary["rank_doubt"][0] + 1) / 2
+        else:
+            self._favours[:] = np.arange(1, 5) == self._reported_rank
+
+    def _queue(self, observation: np.ndarray) -> Queue:
+        link = self._link
+        assert link.cell
+        if 0 < (waited_slots := link.read(observation, "slots_since_grant")) < _BURST_GAP_SLOTS:
+            self._grant_slots += (waited_slots - self._grant_slots) / 32
+        time_left = -1.0
+        if link.cell.budget_ms is not None:
+            slots_left = (link.cell.budget_ms - link.read(observation, "head_delay_ms")) / link.slot_ms
+            time_left = 1 + max(slots_left - 1, 0.0) / self._grant_slots
+        return Queue(
+            bits=float(round(link.read(observation, "queue_bits"))),
+            free_prbs=link.read(observation, "free_prbs"),
+            round_trip=(link.harq_delay_slots + 1.5) / self._grant_slots,
+            time_left=time_left,
+            airtime_price=self.airtime_price,
+            delay_price=self.delay_price,
+        )
 
     def _reprice(self, target: float) -> None:
         """Raise the price of a NACK while there are too many, and lower it otherwise."""
         link = self._link
-        tallies = self._reader.tallies()
-        excess = sum(tally.nacks - target * (tally.acks + tally.nacks) for tally in tallies) / self._step_slots
+        excess = sum(tally.nacks - target * (tally.acks + tally.nacks) for tally in self._reader.tallies())
+        excess /= link.csi_period_slots if link.family == "ue" else 1
         # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
         self._debt = min(max(self._debt + excess / (target * _DEBT_STEPS[link.family]), -1.0), 8.0)
         self._price = math.expm1(max(self._debt, 0.0)) / 4

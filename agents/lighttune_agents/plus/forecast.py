@@ -6,13 +6,14 @@ over the code rate, and a standard deviation, all in dB.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
-from lighttune_agents.lighttune.dense import mlp
+from lighttune_agents.lighttune.dense import dense
 from lighttune_gym import LinkInfo
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.jit import helper
 from lighttune_gym.nr import mcs_schemes
 
 KIND = "lighttune-plus"
@@ -23,36 +24,84 @@ MEAN_SCALE_DB = 3.0
 LOG_DEVIATIONS = (-4.0, 2.5)
 
 
-def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
-    """Return what the kernels need of each action."""
+def _table(link: LinkInfo, ranks: np.ndarray, mcs: np.ndarray, attempts: int) -> np.ndarray:
     by_attempt = (np.float32, (attempts,))
     columns = [("bits", np.float32), ("rate", np.float32), ("rank", np.int16), ("modulation", np.int16)]
-    table = np.zeros(
-        link.n_actions, np.dtype([*columns, ("half_db", *by_attempt), ("width_db", *by_attempt)], align=True)
-    )
-    schemes = [mcs_schemes(link.mcs_table)[mcs] for mcs in link.action_mcs.tolist()]
-    table["bits"], table["rank"] = link.block_bits, link.action_rank - 1
+    table = np.zeros(len(mcs), np.dtype([*columns, ("half_db", *by_attempt), ("width_db", *by_attempt)], align=True))
+    schemes = [mcs_schemes(link.mcs_table)[index] for index in mcs.tolist()]
+    table["rank"] = ranks - 1
     table["modulation"] = [min(scheme.bits_per_symbol // 2 - 1, 3) for scheme in schemes]
     table["rate"] = [2 * (scheme.rate_x1024 / 1024 - 0.6) for scheme in schemes]  # centred, and of about unit size
+    return table
+
+
+def action_table(link: LinkInfo, attempts: int) -> np.ndarray:
+    """Return what the kernels need of each action."""
+    table = _table(link, link.action_rank, link.action_mcs, attempts)
+    table["bits"] = link.block_bits
     table["half_db"], table["width_db"] = link.half_point_db[:, :attempts], link.width_db[:, :attempts]
     return table
 
 
-@kernel
-def run_network(
-    weights: np.ndarray, features: np.ndarray, base_db: np.ndarray, sharpness: float, work: np.ndarray, out: np.ndarray
-) -> None:
-    """Write a forecast; `work` is [N_HIDDEN + 1, WIDTH]."""
-    outputs = work[N_HIDDEN][: out.size]
-    mlp(weights, features, work[:N_HIDDEN], outputs)
+def sent_table(link: LinkInfo, attempts: int) -> np.ndarray:
+    """Return the same of all that may be sent. The gNB's own loop also takes an MCS between two CQIs'."""
+    actions = action_table(link, attempts)
+    if not link.gnb_outer_loop:
+        return actions
+    every_mcs, n_ranks = np.array(list(mcs_schemes(link.mcs_table))), len(link.ranks)
+    table = _table(link, np.repeat(link.ranks, len(every_mcs)), np.tile(every_mcs, n_ranks), attempts)
+    known_mcs, known = np.unique(link.action_mcs[: len(link.levels)], return_index=True)
+    for name in "bits", "half_db", "width_db":
+        line = make_interp_spline(known_mcs, actions.reshape(n_ranks, -1)[name][:, known], k=1, axis=1)
+        table[name] = line(every_mcs).reshape(table[name].shape)
+    return table
+
+
+class Network(NamedTuple):
+    """Weights laid out as in `dense`, as 16-bit integers: so both networks fit the agent's 64 KiB."""
+
+    weights: np.ndarray
+    unit: np.float32
+    hidden: np.ndarray  # [layer, neuron], as the last run left them
+    outputs: np.ndarray  # of SHAPE, flat
+
+
+def network_of(weights: np.ndarray) -> Network:
+    """Round a network's weights, and give it room to work."""
+    unit = np.float32(np.abs(weights).max() / np.iinfo(np.int16).max)
+    hidden, outputs = np.zeros((N_HIDDEN, weights.shape[1]), np.float32), np.zeros(math.prod(SHAPE), np.float32)
+    return Network(np.rint(weights / unit).astype(np.int16), unit, hidden, outputs)
+
+
+@helper
+def run(network: Network, inputs: np.ndarray) -> None:
+    """Write the network's hidden layers and outputs."""
+    row = 0
+    for layer in range(N_HIDDEN + 1):
+        out = network.hidden[layer] if layer < N_HIDDEN else network.outputs
+        row = dense(network.weights, row, inputs, out, 0.0 if layer < N_HIDDEN else -np.inf)
+        for neuron in range(len(out)):
+            out[neuron] *= network.unit
+        inputs = out
+
+
+@helper
+def write_forecast(network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray) -> None:
+    """Forecast from the reports alone."""
+    run(network, features)
     for rank in range(SHAPE[0]):
         for attempt in range(SHAPE[1]):
-            own = outputs[(rank * SHAPE[1] + attempt) * SHAPE[2] :]
+            own = network.outputs[(rank * SHAPE[1] + attempt) * SHAPE[2] :]
             for column in range(DEVIATION):
                 out[rank, attempt, column] = MEAN_SCALE_DB * own[column] + base_db[rank] * (column < SLOPE)
-            out[rank, attempt, DEVIATION] = (
-                math.exp(min(max(own[DEVIATION], LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1])) / sharpness
-            )
+            log_deviation = min(max(own[DEVIATION], LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1])
+            out[rank, attempt, DEVIATION] = math.exp(log_deviation) / sharpness
+
+
+@helper
+def level_db(forecast: np.ndarray, rank: int) -> float:
+    """Return one figure for how good a forecast is at a rank."""
+    return forecast[rank, 0, 1]
 
 
 @helper

@@ -1,16 +1,17 @@
 """An agent as the harness knows it: a name, how to build it in any process, and a hash of what it is made of."""
 
 import importlib.util
+import inspect
 import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lighttune_agents import Agent, AgentSpec, construct, is_built_in, spec_of
+from lighttune_agents import Agent, AgentSpec, construct, is_built_in, spec_of, with_tuning
 from lighttune_benchmarks.harness.digests import check_unchanged, digest, file_digest
 from lighttune_benchmarks.harness.importing import FromSource
 
@@ -34,7 +35,9 @@ class Entrant:
     oracle: bool = False
     trainings: int = 1
     search_space: dict[str, Any] = field(default_factory=dict)
-    live: Callable[[], Any] | None = None  # copies an object that exists only in this process
+    search_start: dict[str, Any] = field(default_factory=dict)  # its own values of those parameters
+    swept: dict[str, Any] = field(default_factory=dict)  # by the sweep's names
+    live: Callable[..., Any] | None = None  # makes an agent that exists only in this process
 
     @property
     def home(self) -> str | None:
@@ -67,7 +70,11 @@ class Entrant:
         """Return a fresh agent."""
         check_unchanged(self.user_files)
         parameters = self.parameters | ({"training": training} if self.trainings > 1 else {})
-        return construct(self.label if self.file else self.name, self.spec().factory, **parameters)
+        spec = self.spec()
+        build = partial(construct, self.label if self.file else self.name, spec.factory)
+        if "tuned_for" in parameters and not spec.is_tuned and "tuned_for" not in inspect.signature(spec.factory).parameters:
+            return with_tuning(build, parameters.pop("tuned_for"), **parameters)
+        return build(**parameters)
 
     def described(self, all_trainings: bool) -> "Entrant":
         """Build the agent, and add what it says of itself."""
@@ -77,6 +84,8 @@ class Entrant:
         spec = self.spec().with_attributes_of(agent)
         known = replace(self, families=spec.families, track=spec.track, oracle=spec.oracle)
         known.search_space, known.whole_cell = dict(spec.search_space), bool(spec.whole_cell)
+        values = {key: getattr(agent, key, None) for key in known.search_space}
+        known.search_start = {key: value for key, value in values.items() if isinstance(value, int | float | str)}
         if all_trainings and "training" not in self.parameters:
             known.trainings = spec.trainings
         trained = [agent, *map(known.build, range(1, known.trainings))]
@@ -91,6 +100,7 @@ class Entrant:
         """Return what a run records of it."""
         parameters = {key: self.user_files.get(str(value), value) for key, value in self.parameters.items()}
         kept = {key: getattr(self, key) for key in ("name", "fingerprint", "track", "oracle", "trainings")}
+        kept |= {"swept": self.swept} if self.swept else {}
         return json.loads(json.dumps(kept | {"families": self.plays_in, "parameters": parameters}, default=repr))
 
 

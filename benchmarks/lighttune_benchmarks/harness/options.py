@@ -17,11 +17,18 @@ def parse_value(text: str) -> Any:
     return text
 
 
+def parse_values(text: str) -> list[Any]:
+    """Read values between commas, or between semicolons; a comma within brackets belongs to its value."""
+    if ";" in text and re.search(r"\d,\d", re.sub(r"[\[(].*?[\])]", "", text)):
+        raise ValueError(f"write decimals with a point and separate values by commas, got {text!r}")
+    return [parse_value(part.strip()) for part in re.split(r"[,;](?![^\[(]*[\])])", text.strip().rstrip(",;"))]
+
+
 def parse_assignments(texts: list[str]) -> dict[str, str]:
     """Split each KEY=VALUE."""
     values: dict[str, str] = {}
     for text in texts:
-        if not re.match(r"\s*\w+\s*=", text):
+        if not re.match(r"\s*\w[\w.-]*\s*=", text):
             raise ValueError(f"expected KEY=VALUE, got {text!r}")
         key, _, value = (part.strip() for part in text.partition("="))
         if values.setdefault(key, value) != value:

@@ -2,25 +2,28 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import gymnasium as gym
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lighttune_benchmarks.harness.digests import file_digest
 from lighttune_benchmarks.harness.options import storable
+from lighttune_benchmarks.harness.sweep import checked_sweep, count_points, field_points
 from lighttune_gym import ENV_IDS, Scenario, scenario_of
 from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
+MAX_CONDITIONS = 20_000
 _QUICK_STEPS = {"ue": 100, "slot": 4000}
 
 _Fields = Annotated[
     dict[str, Any], BeforeValidator(lambda table: lower_keys(table) if isinstance(table, dict) else table)
 ]
-_Snrs = Annotated[list[float] | None, BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr)]
+_Snrs = Annotated[list[float | tuple[float, float]] | None, BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr)]
 
 
 class Row(BaseModel):
@@ -35,7 +38,7 @@ class Row(BaseModel):
 
 
 class Suite(BaseModel):
-    """As a TOML file states it. Without SNRs, each scenario keeps its own."""
+    """As a TOML file states it. Without SNRs, each scenario keeps its own; a pair is a band to draw from."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -46,10 +49,13 @@ class Suite(BaseModel):
     reference: str = "olla"
     tuned_for: str | None = None
     all_trainings: bool = False
+    overall: Literal["mean", "geometric"] = "mean"  # how the scenarios are joined
+    best_classical: bool = False  # whether that derived row is shown
     snr_db: _Snrs = None
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
     first_seed: Annotated[int, Field(ge=0, le=2**62)] = 0
     fields: _Fields = {}
+    sweep: dict[str, list[Any]] = {}  # values by scenario field, or by AGENT.parameter
     scenarios: Annotated[list[Row], Field(min_length=1)]
 
     @property
@@ -66,11 +72,12 @@ class Condition(NamedTuple):
     env_id: str
     fields: dict[str, Any]
     files: dict[str, str]  # path: digest
+    swept: dict[str, Any] = {}  # noqa: RUF012
 
     @property
     def name(self) -> str:
         """What results are filed under."""
-        return f"{self.scenario} @ {self.snr}"
+        return f"{self.scenario} @ {self.snr}" + "".join(f", {name}={value}" for name, value in self.swept.items())
 
     @property
     def family(self) -> str:
@@ -87,7 +94,8 @@ class Condition(NamedTuple):
         preset = Scenario().model_dump(mode="json")
         changed = {name: value for name, value in fields.items() if value != preset[name]}
         contents = {name: self.files[self.fields[name]] for name in PATH_FIELDS if fields[name]}
-        return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents}
+        swept = {"swept": self.swept} if self.swept else {}
+        return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents, **swept}
 
 
 def suite_names() -> list[str]:
@@ -140,9 +148,12 @@ def choose_suite(
     seeds: int | None = None,
     first_seed: int | None = None,
     fields: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Any] | None = None,
 ) -> Suite:
     """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
     suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
+    sweep = checked_sweep(suite.sweep | dict(sweep or {}), {*fields, *["snr_db"] * bool(snr_db)})
+    snr_db, suite.sweep = sweep.pop("snr_db", snr_db), sweep
     if snr_db and "snr_db" in fields:
         raise ValueError(f"the SNR is given twice, as {list(snr_db)} and as the field snr_db={fields['snr_db']!r}")
     if envs:
@@ -199,6 +210,11 @@ def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) ->
 
 def conditions_of(suite: Suite) -> list[Condition]:
     """Expand a suite, checking every field and file."""
+    n_points = count_points(suite.sweep, "") * sum(
+        len((suite.snr_db if row.snr_db is None else row.snr_db) or [None]) for row in suite.scenarios
+    )
+    if n_points > MAX_CONDITIONS:
+        raise ValueError(f"a run may have {MAX_CONDITIONS} conditions (scenarios, SNRs and swept values), got {n_points}")
     conditions: dict[str, Condition] = {}
     for row in suite.scenarios:
         env_id, fields = base_of(row.env)
@@ -206,12 +222,14 @@ def conditions_of(suite: Suite) -> list[Condition]:
         name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
         snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
-        for own in [{**fields, "snr_db": snr_db} for snr_db in snrs_db or ()] or [fields]:
+        for snr_db, swept in product(snrs_db or [None], field_points(suite.sweep)):
+            own = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
             scenario, family = scenario_of(env_id, **own)
             _check_length(scenario, family, own)
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
+            label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label
             files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
-            condition = Condition(storable(name), label, env_id, own, files)
+            condition = Condition(storable(name), label, env_id, own, files, swept)
             if conditions.setdefault(condition.name, condition) != condition:
                 raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
     if len(conditions) * suite.seeds > MAX_EPISODES:

@@ -1,0 +1,109 @@
+"""The range of links on which broad learners are trained. Every value is drawn; no suite's scenario is used as such."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Fields = dict[str, Any]
+
+
+class _Draw:
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def one_of(self, *values: Any) -> Any:
+        return values[self._rng.integers(len(values))]
+
+    def between(self, low: float, high: float) -> float:
+        return float(self._rng.uniform(low, high))
+
+    def log_between(self, low: float, high: float) -> float:
+        return math.exp(self.between(math.log(low), math.log(high)))
+
+    def happens(self, chance: float) -> bool:
+        return self._rng.random() < chance
+
+
+def _laboratory(draw: _Draw, family: str) -> Fields:
+    """Vary `Random`, whose receiver has a fixed loss."""
+    periods_ms = (10, 10, 20, 40, 80, 80) if family == "ue" else (5, 10, 10, 10, 10, 20)
+    fields: Fields = {"csi_period_ms": draw.one_of(*periods_ms), "tdd_pattern": draw.one_of(*"DDDDD", "DDDSU")}
+    if draw.happens(0.25):
+        fields |= {"n_tx": draw.one_of(1, 2, 4), "n_rx": draw.one_of(1, 2), "n_prb": draw.one_of(12, 24, 52, 106)}
+        fields |= {"mcs_table": draw.one_of(1, 2), "scs_khz": draw.one_of(15, 30)}
+        fields |= {"profile": draw.one_of("TDL-A", "TDL-B", "TDL-C", "TDL-D", "AWGN")}
+    if draw.happens(0.15):
+        fields |= {"interference_db": draw.between(3, 12), "interference_duty": draw.between(0.1, 0.5)}
+        fields |= {"interference_burst_ms": draw.log_between(10, 60), "interference_seen": draw.between(0, 0.5)}
+    return fields
+
+
+def _fresh_reports(draw: _Draw) -> Fields:
+    """A small link whose reports come often enough to predict its fading."""
+    fields: Fields = {"n_tx": draw.one_of(1, 1, 1, 2), "n_rx": draw.one_of(1, 1, 1, 2), "snr_db": (0.0, 28.0)}
+    fields |= {"n_prb": draw.one_of(24, 48, 64, 106), "mcs_table": draw.one_of(1, 1, 2)}
+    fields |= {"doppler_hz": draw.between(10, 300), "delay_spread_ns": draw.log_between(30, 300)}
+    fields |= {"csi_period_ms": draw.one_of(0.5, 0.5, 0.5, 1, 2), "csi_delay_slots": draw.one_of(1, 1, 1, 2, 4)}
+    fields |= {"harq_delay_slots": draw.one_of(1, 2, 4, 8), "max_transmissions": draw.one_of(1, 4)}
+    is_exact = draw.happens(0.7)
+    fields |= {"csi_quantized": not is_exact, "csi_noise": not is_exact, "ideal_receiver": draw.happens(0.5)}
+    return fields | {"csi_wideband_mean": draw.happens(0.5)}
+
+
+def _modem(draw: _Draw, family: str) -> Fields:
+    """A commercial link, in a mid or a low band."""
+    fields: Fields = {"channel_estimation": "wiener", "receiver": draw.one_of("irc", "irc", "irc", "mmse")}
+    fields |= {"dmrs_symbols": draw.one_of(1, 2, 2, 2, 3), "csi_period_ms": draw.one_of(10, 20, 20, 20, 40)}
+    fields |= {"speed_kmh": draw.log_between(2, 160 if fields["dmrs_symbols"] > 1 else 30)}
+    fields |= {"interferers": draw.one_of(0, 1, 1, 2, 2, 3), "gnb_outer_loop": family == "ue" and draw.happens(0.7)}
+    if fields["interferers"]:
+        fields |= {"interferer_load": draw.between(0.15, 0.85), "interference_burst_ms": draw.log_between(12, 50)}
+        fields |= {"inr_db": (-2.0, draw.between(6, 14))}
+    miss_rate = draw.between(0, 0.015)
+    fields |= {"grant_miss_rate": miss_rate, "ack_miss_rate": miss_rate, "nack_to_ack_rate": miss_rate / 10}
+    if draw.happens(0.6):
+        fields |= {"profile": draw.one_of(*(f"CDL-{letter}" for letter in "ABCCCDDE")), "correlation": "low"}
+        fields |= {"n_tx": draw.one_of(4, 4, 8, 16, 32, 32), "n_rx": draw.one_of(2, 4, 4, 4), "snr_db": (-12.0, 25.0)}
+        fields |= {"tdd_pattern": draw.one_of("DDDSU", "DDDSU", "DDDDDDDSUU"), "n_prb": draw.one_of(106, 217, 273)}
+        fields |= {"special_slot_symbols": draw.one_of(6, 8, 10, 11), "carrier_ghz": draw.between(2.5, 4.2)}
+        return fields | {"delay_spread_ns": draw.log_between(40, 500)}
+    fields |= {"scs_khz": 15, "carrier_ghz": draw.between(0.6, 2.6), "n_prb": draw.one_of(25, 52, 79, 106)}
+    fields |= {"n_tx": draw.one_of(2, 4), "n_rx": draw.one_of(1, 1, 2, 2, 4), "mcs_table": draw.one_of(1, 1, 2)}
+    fields |= {"correlation": draw.one_of("low", "xp_medium", "xp_high"), "snr_db": (-5.0, 28.0)}
+    return fields | {"delay_spread_ns": draw.log_between(60, 1500)}
+
+
+def _changes(draw: _Draw) -> Fields:
+    """What any link may meet: a wrong report, a rare one, or a channel that changes."""
+    fields: Fields = {"csi_bias_db": draw.between(-6, 7) if draw.happens(0.2) else 0.0}
+    if draw.happens(0.08):
+        fields |= {"csi_period_ms": draw.one_of(40, 80, 160, 320, 640, 1280)}
+    if draw.happens(0.15):
+        fields |= {"path_loss_swing_db": draw.between(0, 20), "shadowing_db": draw.between(0, 6)}
+        fields |= {"blockages": draw.one_of(0, 1), "blockage_ms": draw.log_between(200, 2000)}
+    elif draw.happens(0.08):
+        fields |= {"switches": 1}
+    return fields
+
+
+def mixed_link(family: str, rng: np.random.Generator) -> Fields:
+    """Draw fields to lay over `Random`, in the "ue" or the "slot" family."""
+    draw = _Draw(rng)
+    if family == "slot" and draw.happens(0.18):
+        return _fresh_reports(draw) | {"csi_bias_db": 0.0}
+    return (_modem(draw, family) if draw.happens(0.5) else _laboratory(draw, family)) | _changes(draw)
+
+
+def mixed_cell(rng: np.random.Generator) -> Fields:
+    """Draw fields to lay over `LinkAdaptCell-FullBuffer-v0`. Few users, since each one's channel takes time."""
+    draw = _Draw(rng)
+    fields = {"profile": "TDL-C", "tdd_pattern": "D", "special_slot_symbols": 0} | _modem(draw, "slot")
+    fields |= {"n_ues": draw.one_of(2, 3, 4), "n_tx": min(fields["n_tx"], 8), "snr_db": (-4.0, 28.0)}
+    band_share = fields.get("n_prb", 273) / 273
+    fields["traffic"] = draw.one_of("full", "ftp", "ftp", "xr", "xr")
+    if fields["traffic"] == "ftp":
+        fields |= {"file_bytes": int(band_share * draw.log_between(1e5, 1e6)), "files_per_s": draw.log_between(4, 20)}
+    if fields["traffic"] == "xr":
+        fields |= {"xr_mbps": band_share * draw.between(10, 45), "budget_ms": draw.between(7, 20)}
+    return fields

@@ -1,0 +1,135 @@
+"""From a verdict to each format's chances, and from those to the best one for a link, a file or a deadline."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_agents.plus.belief import normal_cdf
+from lighttune_agents.plus.forecast import expected_margin_db
+from lighttune_gym.jit import helper, kernel
+
+OUTLOOK = np.dtype(
+    [
+        ("bler", np.float32),  # of first attempts
+        ("twice_failed", np.float32),
+        ("delivered", np.float32),  # the share of blocks, by their last attempt
+        ("slots", np.float32),  # that a block takes
+        ("favour", np.float32),  # a factor on its bits: above 1 to try a rank that is little known, 0 to forbid it
+    ]
+)
+
+
+class Queue(NamedTuple):
+    """A cell's grant. Times are counted in the user's own grants, which are rarer than slots when it shares the cell."""
+
+    bits: float
+    free_prbs: int
+    round_trip: float  # until a retransmission
+    time_left: float  # until the deadline; negative without one
+    airtime_price: float  # of the whole band for a slot
+    delay_price: float  # of the time that a retransmission adds
+
+
+@helper
+def _assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np.ndarray, out: np.ndarray) -> float:
+    """Write each format's OUTLOOK, and return the most bits for each slot that any promises."""
+    best_rate = 0.0
+    for index in range(len(table)):
+        sent, own, decoded, slots = table[index], out[index], 0.0, 0.0
+        for attempt in range(len(sent["half_db"])):
+            slots += 1 - decoded
+            if decoded < 0.9999:
+                over_db, deviation_db = expected_margin_db(verdict, sent, attempt)
+                spread_db = math.sqrt(deviation_db**2 + sent["width_db"][attempt] ** 2)
+                decoded = max(decoded, normal_cdf((over_db - margin_db) / spread_db))
+            if attempt == 0:
+                own["bler"] = 1 - decoded
+            if attempt <= 1:
+                own["twice_failed"] = 1 - decoded
+        own["delivered"], own["slots"], own["favour"] = decoded, slots, favours[sent["rank"]]
+        best_rate = max(best_rate, min(own["favour"], 1.0) * sent["bits"] * decoded / slots)
+    return best_rate
+
+
+@kernel
+def best_for_link(
+    verdict: np.ndarray,
+    table: np.ndarray,
+    margin_db: float,
+    favours: np.ndarray,
+    outlook: np.ndarray,
+    rows: np.ndarray,
+    price: float,
+    per_block: bool,
+) -> int:
+    """Return the action of most throughput, less `price` times the best throughput for each unit of BLER.
+
+    Args:
+        rows: Each action's row of the table.
+    """
+    best_rate, best, best_value = _assess(verdict, table, margin_db, favours, outlook), 0, -np.inf
+    for action in range(len(rows) if best_rate > 1 else 0):
+        own = outlook[rows[action]]
+        delivered_bits = table[rows[action]]["bits"] * own["favour"] * own["delivered"]
+        # A retransmission displaces a later block.
+        worth = delivered_bits - best_rate * own["slots"] if per_block else delivered_bits / own["slots"]
+        value = worth - price * best_rate * own["bler"]
+        if value > best_value and own["favour"]:
+            best, best_value = action, value
+    return best
+
+
+@helper
+def _cost_for_a_file(queue: Queue, own: Any, payload_bits: float, band_share: float, best_rate: float) -> float:
+    """Return the time until the queue is through, and the airtime that the others lose."""
+    rest = max(queue.bits - payload_bits * own["favour"], 0.0) / best_rate
+    again = band_share * (own["slots"] - 1) + (1 - own["delivered"]) * payload_bits / best_rate
+    # A retransmission before the end only displaces a block. Near the end, the file waits for it.
+    waiting = own["bler"] * max(queue.round_trip - rest, 0.0) + own["twice_failed"] * max(2 * queue.round_trip - rest, 0.0)
+    time = rest + again * min(rest, 1.0) + 0.5 * (payload_bits < queue.bits) + queue.delay_price * waiting
+    return time + queue.airtime_price * (band_share + again + rest)
+
+
+@helper
+def _cost_for_a_deadline(queue: Queue, own: Any, payload_bits: float, band_share: float) -> float:
+    """Return minus the logarithm of the chance to be on time, were the whole queue sent so, and the airtime."""
+    n_blocks = queue.bits / (payload_bits * own["favour"])
+    n_repeatable = min(n_blocks, max(math.floor(queue.time_left - queue.round_trip), 0))
+    n_grants = n_blocks + n_repeatable * own["bler"]
+    # Failures come together, since the blocks meet much the same channel: further ones add less risk than the first.
+    failure = own["bler"] * (n_blocks - n_repeatable) ** 0.7 + own["twice_failed"] * n_repeatable**0.7
+    overrun = (n_grants - queue.time_left) / (0.15 * queue.time_left + 0.1)
+    lateness = math.log1p(math.exp(min(overrun, 30.0))) * min(max(n_blocks - 1, 0.0) * 4, 1.0) + max(overrun - 30, 0.0)
+    risk = failure / max(1 - own["bler"], 0.02)
+    return queue.delay_price * risk + lateness + 0.02 * queue.airtime_price * n_blocks * band_share * own["slots"]
+
+
+@kernel
+def best_for_queue(
+    verdict: np.ndarray,
+    table: np.ndarray,
+    margin_db: float,
+    favours: np.ndarray,
+    outlook: np.ndarray,
+    sizes_bits: np.ndarray,
+    price: float,
+    queue: Queue,
+) -> int:
+    """Return the action that serves a queue best; `sizes_bits` is [action, PRBs from 0]."""
+    best_rate, best, least_cost = _assess(verdict, table, margin_db, favours, outlook), 0, np.inf
+    for action in range(len(table) if best_rate > 1 else 0):
+        own, sizes = outlook[action], sizes_bits[action]
+        n_prb = min(max(np.searchsorted(sizes, queue.bits), 1), queue.free_prbs)
+        payload_bits, band_share = min(sizes[n_prb], queue.bits), n_prb / (len(sizes) - 1)
+        if not (own["favour"] and payload_bits):
+            continue
+        if queue.time_left < 0:
+            cost = _cost_for_a_file(queue, own, payload_bits, band_share, best_rate)
+        else:
+            # What does not fit into this slot's free PRBs gets the whole band later.
+            usual_bits = payload_bits if payload_bits >= queue.bits else min(sizes[-1], 0.8 * queue.bits)
+            cost = _cost_for_a_deadline(queue, own, max(usual_bits, payload_bits), band_share)
+        if cost + price * own["bler"] < least_cost:
+            best, least_cost = action, cost + price * own["bler"]
+    return best

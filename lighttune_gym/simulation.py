@@ -124,6 +124,7 @@ class Simulation:
             family.level_of_cqi(table),
             self._fields,
             is_corrected=self._links.layout.n_mcs > 0,
+            peak_bits=self._rules.peak_bits,
         )
 
     def spaces(self) -> tuple[spaces.Box, spaces.Discrete]:

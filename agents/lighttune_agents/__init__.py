@@ -1,5 +1,6 @@
 """Link adaptation agents behind one protocol. None of them needs torch to run."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -22,18 +23,33 @@ __all__ = [
     "is_built_in",
     "is_classical",
     "make",
-    "tuned_parameters",
-    "with_tuning",
     "make_sb3_env",
     "names",
     "require",
     "spec_of",
+    "tuned_parameters",
+    "with_tuning",
 ]
 
 
-def make_sb3_env(env_id: str, num_envs: int, **fields: Any) -> Any:
-    """Return the native vector environment as a Stable-Baselines3 `VecEnv`. Needs the `rl` extra."""
+def make_sb3_env(env_id: str, num_envs: int, wrappers: Sequence[Callable[[Any], Any]] = (), **fields: Any) -> Any:
+    """Return the native vector environment as a Stable-Baselines3 `VecEnv`. Needs the `rl` extra.
+
+    Args:
+        wrappers: Our action wrappers, or any for Gymnasium's vector envs; the first lies innermost.
+        fields: Of the scenario, and `threads`.
+    """
     require("rl")
     from lighttune_agents.rl.vec_env import NativeVecEnv
 
-    return NativeVecEnv(gym.make_vec(env_id, num_envs, **fields))
+    env = gym.make_vec(env_id, num_envs, **fields)
+    for wrapper in wrappers:
+        try:
+            env, reason = wrapper(env), ""
+        except AssertionError as error:  # How Gymnasium refuses the wrong kind of env.
+            reason = f": {error}"
+        if reason or not isinstance(env, gym.vector.VectorEnv):
+            raise ValueError(
+                f"wrappers must take vector envs (to stack frames, use VecFrameStack), got {wrapper!r}{reason}"
+            )
+    return NativeVecEnv(env)

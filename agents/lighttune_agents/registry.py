@@ -39,7 +39,9 @@ def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaul
     return {
         name: broad._replace(training_env=_NARROW),
         f"{name}-broad": broad._replace(
-            home=broad.home.replace(":", ":Broad"), summary=f"{name}, trained on the whole range of links", tuning=f"{name}-broad"
+            home=broad.home.replace(":", ":Broad"),
+            summary=f"{name}, trained on the whole range of links",
+            tuning=f"{name}-broad",
         ),
     }
 
@@ -65,7 +67,9 @@ _BUILT_IN = {
     "olla-deadline": _Entry(
         "classical.olla_deadline:DeadlineOlla", "OLLA that minds queues and deadlines, tuned", tuning="olla-deadline"
     ),
-    "grid-filter": _Entry("classical.grid_filter:GridFilter", "A Bayesian filter on ACK/NACKs, tuned", tuning="grid-filter"),
+    "grid-filter": _Entry(
+        "classical.grid_filter:GridFilter", "A Bayesian filter on ACK/NACKs, tuned", tuning="grid-filter"
+    ),
     "nostradamus": _Entry(
         "nostradamus:Nostradamus",
         "Boosted trees that move OLLA's MCS by one, tuned",
@@ -108,7 +112,9 @@ _BUILT_IN = {
     "recurrent-ppo": _Entry(
         "rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random", trainer="rl.train:recurrent_ppo"
     ),
-    "ppo-mixed": _Entry("rl.policy:MixedPpo", "PPO trained on the whole range of links, and of cells"),
+    "ppo-mixed": _Entry(
+        "rl.policy:MixedPpo", "PPO trained on the whole range of links, and of cells", trainer="rl.train:ppo"
+    ),
     "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
     "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
     "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),

@@ -96,7 +96,9 @@ class Tuned:
         roles = [role_of("cell", link.cell.traffic), link.family] if link.cell else [link.family]
         found = [self._choices[role] for role in roles if role in self._choices]
         if self._paths and not found:
-            raise ValueError(f"{self._paths[0]} has no choice for the {roles[0]} family, only {', '.join(self._choices)}")
+            raise ValueError(
+                f"{self._paths[0]} has no choice for the {roles[0]} family, only {', '.join(self._choices)}"
+            )
         self.agent = self._built(found[0] if found else {})
         self.agent.reset(link, seed)
 

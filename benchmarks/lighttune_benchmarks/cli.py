@@ -157,7 +157,12 @@ def tune(
     suite: _Suite = None,
     env: _Envs = None,
     values: Annotated[
-        list[str] | None, Option("--try", metavar="KEY=A,B,C", help="Or KEY=LOW:HIGH, or KEY=LOW:HIGH:log; in place of the agent's own space.")
+        list[str] | None,
+        Option(
+            "--try",
+            metavar="KEY=A,B,C",
+            help="Or KEY=LOW:HIGH, or KEY=LOW:HIGH:log; in place of the agent's own space.",
+        ),
     ] = None,
     budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
     seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
@@ -170,11 +175,13 @@ def tune(
     """Search an agent's parameters on the tuning seeds. The same command resumes."""
     from lighttune_benchmarks.harness.options import parse_assignments, parse_values
     from lighttune_benchmarks.harness.runner import Workers
-    from lighttune_benchmarks.search import is_range
     from lighttune_benchmarks.harness.suite import choose_suite
+    from lighttune_benchmarks.search import is_range
     from lighttune_benchmarks.tuning import tune
 
-    space = {key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()}
+    space = {
+        key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()
+    }
     chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields))
     out = out if out.suffix == ".json" else out / "tuned.json"
     record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))

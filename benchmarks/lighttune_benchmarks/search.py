@@ -57,7 +57,11 @@ class Search:
     def _own(self, name: str, value: Any) -> Any:
         values, distribution = self._space.get(name, ()), self._distributions.get(name)
         if isinstance(values, str) and isinstance(distribution, IntDistribution | FloatDistribution):
-            return value if type(value) is type(distribution.low) and distribution.low <= value <= distribution.high else None
+            return (
+                value
+                if type(value) is type(distribution.low) and distribution.low <= value <= distribution.high
+                else None
+            )
         return list(values).index(value) if value in values else None
 
     def _value(self, name: str, drawn: Any) -> Any:

@@ -16,7 +16,7 @@ from lighttune_gym import ScenarioWarning, scenario_of
 from lighttune_gym.files import PATH_FIELDS
 
 _MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
-_CELL_LEARNERS = ("ppo", "dqn")
+_CELL_LEARNERS = ("ppo", "ppo-mixed", "dqn")
 
 
 def _trainer_digest(name: str, trainer: Any) -> list[str]:
@@ -52,6 +52,7 @@ def train(
     env_id, own = base_of(env or spec.training_env)
     fields = own | fields
     scenario, family = scenario_of(env_id, **fields)
+    mixed = mixed or (name == "ppo-mixed" and env_id in _MIXABLE)
     if mixed and env_id not in _MIXABLE:
         raise ValueError(f"--mixed draws its links over one of {', '.join(_MIXABLE)}, got env {env_id!r}")
     if family == "cell" and is_built_in(name) and name not in _CELL_LEARNERS:
@@ -62,7 +63,11 @@ def train(
     folder = work / f"{name}-{digest(origin)[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", blocking=False), progress_bar(f"Training {name}") as show, warnings.catch_warnings():
+        with (
+            FileLock(folder / ".lock", blocking=False),
+            progress_bar(f"Training {name}") as show,
+            warnings.catch_warnings(),
+        ):
             if mixed:  # Some links are drawn past where the fixed receiver is credible, on purpose.
                 warnings.simplefilter("ignore", ScenarioWarning)
             training = Training(

@@ -1,10 +1,11 @@
 """The reduced action spaces that link adaptation papers use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import batch_space
 
 from lighttune_gym.link.info import LinkInfo
 
@@ -49,7 +50,45 @@ def _check(action: Any, space: gym.Space) -> None:
         raise ValueError(f"action must be an integer in {space}, got {action!r}")
 
 
-class CqiOffsetAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
+class VectorActions(gym.vector.VectorWrapper):
+    """What `CqiOffsetAction` and `FixedRankAction` return when they are given a vector env.
+
+    Attributes:
+        single: The same wrapper on one env of that link.
+    """
+
+    def __init__(self, env: gym.vector.VectorEnv, wrapper: Callable[[gym.Env], Any]) -> None:
+        super().__init__(env)
+        links: Any = env.unwrapped
+        if not hasattr(links, "simulation"):
+            raise ValueError(f"the vector env must be a native one; give any other its wrappers in make_vec, got {env}")
+        one: Any = gym.Env()
+        one.link, self._simulation = links.link, links.simulation
+        self.single = wrapper(one)
+        self.single_action_space = self.single.action_space
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("link", "scenario"):
+            raise AttributeError(name)
+        return getattr(self.unwrapped, name)
+
+    def step(self, actions: Any) -> Any:
+        """Step with the link's own actions."""
+        actions = np.asarray(actions)
+        if actions.dtype.kind not in "iu" or not self.action_space.contains(actions.astype(np.int64)):
+            raise ValueError(f"actions must be {self.num_envs} integers in {self.single_action_space}, got {actions!r}")
+        return self.env.step(self.single.link_action(actions.astype(np.int64), self._simulation.observations))
+
+
+class _AlsoForVectors:
+    def __new__(cls, env: Any = None, *settings: Any, **named: Any) -> Any:
+        if isinstance(env, gym.vector.VectorEnv):
+            return VectorActions(env, lambda one: cls(one, *settings, **named))
+        return super().__new__(cls)
+
+
+class CqiOffsetAction(_AlsoForVectors, gym.Wrapper, gym.utils.RecordConstructorArgs):
     """An action is an offset from the report, in levels (CQI or MCS steps) and optionally in ranks.
 
     Action i stands for `rank_offsets[i // len(level_offsets)]` and `level_offsets[i % len(level_offsets)]`.
@@ -70,10 +109,14 @@ class CqiOffsetAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         _check(action, self.action_space)
         # From the env itself: a wrapper in between may have rescaled what it returned.
         observation = self.get_wrapper_attr("simulation").observations[0]
-        return self.env.step(int(self._table.link_action(action, observation)))
+        return self.env.step(int(self.link_action(action, observation)))
+
+    def link_action(self, action: Any, observation: np.ndarray) -> Any:
+        """Return the link's action, for one observation or a batch."""
+        return self._table.link_action(action, observation)
 
 
-class FixedRankAction(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
+class FixedRankAction(_AlsoForVectors, gym.ActionWrapper, gym.utils.RecordConstructorArgs):
     """An action is a level, counted from the lowest, at one rank."""
 
     def __init__(self, env: gym.Env, rank: int = 1) -> None:
@@ -87,3 +130,7 @@ class FixedRankAction(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
         """Return the link's action."""
         _check(action, self.action_space)
         return self._first_action + int(action)
+
+    def link_action(self, action: Any, observation: np.ndarray) -> Any:
+        """Do the same for a batch."""
+        return self._first_action + action

@@ -74,6 +74,7 @@ class LinkInfo:
     cell: CellInfo | None = None
     n_ports: int = 4  # of the gNB
     dmrs_symbols: int | None = None  # from which the UE estimates the channel; None with the "fixed" receiver
+    peak_bits: float = 1.0  # the most that a step can deliver, by which the reward is scaled
 
     @property
     def observation_size(self) -> int:
@@ -139,6 +140,7 @@ def describe_link(
     by_cqi: list[int],
     fields: Mapping[str, ObservationField],
     is_corrected: bool,
+    peak_bits: float,
 ) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
     formats = level_formats(scenario, mcs_of_level)
@@ -171,5 +173,6 @@ def describe_link(
         fields=dict(fields),
         _formats=formats,
         n_ports=scenario.n_tx,
+        peak_bits=peak_bits,
         dmrs_symbols=scenario.dmrs_symbols if scenario.channel_estimation == "wiener" else None,
     )

@@ -31,7 +31,9 @@ def _update(belief: np.ndarray, blur: np.ndarray, bler: np.ndarray, ack: bool, w
         blurred = 0.0
         for other in range(max(point - reach, 0), min(point + reach + 1, size)):
             blurred += belief[other] * blur[other - point + reach]
-        work[point] = ((1 - _UNIFORM_SHARE) * blurred + _UNIFORM_SHARE / size) * (1 - bler[point] if ack else bler[point])
+        work[point] = ((1 - _UNIFORM_SHARE) * blurred + _UNIFORM_SHARE / size) * (
+            1 - bler[point] if ack else bler[point]
+        )
         total += work[point]
     below = moment = 0.0
     for point in range(size):

@@ -20,7 +20,11 @@ class PredictiveOlla(Olla):
     order: Annotated[int, within(1, 32, "a number of reports")] = 4
     memory: Annotated[float, within(10, 1e6, "a number of reports")] = 300.0
 
-    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"csi_weight": (0.01, 0.03, 0.1), "adapts_filter": (False, True), "order": (1, 2, 4)}
+    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {
+        "csi_weight": (0.01, 0.03, 0.1),
+        "adapts_filter": (False, True),
+        "order": (1, 2, 4),
+    }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         super().reset(link, seed)

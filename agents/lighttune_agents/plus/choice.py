@@ -86,7 +86,9 @@ def _cost_for_a_file(queue: Queue, own: Any, payload_bits: float, band_share: fl
     rest = max(queue.bits - payload_bits * own["favour"], 0.0) / best_rate
     again = band_share * (own["slots"] - 1) + (1 - own["delivered"]) * payload_bits / best_rate
     # A retransmission before the end only displaces a block. Near the end, the file waits for it.
-    waiting = own["bler"] * max(queue.round_trip - rest, 0.0) + own["twice_failed"] * max(2 * queue.round_trip - rest, 0.0)
+    waiting = own["bler"] * max(queue.round_trip - rest, 0.0) + own["twice_failed"] * max(
+        2 * queue.round_trip - rest, 0.0
+    )
     time = rest + again * min(rest, 1.0) + 0.5 * (payload_bits < queue.bits) + queue.delay_price * waiting
     return time + queue.airtime_price * (band_share + again + rest)
 

@@ -86,7 +86,9 @@ def run(network: Network, inputs: np.ndarray) -> None:
 
 
 @helper
-def write_forecast(network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray) -> None:
+def write_forecast(
+    network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray
+) -> None:
     """Forecast from the reports alone."""
     run(network, features)
     for rank in range(SHAPE[0]):

@@ -126,7 +126,10 @@ class Predictor:
             if self._has_queue:
                 self._reported_bits = link.block_bits.item(link.action(report.rank, link.level_of_cqi[report.cqi]))
         if self._has_queue:
-            shares = link.read(observation, "queue_bits") / self._reported_bits, link.read(observation, "free_prbs") / link.n_prb
+            shares = (
+                link.read(observation, "queue_bits") / self._reported_bits,
+                link.read(observation, "free_prbs") / link.n_prb,
+            )
             self._summary["band_share"] = np.log(max(min(*shares, 1.0), 0.01))
         _predict(
             self._first,

@@ -93,6 +93,8 @@ def replay(tape: Arrays) -> Iterator[tuple[np.ndarray, Info, bool]]:
     """Yield each step's observation and info, and whether it is labelled."""
     rows, labelled = dict(zip(_HARQ_KEYS, tape["harq"], strict=True)), set(tape["labelled"].tolist())
     spans = pairwise([0, *tape["harq_ends"].tolist()])
-    for step, (span, slot, is_new) in enumerate(zip(spans, tape["slot"].tolist(), tape["new_report"].tolist(), strict=True)):
+    for step, (span, slot, is_new) in enumerate(
+        zip(spans, tape["slot"].tolist(), tape["new_report"].tolist(), strict=True)
+    ):
         info = {key: row[span[0] : span[1]] for key, row in rows.items()} | {"slot": slot, "new_report": is_new}
         yield tape["observations"][step], info, step in labelled

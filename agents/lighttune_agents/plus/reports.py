@@ -74,7 +74,14 @@ def _limited(value: float) -> float:
 
 @kernel
 def _digest(
-    memories: np.ndarray, trends: np.ndarray, followed: int, sinr_db: np.ndarray, extra: np.ndarray, rank: int, records: np.ndarray, base_db: np.ndarray
+    memories: np.ndarray,
+    trends: np.ndarray,
+    followed: int,
+    sinr_db: np.ndarray,
+    extra: np.ndarray,
+    rank: int,
+    records: np.ndarray,
+    base_db: np.ndarray,
 ) -> None:
     """Enter a report, and write its features and the SINR to which the network's output is added.
 
@@ -185,7 +192,9 @@ class _GnbStatistics(ReportStatistics):
 
     def _catch_up(self, observation: np.ndarray, n_missed: int) -> None:
         """Enter the reports that came while a cell's user was not served, as far as the observation tells them."""
-        ranks, sinrs_db = (self._link.read(observation, name)[:n_missed].tolist() for name in ("past_ri", "past_sinr_db"))
+        ranks, sinrs_db = (
+            self._link.read(observation, name)[:n_missed].tolist() for name in ("past_ri", "past_sinr_db")
+        )
         for rank, sinr_db in zip(ranks[::-1], sinrs_db[::-1], strict=True):
             self.enter_report(observation, Report(rank, 7, sinr_db, []))
 

@@ -11,7 +11,17 @@ import torch
 from lighttune_agents.lighttune.dense import initial_weights
 from lighttune_agents.lighttune.offline import minimise, mlp
 from lighttune_agents.plus import verdict
-from lighttune_agents.plus.forecast import DEVIATION, KIND, LOG_DEVIATIONS, MEAN_SCALE_DB, N_HIDDEN, SHAPE, SLOPE, WIDTH, action_table
+from lighttune_agents.plus.forecast import (
+    DEVIATION,
+    KIND,
+    LOG_DEVIATIONS,
+    MEAN_SCALE_DB,
+    N_HIDDEN,
+    SHAPE,
+    SLOPE,
+    WIDTH,
+    action_table,
+)
 from lighttune_agents.plus.predictor import Predictor
 from lighttune_agents.plus.recording import record, replay, simulation_for
 from lighttune_agents.plus.reports import FEATURE_NAMES, N_FEATURES, statistics_for
@@ -129,8 +139,12 @@ def _fit(data: Tensors, reading: _Reading, width: int, epochs: int, seed: int) -
     """Minimise the cross-entropy of every level's predicted chance."""
 
     def loss(weights: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
-        inputs, bases, labels, episode = (data[name].index_select(0, batch) for name in ("inputs", "bases", "labels", "episode"))
-        half_db, width_db, used, basis = (data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis"))
+        inputs, bases, labels, episode = (
+            data[name].index_select(0, batch) for name in ("inputs", "bases", "labels", "episode")
+        )
+        half_db, width_db, used, basis = (
+            data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis")
+        )
         means_db, deviations_db = reading(mlp(weights, inputs, int(np.prod(SHAPE))).reshape(-1, *SHAPE), bases)
         margins_db = torch.bmm(means_db.flatten(1, 2), basis).view_as(half_db) - half_db
         z = (margins_db * (deviations_db**2 + width_db**2).rsqrt()).clamp(-30, 30)

@@ -80,7 +80,10 @@ def follow(trend: Any, sinr_db: float, mean_db: float, features: Any) -> None:
     trend["peak_db"] = max(deviation_db, (1 - 2 / _HORIZON) * trend["peak_db"])
     trend["trough_db"] = min(deviation_db, (1 - 2 / _HORIZON) * trend["trough_db"])
     trend["cube"] += weight * (deviation_db**3 - trend["cube"])
-    features["predicted"], features["surprise"] = _feature(trend["predicted_db"] - mean_db), math.log(trend["error"] + 0.02) / 2
+    features["predicted"], features["surprise"] = (
+        _feature(trend["predicted_db"] - mean_db),
+        math.log(trend["error"] + 0.02) / 2,
+    )
     features["third"], features["fourth"] = _feature(recent_db[2] - mean_db), _feature(recent_db[3] - mean_db)
     features["peak"], features["trough"] = _feature(trend["peak_db"]), _feature(trend["trough_db"])
     features["skew"] = _feature(math.copysign(abs(trend["cube"]) ** (1 / 3), trend["cube"]))

@@ -37,13 +37,17 @@ def _unexplained_db(one: Any, history: Any, forecast: np.ndarray, rank: int) -> 
 
 
 @helper
-def _ahead(one: Any, history: Any, forecast: np.ndarray, rank: int, fast_kept: float, slow_kept: float) -> tuple[float, float]:
+def _ahead(
+    one: Any, history: Any, forecast: np.ndarray, rank: int, fast_kept: float, slow_kept: float
+) -> tuple[float, float]:
     """Return one filter's mean and variance of the residual, when such shares of its fast and common parts are left."""
     fast_db, white = scales_db(one, forecast[rank, 0, DEVIATION])
     mean_db, variance = moments(one, rank, fast_db, fast_kept)
     common_db = one["mean_db"][COMMON]
     mean_db += slow_kept * (common_db - _unexplained_db(one, history, forecast, rank)) - common_db
-    return mean_db, variance + white + (1 - slow_kept**2) * max(one["slow_db"] ** 2 - one["covariance"][COMMON, COMMON], 0.0)
+    return mean_db, variance + white + (1 - slow_kept**2) * max(
+        one["slow_db"] ** 2 - one["covariance"][COMMON, COMMON], 0.0
+    )
 
 
 @helper
@@ -71,7 +75,10 @@ def join(
                 out[rank, attempt, column] = forecast[rank, attempt, column] + mean_db * (column < SLOPE)
             more = forecast[rank, attempt, DEVIATION] ** 2 - forecast[rank, 0, DEVIATION] ** 2
             out[rank, attempt, DEVIATION] = math.sqrt(max(variance + more, 0.25 * variance))
-    summary["wait"], summary["freshness"] = math.log(1 + min(wait_slots, 2000.0)) / 2 - 1, 2 * math.exp(-wait_slots / 16)
+    summary["wait"], summary["freshness"] = (
+        math.log(1 + min(wait_slots, 2000.0)) / 2 - 1,
+        2 * math.exp(-wait_slots / 16),
+    )
 
 
 @helper

@@ -7,10 +7,23 @@ import numpy as np
 from scipy.special import expit
 
 from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.weights import Shipped, feature_names, load_weights
+from lighttune_agents.weights import Shipped, check_features, feature_names, load_weights
 from lighttune_gym import LinkInfo, OffsetTable
 
 KIND = "policy"
+_LINK_FEATURES = ("most_layers", "csi_period", "slot_length", "gnb_outer_loop", "top_modulation", "ports", "pilots")
+
+
+def link_features(link: LinkInfo) -> np.ndarray:
+    """Return what a policy for many kinds of link is told of this one."""
+    lengths = np.log([link.csi_period_slots * link.slot_ms / 20, 2 * link.slot_ms]) / 4
+    receiver = [link.mcs_table in (2, 4), np.log(link.n_ports / 4) / 2, (link.dmrs_symbols or -1) / 3]
+    return np.array([link.ranks[-1] / 4, *lengths, link.gnb_outer_loop, *receiver], np.float32)
+
+
+def input_names(link: LinkInfo, is_mixed: bool) -> list[str]:
+    """Name a policy's inputs."""
+    return [*feature_names(link.fields), *(_LINK_FEATURES if is_mixed else ())]
 
 
 @parameters
@@ -20,8 +33,17 @@ class Policy(Shipped):
     weights: Path | None = None
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        link = link.without_queue()
-        arrays, about = load_weights(self.weights_for(link.family), KIND, link.family, feature_names(link.fields))
+        path = self.weights_for("cell" if link.cell and "cell" in getattr(self, "families", ()) else link.family)
+        arrays, about = load_weights(path, KIND)
+        if about["family"] not in (link.family, "cell" if link.cell else None):
+            raise ValueError(
+                f"weights {str(path)!r} have family {about['family']!r}, and {link.family!r} is needed here"
+            )
+        if about["family"] == "cell" and "queue_bits" not in link.fields:
+            raise ValueError(f"weights {str(path)!r} see a cell's queue; play them as ppo-mixed:weights=...")
+        link, is_mixed = link if about["family"] == "cell" else link.without_queue(), about.get("mixed", False)
+        check_features(path, about, input_names(link, is_mixed))
+        self._size, self._features = link.observation_size, link_features(link) if is_mixed else None
         self._offsets = OffsetTable(link, about["level_offsets"], about["rank_offsets"])
         self._mean, self._whitening = arrays["mean"], arrays["whitening"]
         self._layers = [(arrays[f"weight_{layer}"], arrays[f"bias_{layer}"]) for layer in range(about["n_layers"])]
@@ -34,7 +56,10 @@ class Policy(Shipped):
 
     def offset_action(self, observation: np.ndarray) -> int:
         """Return the model's own action."""
-        values = (observation[: len(self._mean)] - self._mean).dot(self._whitening)
+        values = observation[: self._size]
+        if self._features is not None:
+            values = np.concatenate([values, self._features])
+        values = (values - self._mean).dot(self._whitening)
         if self._lstm:
             gates = (self._lstm[0].dot(np.concatenate([values, self._hidden])) + self._lstm[1]).reshape(4, -1)
             enter, keep, _, show = expit(gates)  # in torch's order
@@ -86,3 +111,10 @@ class SisoPpo(Policy):
 
     stem = "ppo-siso"
     families: ClassVar = ("slot",)
+
+
+class MixedPpo(Policy):
+    """PPO trained on the whole range of `links`. In a cell it has weights of its own, and sees the queue."""
+
+    stem = "ppo-mixed"
+    families: ClassVar = ("ue", "slot", "cell")

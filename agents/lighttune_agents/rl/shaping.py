@@ -8,17 +8,22 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from lighttune_gym import LinkInfo, OffsetTable
 
-_LEVEL_OFFSETS = {"ue": range(-4, 5), "slot": range(-9, 7)}
+LEVEL_OFFSETS, RANK_OFFSETS = {"ue": range(-4, 5), "slot": range(-9, 7)}, (-1, 0, 1)
 _LEAST_DEVIATION = 0.015  # of the scaled observation (0.6 dB); flatter directions are not blown up
 _MEAN_WEIGHT = 0.1
 
 
 class Shaped(VecEnvWrapper):
-    """Wraps links that share channels in groups of `links_per_channel`."""
+    """Wraps links that share channels in groups of `links_per_channel`.
 
-    def __init__(self, venv: VecEnv, link: LinkInfo, links_per_channel: int) -> None:
-        self.level_offsets = list(_LEVEL_OFFSETS[link.family])
-        self.rank_offsets = [-1, 0, 1] if len(link.ranks) > 1 else [0]
+    Args:
+        is_mixed: The links differ, and so take the offsets themselves.
+    """
+
+    def __init__(self, venv: VecEnv, link: LinkInfo, links_per_channel: int, is_mixed: bool = False) -> None:
+        self.link, self.is_mixed = link, is_mixed
+        self.level_offsets = list(LEVEL_OFFSETS[link.family])
+        self.rank_offsets = list(RANK_OFFSETS) if is_mixed or len(link.ranks) > 1 else [0]
         self._table, self._group = OffsetTable(link, self.level_offsets, self.rank_offsets), links_per_channel
         shape = venv.observation_space.shape
         assert shape is not None
@@ -45,7 +50,7 @@ class Shaped(VecEnvWrapper):
         return self._whitened(self._raw)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.venv.step_async(self._table.link_action(actions, self._raw))
+        self.venv.step_async(actions if self.is_mixed else self._table.link_action(actions, self._raw))
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         raw, rewards, ended, infos = self.venv.step_wait()
@@ -54,12 +59,15 @@ class Shaped(VecEnvWrapper):
         by_channel = rewards.reshape(-1, self._group)
         mean = by_channel.mean(axis=1, keepdims=True)
         self._usual_reward += np.where(self._usual_reward > 0, _MEAN_WEIGHT, 1) * (mean - self._usual_reward)
-        shaped = ((by_channel - mean) / (self._usual_reward + 0.02)).ravel().astype(np.float32)
+        scale = 1.0 if self.link.cell else self._usual_reward + 0.02  # A grant's reward comes scaled for its user.
+        shaped = ((by_channel - mean) / scale).ravel().astype(np.float32)
         self._usual_reward[ended[:: self._group]] = 0
         for link in ended.nonzero()[0]:
             # Without a discount nothing is bootstrapped, and PPO would spend a forward pass on each link.
             infos[link]["TimeLimit.truncated"] = False
-            infos[link]["terminal_observation"] = self._whitened(infos[link]["terminal_observation"])
+            infos[link]["terminal_observation"] = self._whitened(
+                infos[link].get("terminal_observation", self._raw[link])
+            )
         return self._whitened(self._raw), shaped, ended, infos
 
     def _whitened(self, observations: np.ndarray) -> np.ndarray:

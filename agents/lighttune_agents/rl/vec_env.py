@@ -1,5 +1,6 @@
 """The native vector environment in the form that Stable-Baselines3 takes."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,16 @@ from stable_baselines3.common.vec_env import VecEnv
 
 
 class NativeVecEnv(VecEnv):
-    """Resets a link in the step that ends its episode, as Stable-Baselines3 expects."""
+    """Resets a link in the step that ends its episode, as Stable-Baselines3 expects, and then tells its return."""
 
     def __init__(self, env: Any) -> None:
-        self.env = env
+        self.env, self._started_s = env, time.monotonic()
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> np.ndarray:
         observations, _ = self.env.reset(seed=self._seeds)
         self._reset_seeds()
+        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -26,24 +28,32 @@ class NativeVecEnv(VecEnv):
         # Rows of arrays stay arrays, and the rest become Python's own numbers, as in a single env.
         columns = {key: rows if rows.ndim > 1 else rows.tolist() for key, rows in batched.items() if key[0] != "_"}
         infos = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+        self._returns += rewards
+        self._lengths += 1
         if ended.any():
             for link in ended.nonzero()[0]:
                 infos[link] |= {"terminal_observation": observations[link], "TimeLimit.truncated": True}
+                episode = {"r": self._returns.item(link), "l": self._lengths.item(link)}
+                infos[link]["episode"] = episode | {"t": round(time.monotonic() - self._started_s, 6)}
+            self._returns[ended] = self._lengths[ended] = 0
             observations, _ = self.env.reset(options={"reset_mask": ended})
         return observations, rewards.astype(np.float32), ended, infos
 
     def close(self) -> None:
         self.env.close()
 
+    def _holder(self, name: str) -> Any:
+        return self.env if hasattr(self.env, name) else self.env.unwrapped
+
     # All links are one object, so these act on it and answer for each index.
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
+        return [getattr(self._holder(attr_name), attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        setattr(self.env, attr_name, value)
+        setattr(self._holder(attr_name), attr_name, value)
 
     def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
-        result = getattr(self.env, method_name)(*method_args, **method_kwargs)
+        result = getattr(self._holder(method_name), method_name)(*method_args, **method_kwargs)
         return [result for _ in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:

@@ -72,7 +72,11 @@ class Entrant:
         parameters = self.parameters | ({"training": training} if self.trainings > 1 else {})
         spec = self.spec()
         build = partial(construct, self.label if self.file else self.name, spec.factory)
-        if "tuned_for" in parameters and not spec.is_tuned and "tuned_for" not in inspect.signature(spec.factory).parameters:
+        if (
+            "tuned_for" in parameters
+            and not spec.is_tuned
+            and "tuned_for" not in inspect.signature(spec.factory).parameters
+        ):
             return with_tuning(build, parameters.pop("tuned_for"), **parameters)
         return build(**parameters)
 

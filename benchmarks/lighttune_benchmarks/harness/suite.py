@@ -23,7 +23,10 @@ _QUICK_STEPS = {"ue": 100, "slot": 4000}
 _Fields = Annotated[
     dict[str, Any], BeforeValidator(lambda table: lower_keys(table) if isinstance(table, dict) else table)
 ]
-_Snrs = Annotated[list[float | tuple[float, float]] | None, BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr)]
+_Snrs = Annotated[
+    list[float | tuple[float, float]] | None,
+    BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr),
+]
 
 
 class Row(BaseModel):
@@ -214,7 +217,9 @@ def conditions_of(suite: Suite) -> list[Condition]:
         len((suite.snr_db if row.snr_db is None else row.snr_db) or [None]) for row in suite.scenarios
     )
     if n_points > MAX_CONDITIONS:
-        raise ValueError(f"a run may have {MAX_CONDITIONS} conditions (scenarios, SNRs and swept values), got {n_points}")
+        raise ValueError(
+            f"a run may have {MAX_CONDITIONS} conditions (scenarios, SNRs and swept values), got {n_points}"
+        )
     conditions: dict[str, Condition] = {}
     for row in suite.scenarios:
         env_id, fields = base_of(row.env)

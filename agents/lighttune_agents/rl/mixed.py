@@ -1,0 +1,140 @@
+"""The task of `ppo-mixed`: every episode draws another link or cell, so each group of links has a simulation of its own."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from lighttune_agents.rl.policy import link_features
+from lighttune_agents.rl.shaping import LEVEL_OFFSETS, RANK_OFFSETS
+from lighttune_agents.spec import Training
+from lighttune_gym import OffsetTable, Simulation, scenario_of
+
+_MOST_UE_SLOTS, _CELL_MS = 8000, 300
+# Of a failed first attempt, in blocks of the user's usual worth: where it delays a packet, and where it makes one late.
+_DELAY_PRICE, _LATE_PRICE = 0.7, 3.0
+
+
+class _Links:
+    """One episode of some links that share a channel."""
+
+    def __init__(self, training: Training, number: int, size: int, n_steps: int) -> None:
+        seed, fields = training.episode(number)
+        self._simulation: Any = self._simulation_for(training.env_id, fields, size, n_steps)
+        self._simulation.reset(seed)
+        self.link = self._simulation.describe()
+        self._table = OffsetTable(self.link, LEVEL_OFFSETS[self.link.family], RANK_OFFSETS)
+        self._features = link_features(self.link)
+
+    def _simulation_for(self, env_id: str, fields: dict[str, Any], size: int, n_steps: int) -> Simulation:
+        scenario, family = scenario_of(env_id, **fields)
+        if family == "ue":
+            n_steps = max(min(n_steps, _MOST_UE_SLOTS // scenario.csi_period_slots), 6)
+        fields = {"episode_steps": n_steps, "undelayed_reward": True} | fields
+        return Simulation(*scenario_of(env_id, **fields), links_per_channel=size)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._simulation.has_ended[0])
+
+    def observe(self, out: np.ndarray) -> None:
+        out[:, : -len(self._features)], out[:, -len(self._features) :] = self._simulation.observations, self._features
+
+    def step(self, offsets: np.ndarray) -> np.ndarray:
+        self._simulation.step(self._table.link_action(offsets, self._simulation.observations))
+        return self._simulation.results()[1]
+
+
+class _Cell(_Links):
+    """The group's actions are all scored on one grant, and the first is sent.
+
+    The env's own reward is the whole cell's, and says little of one grant. Here a grant earns its expected bits for
+    each PRB, less a price for a failure that a packet would wait for.
+    """
+
+    def __init__(self, training: Training, number: int, size: int, n_steps: int) -> None:
+        super().__init__(training, number, size, n_steps)
+        self._hindsight, self._usual_worth = self._simulation.hindsight(), dict[int, float]()
+
+    def _simulation_for(self, env_id: str, fields: dict[str, Any], size: int, n_steps: int) -> Simulation:
+        return Simulation(*scenario_of(env_id, **{"episode_ms": _CELL_MS} | fields))
+
+    def _failure_price(self, observation: np.ndarray, payload_bits: np.ndarray) -> np.ndarray:
+        link = self.link
+        round_trip_slots = link.harq_delay_slots + 2
+        slots_to_empty = link.read(observation, "queue_bits") / np.maximum(payload_bits, 1)
+        price = _DELAY_PRICE * np.clip(1 - (slots_to_empty - 1) / round_trip_slots, 0, 1)
+        if link.cell.budget_ms is None:
+            return price
+        slots_left = (link.cell.budget_ms - link.read(observation, "head_delay_ms")) / link.slot_ms
+        return np.where(slots_left < 1.5 * round_trip_slots, _LATE_PRICE, price)
+
+    def step(self, offsets: np.ndarray) -> np.ndarray:
+        observation, _, info = self._simulation.result()
+        actions, grant = self._table.link_action(offsets, observation), self._hindsight.next_grant()
+        worth = grant.payload_bits / grant.n_prb * grant.decoded[-1] / (1 + (1 - grant.decoded[:-1]).sum(axis=0))
+        usual = self._usual_worth.get(info["ue"], worth.max())
+        self._usual_worth[info["ue"]] = usual = usual + (worth.max() - usual) / 8
+        rewards = worth / (usual + 1) - self._failure_price(observation, grant.payload_bits) * (1 - grant.decoded[0])
+        self._simulation.step(actions[0])
+        return rewards[actions]
+
+
+class MixedLinks(VecEnv):
+    """Takes offset actions, and shows each link's settings after its observation."""
+
+    render_mode = None
+
+    def __init__(self, training: Training, n_links: int, links_per_channel: int, episode_steps: int) -> None:
+        self._training, self._size, self._episode_steps = training, links_per_channel, episode_steps
+        self._numbers: Iterator[int] = itertools.count()
+        self.link = self._next_group().link
+        shape = (self.link.observation_size + len(link_features(self.link)),)
+        n_actions = len(LEVEL_OFFSETS[self.link.family]) * len(RANK_OFFSETS)
+        super().__init__(n_links, spaces.Box(-np.inf, np.inf, shape, np.float32), spaces.Discrete(n_actions))
+        self._seen = np.zeros((n_links // links_per_channel, links_per_channel, *shape), np.float32)
+
+    def _next_group(self) -> _Links:
+        kind = _Cell if self._training.family == "cell" else _Links
+        while (group := kind(self._training, next(self._numbers), self._size, self._episode_steps)).has_ended:
+            pass  # A cell to which no packet came.
+        return group
+
+    def _observations(self) -> np.ndarray:
+        for group, out in zip(self._groups, self._seen, strict=True):
+            group.observe(out)
+        return self._seen.reshape(self.num_envs, -1).copy()
+
+    def reset(self) -> np.ndarray:
+        if (seed := self._seeds[0]) is not None:
+            self._numbers = itertools.count(max(seed - self._training.episode(0)[0], 0))
+        self._reset_seeds()
+        self._groups = [self._next_group() for _ in self._seen]
+        return self._observations()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._offsets = actions.reshape(-1, self._size)
+
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        rewards = np.concatenate([group.step(own) for group, own in zip(self._groups, self._offsets, strict=True)])
+        ended = np.repeat([group.has_ended for group in self._groups], self._size)
+        self._groups = [self._next_group() if group.has_ended else group for group in self._groups]
+        return self._observations(), rewards.astype(np.float32), ended, [{} for _ in ended]
+
+    def close(self) -> None:
+        self._groups = []
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        setattr(self, attr_name, value)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        raise AttributeError(f"mixed links have no env of which to call {method_name}")
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

@@ -1,7 +1,8 @@
 """Plays an agent of one link in a cell."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,16 @@ class PerUser:
     def predicted_bler(self) -> float | None:
         """That of the instance that acted last."""
         return getattr(self._latest, "predicted_bler", None)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Each number's mean over the instances that have it."""
+        found: dict[str, list[float]] = {}
+        for own in (getattr(agent, "metrics", None) for agent in self.agents):
+            for name, value in own.items() if isinstance(own, Mapping) else ():
+                if isinstance(value, Real) or getattr(value, "shape", None) == ():
+                    found.setdefault(name, []).append(float(value))
+        return {name: sum(values) / len(values) for name, values in found.items()}
 
     @property
     def updates(self) -> int | None:

@@ -200,7 +200,8 @@ def is_built_in(name: str) -> bool:
 
 def is_classical(name: str) -> bool:
     """Return whether it is a built-in agent that has no trained weights and is no oracle."""
-    return name in _BUILT_IN and _BUILT_IN[name].home.startswith("classical.") and not spec_of(name).oracle
+    home = _BUILT_IN[name].home if name in _BUILT_IN else ""
+    return home.startswith("classical.") and not home.startswith("classical.oracles")
 
 
 def make(name: str, /, **parameters: Any) -> Agent:

@@ -1,17 +1,19 @@
 """Suites, the runner, statistics and reports."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lighttune_benchmarks.api import evaluate
+    from lighttune_benchmarks.api import evaluate, read_curves
+    from lighttune_benchmarks.collecting import collect
+    from lighttune_benchmarks.harness.model import as_agent
 
-__all__ = ["evaluate"]
+__all__ = ["as_agent", "collect", "evaluate", "read_curves"]
+_HOMES = {"as_agent": "harness.model", "collect": "collecting", "evaluate": "api", "read_curves": "api"}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line and its workers start without pandas and matplotlib.
-    if name == "evaluate":
-        from lighttune_benchmarks.api import evaluate
-
-        return evaluate
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

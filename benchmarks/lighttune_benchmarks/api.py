@@ -10,14 +10,21 @@ from typing import Any
 import pandas as pd
 
 from lighttune_benchmarks.harness.enrolment import Enrolment
+from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.live import live_entrant
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.runner import Plan, Workers
 from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
-from lighttune_benchmarks.harness.store import Run
-from lighttune_benchmarks.harness.suite import choose_suite
+from lighttune_benchmarks.harness.sources import scenario_for_seed
+from lighttune_benchmarks.harness.store import Run, read_run
+from lighttune_benchmarks.harness.suite import Suite, choose_suite, conditions_of
+from lighttune_benchmarks.harness.sweep import swept_agents
+from lighttune_benchmarks.harness.wrapping import Wrappers
+from lighttune_benchmarks.reports.curves import curves_of
 from lighttune_benchmarks.reports.folder import write_reports
-from lighttune_benchmarks.reports.standings import boards, episodes, public_columns
+from lighttune_benchmarks.reports.rows import episodes, public_columns
+from lighttune_benchmarks.reports.standings import boards
+from lighttune_gym import Simulation
 from lighttune_gym.files import with_saved_table
 
 
@@ -41,16 +48,28 @@ def evaluate(
     cluster: str | None = None,
     summary: bool = False,
     timeout: float = USUAL_TIMEOUT_S,
+    wrappers: Wrappers | None = None,
+    sweep: Mapping[str, Any] | None = None,
+    record: bool = False,
+    curves: bool = False,
 ) -> pd.DataFrame:
     """Do what `lighttune bench` does, and return the rows of `episodes.csv` or, with `summary`, the leaderboard.
 
     Args:
         agents: An agent, a Stable-Baselines3 model or a text that `--agent` takes; a list of them; or a dict of
-            them by name. An object is played in this process, and played again by every call.
+            them by name, where a list stands for one agent's trainings. An object is played in this process, and played again by every call.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
         timeout: Seconds after which a step counts as hung; not for objects.
+        wrappers: The Gymnasium wrappers behind which the objects were trained, the innermost first.
+        sweep: Values by scenario field, or by "AGENT.parameter"; all are crossed.
+        record: Keep curves over time in `out`, for its report and for `read_curves`.
+        curves: Record, and return the curves.
     """
+    if summary and curves:
+        raise ValueError("give summary or curves, got both; with record=True and out, read_curves has the curves")
+    if record and not (out or curves):
+        raise ValueError("record needs out, a folder to keep the curves in, or curves=True to return them")
     if isinstance(agents, Mapping):
         labelled = list(agents.items())
     else:
@@ -58,24 +77,49 @@ def evaluate(
     workers = Workers(jobs, cluster, timeout)
     with tempfile.TemporaryDirectory(prefix="lighttune-") as scratch:
         fields = with_saved_table(fields or {}, Path(scratch))  # Workers get a DataFrame as a file.
-        chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields)
+        chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields, sweep)
         entrants = []
         with Enrolment(chosen.tuned_for, chosen.all_trainings, timeout) as enrolment:
             for label, agent in labelled:
-                entrant = enrolment.entrant(agent) if isinstance(agent, str) else live_entrant(agent, chosen.seed_range)
+                entrant = (
+                    enrolment.entrant(agent)
+                    if isinstance(agent, str)
+                    else live_entrant(agent, chosen.seed_range, wrappers)
+                )
                 entrants.append(replace(entrant, label=storable(str(label or entrant.label))))
-        is_alone = only or bool(entrants and envs and not suite)
-        plan = Plan(chosen, entrants, only=is_alone, reference=reference, timeout_s=timeout)
+        if wrappers:
+            _try_wrappers(entrants, chosen)
+        is_alone = only or bool((entrants or swept_agents(chosen.sweep)) and envs and not suite)
+        plan = Plan(chosen, entrants, only=is_alone, reference=reference, record=record or curves, timeout_s=timeout)
         run = plan.run(Path(out or scratch), workers)
     if out:
         write_reports(run, Path(out))
     for message in failure_messages(run):
         warnings.warn(message, stacklevel=2)
+    if curves:
+        return curves_of(run)
     if summary:
         return pd.concat(
             [board.table().assign(family=board.family, measure=board.measure.column) for board in boards(run)]
         )
     return public_columns(episodes(run))
+
+
+def _try_wrappers(entrants: Sequence[Entrant], suite: Suite) -> None:
+    """Refuse wrappers that do not fit, before any episode is played."""
+    if not (objects := [entrant for entrant in entrants if entrant.live]):
+        raise ValueError("wrappers are for agents and models given as objects, got only names; see as_agent")
+    by_family = {condition.family: condition for condition in reversed(conditions_of(suite))}
+    for entrant in objects:
+        fitting = [condition for family, condition in by_family.items() if family in entrant.plays_in]
+        if fitting and not entrant.oracle:
+            link = Simulation(scenario_for_seed(fitting[0], suite.first_seed), fitting[0].family).describe()
+            entrant.started(0, link, suite.first_seed, None)
+
+
+def read_curves(run: str | Path) -> pd.DataFrame:
+    """Return a row for each CSI period of each recorded episode in a run's folder."""
+    return curves_of(read_run(Path(run)))
 
 
 def failure_messages(run: Run) -> list[str]:

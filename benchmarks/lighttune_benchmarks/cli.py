@@ -27,9 +27,9 @@ _Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the
 _Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]
 _Jobs = Annotated[int | None, Option(help="Local processes; all cores by default.")]
 _Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")]
-_Reference = Annotated[str | None, Option(help="The agent over which gains are taken.")]
+_Reference = Annotated[str | None, Option(help="The agent over which gains are taken, or best-classical.")]
 _Quick = Annotated[bool, Option("--quick", help="A small subset.")]
-_AGENT_HELP = "NAME, NAME:key=value,... or FILE.py:Class."
+_AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, or a Stable-Baselines3 MODEL.zip."
 
 
 def _fields(assignments: list[str] | None) -> dict[str, Any]:
@@ -59,6 +59,13 @@ def bench(
     seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
     first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
     fields: _Fields = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=A,B,C", help="Values of a scenario field, or of AGENT.parameter. Repeatable; all are crossed."
+        ),
+    ] = None,
+    record: Annotated[bool, Option("--record", help="Keep curves over time.")] = False,
     reference: _Reference = None,
     only: Annotated[bool, Option("--only", help="Leave out the suite's agents, except the reference.")] = False,
     rerun: Annotated[
@@ -70,13 +77,16 @@ def bench(
     out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
 ) -> None:
     """Compare agents on paired episodes. The same command resumes."""
+    from lighttune_benchmarks.harness.options import parse_assignments, parse_values
     from lighttune_benchmarks.harness.runner import Plan, Workers
     from lighttune_benchmarks.harness.suite import choose_suite
+    from lighttune_benchmarks.harness.sweep import swept_agents
 
     workers = Workers(jobs, cluster, timeout)
-    chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields))
-    is_alone = only or bool(agent and env and not suite)
-    plan = Plan(chosen, agent or (), only=is_alone, reference=reference, rerun=rerun, timeout_s=timeout)
+    swept = {name: parse_values(text) for name, text in parse_assignments(sweep or []).items()}
+    chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields), swept)
+    is_alone = only or bool((agent or swept_agents(chosen.sweep)) and env and not suite)
+    plan = Plan(chosen, agent or (), only=is_alone, reference=reference, rerun=rerun, record=record, timeout_s=timeout)
     with plan.open(out) as (store, folder):
         _report(plan.complete(store, workers), folder)
 
@@ -91,12 +101,12 @@ def leaderboard(
     from lighttune_benchmarks.harness.digests import digest
     from lighttune_benchmarks.harness.merge import merge_runs
     from lighttune_benchmarks.harness.published import published_run
-    from lighttune_benchmarks.harness.store import open_store, read_run, records
+    from lighttune_benchmarks.harness.store import BEST_CLASSICAL, open_store, read_run, records
 
     about, rows = merge_runs(
         {str(path): (not path.exists() and published_run(str(path))) or read_run(path) for path in runs}
     )
-    if reference is not None and reference not in about["agents"]:
+    if reference not in (None, BEST_CLASSICAL, *about["agents"]):
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
     folder = out or _RESULTS / f"merged-{digest(about)[:8]}"
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
@@ -191,6 +201,25 @@ def tune(
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
             print(f"{family} family, {track} track, {choice['throughput_mbps']:.1f} Mbit/s: --agent {spec}")
     console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
+
+
+@app.command()
+def collect(
+    agent: Annotated[str, Option(help=_AGENT_HELP)],
+    env: Annotated[str, Option(help="An env id or a TOML scenario.")],
+    episodes: Annotated[int, Option(help="How many episodes the data set should hold.")] = 100,
+    explore: Annotated[
+        float, Option(help="The share of actions that are moved at random, by a few levels or a rank.")
+    ] = 0.0,
+    fields: _Fields = None,
+    seed: Annotated[int, Option(help="The data set's number, which chooses a range of training seeds.")] = 0,
+    out: Annotated[Path, Option(help="The data set's folder.")] = _RESULTS / "collected",
+) -> None:
+    """Write an agent's episodes as a Minari data set. The same command resumes."""
+    from lighttune_benchmarks.collecting import collect
+
+    collect(agent, env, episodes, out, explore=explore, fields=_fields(fields), seed=seed)
+    print(f"Wrote {episodes} episodes. Load them with: minari.MinariDataset({str(out / 'data')!r})")
 
 
 @app.command()

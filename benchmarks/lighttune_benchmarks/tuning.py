@@ -15,7 +15,8 @@ from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.runner import MAX_AGENTS, Plan, Workers
 from lighttune_benchmarks.harness.store import Run
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, episodes, worst_bler
+from lighttune_benchmarks.reports.rows import episodes
+from lighttune_benchmarks.reports.standings import BLER_LIMIT, worst_bler
 from lighttune_benchmarks.search import Search
 from lighttune_gym import ENV_IDS
 

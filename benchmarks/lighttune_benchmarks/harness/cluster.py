@@ -54,6 +54,7 @@ class _Workshop(WorkerPlugin):
                     e,
                     file=e.file and self._copies[e.file],
                     parameters=self._moved(e.parameters),
+                    by_training=list(map(self._moved, e.by_training)),
                     user_files=self._moved(e.user_files),
                 ),
                 training,
@@ -62,7 +63,7 @@ class _Workshop(WorkerPlugin):
         ]
         if threading.get_ident() not in self._sandboxes:
             self._sandboxes[threading.get_ident()] = Sandbox(self._timeout_s, self._code)
-        results = self._sandboxes[threading.get_ident()].play(Task(condition, task.seed, players))
+        results = self._sandboxes[threading.get_ident()].play(task._replace(condition=condition, players=players))
         originals = {f"file:{copy}": f"file:{path}" for path, copy in self._copies.items()}
         for result in results:
             result["inputs"] = {originals.get(key, key): state for key, state in result.get("inputs", {}).items()}

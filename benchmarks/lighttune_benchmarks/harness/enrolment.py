@@ -3,22 +3,39 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from glob import glob
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from lighttune_agents import is_built_in, names, spec_of
 from lighttune_benchmarks.harness.digests import digest, file_digest
-from lighttune_benchmarks.harness.entrant import Entrant
+from lighttune_benchmarks.harness.entrant import SAVED_MODEL, Entrant
 from lighttune_benchmarks.harness.inputs import ABSENT, settled
 from lighttune_benchmarks.harness.options import parse_assignments, parse_value, storable
 from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S, Sandbox
 
 _FILE_SPEC = re.compile(r"(?P<file>.+?\.py):(?P<name>\w+)(:(?P<parameters>.*))?", re.DOTALL)
+MAX_TRAININGS = 100
+
+
+def _files_of(value: Any) -> list[str]:
+    """Return the file that a parameter names or, with a *, one for each training."""
+    with suppress(OSError):  # Too long for a path.
+        if isinstance(value, str) and Path(value).suffix:
+            found = [value] if Path(value).is_file() or "*" not in value else sorted(glob(value))
+            return [str(Path(one).resolve()) for one in found if Path(one).is_file()]
+    return []
 
 
 def _parsed(text: str, more: dict[str, Any]) -> Entrant:
     file = None
     name, _, listed = text.partition(":")
+    if text.lower().endswith(".zip") and "=" not in text:
+        if not _files_of(text):
+            raise ValueError(f"the saved model {text!r} does not exist")
+        saved = _parsed(f"{SAVED_MODEL}:load", more | {"path": text})
+        return replace(saved, label=storable(text))
     if (match := _FILE_SPEC.fullmatch(text)) and "=" not in match["file"]:
         file, name, listed = str(Path(match["file"]).resolve()), match["name"], match["parameters"]
         if not Path(file).is_file():
@@ -29,14 +46,17 @@ def _parsed(text: str, more: dict[str, Any]) -> Entrant:
         spec_of(name)  # It refuses with the nearest name.
     assignments = parse_assignments(re.split(r",(?=\s*\w+\s*=)", listed) if listed else [])
     parameters = {key: parse_value(value) for key, value in assignments.items()} | more
-    paths = [file] if file else []
-    for key, value in parameters.items():
-        with suppress(OSError):  # Too long for a path.
-            if isinstance(value, str) and Path(value).suffix and Path(value).is_file():
-                parameters[key] = str(Path(value).resolve())
-                paths.append(parameters[key])
+    files = {key: found for key, value in parameters.items() if (found := _files_of(value))}
+    parameters |= {key: found[0] for key, found in files.items()}
+    several = {key: found for key, found in files.items() if found[1:]}
+    if len({len(found) for found in several.values()}) > 1 or any(found[MAX_TRAININGS:] for found in several.values()):
+        counts = ", ".join(f"{len(found)} for {key}" for key, found in several.items())
+        raise ValueError(f"each pattern must find the same number of trainings, up to {MAX_TRAININGS}, got {counts}")
+    paths = [*filter(None, [file]), *chain(*files.values())]
     label = storable(f"{name}:{listed}" if listed else name)
-    return Entrant(label, name, file, parameters, {path: file_digest(path) for path in paths})
+    entrant = Entrant(label, name, file, parameters, {path: file_digest(path) for path in paths})
+    entrant.by_training = [dict(zip(several, own, strict=True)) for own in zip(*several.values(), strict=True)]
+    return entrant
 
 
 class Enrolment:
@@ -44,7 +64,7 @@ class Enrolment:
 
     Args:
         tuned_for: For the built-in agents that take it.
-        all_trainings: Play every training of an agent that has several.
+        all_trainings: Play every training of a built-in agent that has several. A user's agent always does.
     """
 
     def __init__(
@@ -60,15 +80,34 @@ class Enrolment:
 
     def entrant(self, text: str, /, **parameters: Any) -> Entrant:
         """Read NAME, NAME:key=value,..., FILE.py:Class or FILE.py:Class:key=value,..., and try building it."""
-        entrant = _parsed(text, parameters)
+        return self._enrolled(_parsed(text, parameters))
+
+    def varied(self, entrant: Entrant, swept: dict[str, Any]) -> Entrant:
+        """Return an agent with other values of some parameters, which are given by a sweep's names."""
+        changed = {name.rpartition(".")[2]: value for name, value in swept.items()}
+        listed = ",".join(f"{key}={value}" for key, value in changed.items())
+        files = {key: found[0] for key, value in changed.items() if (found := _files_of(value))}
+        return self._enrolled(
+            replace(
+                entrant,
+                label=storable(entrant.label + ("," if "=" in entrant.label else ":") + listed),
+                parameters=entrant.parameters | changed | files,
+                user_files=entrant.user_files | {path: file_digest(path) for path in files.values()},
+                swept=swept,
+            )
+        )
+
+    def _enrolled(self, entrant: Entrant) -> Entrant:
+        if entrant.live:
+            return entrant.described(True)
         if entrant.file is None and is_built_in(entrant.name):
             if self._tuned_for and spec_of(entrant.name).is_tuned:
                 entrant.parameters.setdefault("tuned_for", self._tuned_for)
             try:
                 return entrant.described(self._all_trainings)
             except OSError as error:
-                raise ValueError(f"agent {text!r} cannot be built: {error}") from None
-        entrant = self._sandbox.describe(entrant, self._all_trainings)
+                raise ValueError(f"agent {entrant.label!r} cannot be built: {error}") from None
+        entrant = self._sandbox.describe(entrant, True)
         inputs = settled(entrant.inputs, entrant.file)
         read = {
             str(Path(key.partition(":")[2]).absolute()): state

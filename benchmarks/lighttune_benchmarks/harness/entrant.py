@@ -11,11 +11,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lighttune_agents import Agent, AgentSpec, construct, is_built_in, spec_of, with_tuning
+from lighttune_agents import Agent, AgentSpec, PerUser, construct, is_built_in, spec_of, with_tuning
 from lighttune_benchmarks.harness.digests import check_unchanged, digest, file_digest
 from lighttune_benchmarks.harness.importing import FromSource
+from lighttune_benchmarks.harness.model import as_agent
+from lighttune_gym import LinkInfo
 
 OBJECT = "an object"  # in place of a fingerprint: what an object depends on cannot be known
+SAVED_MODEL = Path(__file__).with_name("saved_model.py").resolve()  # the agent file that plays a .zip
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Entrant:
     track: str | None = None
     oracle: bool = False
     trainings: int = 1
+    by_training: list[dict[str, Any]] = field(default_factory=list)  # further parameters of each, if given as files
     search_space: dict[str, Any] = field(default_factory=dict)
     search_start: dict[str, Any] = field(default_factory=dict)  # its own values of those parameters
     swept: dict[str, Any] = field(default_factory=dict)  # by the sweep's names
@@ -69,7 +73,7 @@ class Entrant:
     def build(self, training: int = 0) -> Any:
         """Return a fresh agent."""
         check_unchanged(self.user_files)
-        parameters = self.parameters | ({"training": training} if self.trainings > 1 else {})
+        parameters = self.parameters | self._parameters_of(training)
         spec = self.spec()
         build = partial(construct, self.label if self.file else self.name, spec.factory)
         if (
@@ -78,7 +82,25 @@ class Entrant:
             and "tuned_for" not in inspect.signature(spec.factory).parameters
         ):
             return with_tuning(build, parameters.pop("tuned_for"), **parameters)
-        return build(**parameters)
+        return as_agent(build(**parameters))
+
+    def _parameters_of(self, training: int) -> dict[str, Any]:
+        if self.by_training:
+            return self.by_training[training]
+        return {"training": training} if self.trainings > 1 else {}
+
+    def started(self, training: int, link: LinkInfo, seed: int, hindsight: Any) -> Any:
+        """Return a fresh agent that is ready for an episode's first step."""
+
+        def build() -> Any:
+            agent = self.build(training)
+            if self.oracle:
+                agent.foresee(hindsight)
+            return agent
+
+        agent = PerUser(build, "cell" in self.families) if link.cell and not self.whole_cell else build()
+        agent.reset(link, seed)
+        return agent
 
     def described(self, all_trainings: bool) -> "Entrant":
         """Build the agent, and add what it says of itself."""
@@ -90,7 +112,9 @@ class Entrant:
         known.search_space, known.whole_cell = dict(spec.search_space), bool(spec.whole_cell)
         values = {key: getattr(agent, key, None) for key in known.search_space}
         known.search_start = {key: value for key, value in values.items() if isinstance(value, int | float | str)}
-        if all_trainings and "training" not in self.parameters:
+        if self.by_training:
+            known.trainings = len(self.by_training)
+        elif all_trainings and "training" not in self.parameters:
             known.trainings = spec.trainings
         trained = [agent, *map(known.build, range(1, known.trainings))]
         files = {str(Path(path).resolve()) for one in trained for path in getattr(one, "files", ())}

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_agents import PerUser
 from lighttune_benchmarks.harness.cell_metrics import cell_metrics
 from lighttune_benchmarks.harness.digests import check_unchanged
 from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.generators import seed_all
 from lighttune_benchmarks.harness.metrics import link_metrics
 from lighttune_benchmarks.harness.options import storable
+from lighttune_benchmarks.harness.recording import Recorder, finite, metrics_of
 from lighttune_benchmarks.harness.sources import scenario_for_seed
 from lighttune_benchmarks.harness.suite import Condition
 from lighttune_gym import CellHindsight, CellSimulation, Hindsight, Simulation
@@ -29,6 +29,7 @@ class Task(NamedTuple):
     condition: Condition
     seed: int
     players: Sequence[tuple[Entrant, int]]
+    record: bool = False  # whether to keep curves
 
     def result(self, player: int, **columns: Any) -> Result:
         """Start a player's row."""
@@ -42,7 +43,8 @@ class Task(NamedTuple):
 class _Player:
     """One agent, whose failure ends only its own part in the episode."""
 
-    def __init__(self, simulation: Simulation, link: int) -> None:
+    def __init__(self, simulation: Simulation, link: int, record: bool) -> None:
+        self.recorder = Recorder() if record else None
         self._simulation, self._index, self._link = simulation, link, simulation.describe()
         self._n_actions = self._link.n_actions
         self.error: str | None = None
@@ -51,16 +53,8 @@ class _Player:
         self.predictions: list[float] = []
 
     def start(self, entrant: Entrant, training: int, seed: int, hindsight: Hindsight | CellHindsight) -> None:
-        def build() -> Any:
-            agent = entrant.build(training)
-            if entrant.oracle:
-                agent.foresee(hindsight)
-            return agent
-
         try:
-            is_per_user = self._link.cell and not entrant.whole_cell
-            self.agent: Any = PerUser(build, "cell" in entrant.families) if is_per_user else build()
-            self.agent.reset(self._simulation.describe(), seed)
+            self.agent: Any = entrant.started(training, self._simulation.describe(), seed, hindsight)
         except (Exception, SystemExit):
             self.error = traceback.format_exc()
 
@@ -79,7 +73,11 @@ class _Player:
                     raise ValueError(f"predicted_bler must be a share from 0 to 1, got {predicted!r}")
                 self._predicted += float(predicted)
                 self._n_predicted += 1
-            return action if type(action) is int and 0 <= action < self._n_actions else self._link.checked(action)
+            if type(action) is not int or not 0 <= action < self._n_actions:
+                action = self._link.checked(action)
+            if self.recorder:
+                self.recorder.actions.append(action)
+            return action
         except (Exception, SystemExit):
             self.error = traceback.format_exc()
             return 0
@@ -87,14 +85,26 @@ class _Player:
     def end_period(self) -> None:
         self.predictions.append(self._predicted / self._n_predicted if self._n_predicted else np.nan)
         self._predicted, self._n_predicted = 0.0, 0
-
-    def updates(self) -> float | None:
         try:
-            updates = None if self.error else getattr(self.agent, "updates", None)
-            return float(updates) if isinstance(updates, int | np.integer) else None
+            if self.recorder and not self.error:
+                self.recorder.end_period(self.agent)
         except (Exception, SystemExit):
             self.error = traceback.format_exc()
-            return None
+
+    def own_columns(self) -> Result:
+        """Return what the agent says of itself."""
+        if self.error:
+            return {}
+        try:
+            updates = getattr(self.agent, "updates", None)
+            counted = float(updates) if isinstance(updates, int | np.integer) else None
+            return {"updates": counted, "metrics": finite(metrics_of(self.agent))}
+        except (Exception, SystemExit):
+            self.error = traceback.format_exc()
+            return {}
+
+    def curves(self, truths: np.ndarray) -> dict[str, str] | None:
+        return self.recorder and self.recorder.curves(self._simulation, self._link.action_level, truths)
 
 
 def rehearse(condition: Condition) -> None:
@@ -117,7 +127,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     simulation = Simulation(scenario, family, links_per_channel=len(task.players) + 1)
     simulation.reset(task.seed)
     hindsight: Any = simulation.hindsight()
-    players = [_Player(simulation, link) for link in range(len(task.players))]
+    players = [_Player(simulation, link, task.record) for link in range(len(task.players))]
     for link, (entrant, training) in enumerate(task.players):
         if isinstance(simulation, CellSimulation):
             hindsight = simulation.hindsight(link)
@@ -131,7 +141,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     heartbeat(True)
     run = _run_cells if isinstance(simulation, CellSimulation) else _run_links
     periods = run(simulation, players, _paced(heartbeat))
-    updates = [player.updates() for player in players]
+    own_columns = [player.own_columns() for player in players]
     heartbeat(False)
 
     floor = periods[-1, -1]
@@ -143,7 +153,8 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
             link,
             **shared,
             **_metrics(simulation, link, periods[:, link], player),
-            updates=updates[link],
+            **own_columns[link],
+            curves=player.curves(periods[:, link]),
             act_us=1e6 * player.seconds / max(player.n_steps, 1),
         )
         for link, player in enumerate(players)

@@ -3,13 +3,17 @@
 import copy
 import gc
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+from lighttune_agents import construct
+from lighttune_benchmarks.harness.enrolment import MAX_TRAININGS
 from lighttune_benchmarks.harness.entrant import Entrant
-from lighttune_benchmarks.harness.model import ModelAgent, is_model
+from lighttune_benchmarks.harness.model import as_agent
+from lighttune_benchmarks.harness.wrapping import Wrappers
 
 _NEVER_COPIED = (type, FunctionType, BuiltinFunctionType, CodeType, str, bytes, int, float, type(None))
 
@@ -48,13 +52,37 @@ def _copy(agent: Any) -> Any:
     return copy.deepcopy(agent, stand_ins)
 
 
-def live_entrant(agent: Any, seeds: range) -> Entrant:
-    """Wrap an agent, an agent's class or a model. Each episode runs on a copy."""
-    agent = agent() if isinstance(agent, type) else agent
-    name = type(getattr(agent, "agent", agent)).__name__
-    if is_model(agent):
-        agent = ModelAgent(agent, seeds)
+def _fresh(agents: Sequence[Any], /, training: int = 0, **changed: Any) -> Any:
+    if changed:
+        raise ValueError(f"to sweep {', '.join(changed)}, give the agent as its class or by name, not as an object")
+    return _copy(agents[training])
+
+
+def _warn_of_test_seeds(agent: Any, seeds: range) -> None:
+    if any(seed in seeds for seed in getattr(agent, "training_seeds", ())):
+        warnings.warn(
+            f"the model was trained with seed={agent.training_seeds[0]}, so it has met episodes on which it is now"
+            " scored; train with a seed from 1_000_000_000",
+            stacklevel=2,
+        )
+
+
+def live_entrant(given: Any, seeds: range, wrappers: Wrappers | None = None) -> Entrant:
+    """Wrap an agent, an agent's class, a model, or a list of one agent's trainings. Each episode runs on a copy."""
+    if isinstance(given, type):
+        build = partial(construct, given.__name__, given)
+        entrant = Entrant(given.__name__, given.__name__, live=lambda **values: as_agent(build(**values), wrappers))
+        return entrant.described(True)
+    trainings = list(given) if isinstance(given, list | tuple) else [given]
+    if not 1 <= len(trainings) <= MAX_TRAININGS or any(isinstance(one, str | type) for one in trainings):
+        raise ValueError(f"an agent's trainings must be 1 to {MAX_TRAININGS} agents or models, got {given!r:.80}")
+    name = type(getattr(trainings[0], "agent", trainings[0])).__name__
+    agents = [as_agent(one, wrappers) for one in trainings]
+    for agent in agents:
+        _warn_of_test_seeds(agent, seeds)
+    entrant = Entrant(name, name, live=partial(_fresh, agents))
+    entrant.by_training = [{"training": training} for training in range(len(agents))] if agents[1:] else []
     try:
-        return Entrant(name, name, live=partial(_copy, agent)).described(False)
+        return entrant.described(False)
     except (TypeError, RuntimeError) as error:
         raise ValueError(f"agent {name!r} cannot be copied for each episode: {error}") from None

@@ -10,13 +10,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lighttune_gym import FAMILIES, LinkInfo, scenario_of
+from lighttune_benchmarks.harness.wrapping import Wrapped, Wrappers, layers, wrapped
+from lighttune_gym import FAMILIES, CqiOffsetAction, LinkInfo, OffsetTable, scenario_of
 
 # These leave observations and actions as they are.
 _HARMLESS = {"VecMonitor", "VecCheckNan", "VecVideoRecorder", "Monitor", "TimeLimit", "OrderEnforcing"}
 _HARMLESS |= {"PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection"}
 _HARMLESS |= {"NormalizeReward", "TransformReward", "ClipReward"}
-_ADVICE = "put the model in an agent whose act() does the same"
+_FOUND = ("VecNormalize", "VecFrameStack", "Shaped")  # in the model's env, without being named
+_OF_ACTIONS = (gym.ActionWrapper, CqiOffsetAction)
+_ADVICE = "give evaluate() the same as wrappers=[...]"
 
 
 def _observation_size(env_id: str) -> int:
@@ -29,31 +32,41 @@ def is_model(agent: Any) -> bool:
     return hasattr(agent, "policy") and hasattr(agent, "predict") and not hasattr(agent, "act")
 
 
-def _wrapper_names(env: Any, normalizer: Any) -> Iterator[str]:
-    """Name the wrappers of a training env, but for the normaliser and those that change only the reward."""
-    while "venv" in vars(env):
-        if env is not normalizer:
-            yield type(env).__name__
-        env = env.venv
-    for inner in vars(env).get("envs", ()):
-        while isinstance(inner, gym.Wrapper):
-            if not isinstance(inner, gym.RewardWrapper):
-                yield type(inner).__name__
-            inner = inner.env
-    if "remotes" in vars(env):
-        if env.closed:
-            warnings.warn("the model's env is closed, so any wrappers in its workers are left out", stacklevel=2)
-        else:
-            yield from re.findall(r"<(\w+)(?=<)", env.env_method("__repr__", indices=0)[0])[:-1]
+def _matters(wrapper: Any) -> bool:
+    is_of_rewards = isinstance(wrapper, gym.RewardWrapper | gym.vector.VectorRewardWrapper)
+    return not is_of_rewards and type(wrapper).__name__ not in _HARMLESS
 
 
-def _normalizer_of(model: Any) -> Any:
-    """Return a copy of the model's VecNormalize, if it has one; refuse what else changed its view of the env."""
+def _vec_layers(env: Any) -> Iterator[Any]:
+    """Yield Stable-Baselines3's wrappers from the outermost in, and last the vector env itself."""
+    while env is not None:
+        yield env
+        env = vars(env).get("venv")
+
+
+def _gym_wrappers(base: Any) -> list[Any] | None:
+    """Return those of a vector env that matter (of one in other processes, their names), or None if unknown."""
+    if "remotes" not in vars(base):
+        inner = vars(base)["envs"][0] if "envs" in vars(base) else vars(base).get("env")
+        return list(filter(_matters, layers(inner)))
+    if base.closed:
+        warnings.warn("the model's env is closed, so the wrappers in its workers cannot be checked", stacklevel=2)
+        return None
+    names = re.findall(r"<(\w+)(?=<)", base.env_method("__repr__", indices=0)[0])[:-1]
+    return [name for name in names if name not in _HARMLESS]
+
+
+def _described(wrapper: Any) -> str:
+    """Name a wrapper, with those of its recorded settings that are plain data."""
+    if isinstance(wrapper, str):
+        return wrapper
+    plain = (bool, int, float, str, list)
+    settings = {key: value for key, value in vars(wrapper).get("_saved_kwargs", {}).items() if isinstance(value, plain)}
+    return type(wrapper).__name__ + (f" {settings}" if settings else "")
+
+
+def _check_normalizer(model: Any) -> None:
     normalizer = model.get_vec_normalize_env()
-    if model.get_env() is not None:
-        for name in _wrapper_names(model.get_env(), normalizer):
-            if name not in _HARMLESS:
-                raise ValueError(f"the model was trained behind {name}, which the benchmark does not apply; {_ADVICE}")
     # A saved model keeps this even though it does not keep the statistics.
     was_normalized = model._last_original_obs is not None
     is_fitted = normalizer is not None and (not normalizer.norm_obs or normalizer.obs_rms.count >= 1)
@@ -64,53 +77,145 @@ def _normalizer_of(model: Any) -> Any:
         )
     if normalizer is not None and not was_normalized and model.num_timesteps and normalizer.norm_obs:
         raise ValueError("the model's env has a VecNormalize under which it was not trained; load it without")
-    return copy.deepcopy(normalizer)
 
 
-class ModelAgent:
+class _Stage:
+    """One of Stable-Baselines3's wrappers, for a batch of one observation."""
+
+    def __init__(self, layer: Any) -> None:
+        self.kind, self.inner_space = type(layer).__name__, layer.venv.observation_space
+        self._layer = copy.deepcopy(layer) if self.kind == "VecNormalize" else layer
+
+    def begin(self, link: LinkInfo) -> None:
+        self._stack: Any = None
+        if self.kind == "Shaped":
+            self.offsets = OffsetTable(link, self._layer.level_offsets, self._layer.rank_offsets)
+
+    def __call__(self, batch: Any) -> Any:
+        if self.kind == "VecNormalize":
+            return self._layer.normalize_obs(batch)
+        if self.kind == "Shaped":
+            return (batch - self._layer.mean) @ self._layer.whitening
+        if self._stack is None:
+            trained = self._layer.stacked_obs
+            self._stack = type(trained)(
+                1, trained.n_stack, self.inner_space, "first" if trained.channels_first else "last"
+            )
+            return self._stack.reset(batch)
+        return self._stack.update(batch, np.zeros(1, bool), [{}])[0]
+
+
+class PolicyAgent:
     """Acts greedily, and carries a recurrent policy's state."""
 
-    def __init__(self, model: Any, test_seeds: range) -> None:
-        self._policy, self._normalizer = model.policy, _normalizer_of(model)
-        # In a cell's env one model, with one memory, serves all users.
-        self.whole_cell = self._policy.observation_space.shape == (_observation_size("LinkAdaptCell-Ftp-v0"),)
-        self.families = ("cell",) if self.whole_cell else ("ue", "slot")
-        self._seen = model._last_obs if self._normalizer is None else model._last_original_obs
-        if (
-            model.seed is not None
-            and model.num_timesteps
-            and any(model.seed + n in test_seeds for n in range(model.n_envs))
-        ):
-            warnings.warn(
-                f"the model was trained with seed={model.seed}, so it has met episodes on which it is now scored;"
-                " train with a seed from 1_000_000_000",
-                stacklevel=2,
-            )
+    def __init__(self, policy: Any, stages: tuple[_Stage, ...] = ()) -> None:
+        self._policy, self._stages, self._env = policy, stages, None
+        self._space = stages[0].inner_space if stages else policy.observation_space
+        self.serve(self._space)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "ModelAgent":
-        return copy.copy(self)
+    def serve(self, space: gym.Space) -> None:
+        """Choose the families by the env's own observations. In a cell one model, with one memory, serves all users."""
+        self.whole_cell = (space.shape or ())[-1:] == (_observation_size("LinkAdaptCell-Ftp-v0"),)
+        self.families = ("cell",) if self.whole_cell else ("ue", "slot")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PolicyAgent":
+        twin = copy.copy(self)
+        twin._stages = tuple(map(copy.copy, self._stages))
+        return twin
+
+    def fit_to(self, env: Any) -> None:
+        """Take the wrapped env through which it will act."""
+        self._env = env
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        policy, size = self._policy, link.observation_size
-        if policy.action_space != gym.spaces.Discrete(link.n_actions):
+        for stage in self._stages:
+            stage.begin(link)
+        env, self._state = self._env or wrapped(link, ()), None
+        self._offsets = next((stage.offsets for stage in self._stages if stage.kind == "Shaped"), None)
+        if not self._offsets and self._policy.action_space != env.action_space:
             raise ValueError(
-                f"the model acts in {policy.action_space}, but this link has {link.n_actions} actions;"
+                f"the model acts in {self._policy.action_space}, but this link has {env.action_space};"
                 f" if it was trained behind an action wrapper, {_ADVICE}"
             )
-        is_ours = policy.observation_space == gym.spaces.Box(-1, 1, (size,), np.float32)
-        if is_ours and self._seen is not None:  # A rank is a whole number, unless a wrapper has rescaled it.
-            rank = link.fields["ri"]
-            ranks = (self._seen[:, rank.start] + 1) * rank.high / 2
-            is_ours = np.allclose(ranks, np.rint(ranks).clip(1, 4), atol=1e-4)
-        if not is_ours:
+        if self._space != env.observation_space or not self._has_seen_such(link):
             raise ValueError(
-                f"the model was trained on other observations than this link's {size};"
+                f"the model was trained on other observations than this link's {env.observation_space.shape};"
                 f" if a wrapper made them, {_ADVICE}"
             )
-        self._state = None
 
-    def act(self, observation: np.ndarray, info: dict[str, Any]) -> int:
-        if self._normalizer is not None:
-            observation = self._normalizer.normalize_obs(observation)
-        action, self._state = self._policy.predict(observation, self._state, deterministic=True)
-        return int(action)
+    def _has_seen_such(self, link: LinkInfo) -> bool:
+        return True
+
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
+        seen = observation
+        if self._stages:
+            is_dict = isinstance(seen, dict)
+            seen = {key: np.asarray(part)[None] for key, part in seen.items()} if is_dict else np.asarray(seen)[None]
+        for stage in self._stages:
+            seen = stage(seen)
+        action, self._state = self._policy.predict(seen, self._state, deterministic=True)
+        action = action[0] if self._stages else action
+        if self._offsets:
+            return int(self._offsets.link_action(action, observation))
+        return int(action) if isinstance(self._policy.action_space, gym.spaces.Discrete) else action
+
+
+class ModelAgent(PolicyAgent):
+    """A model's policy, behind the vector wrappers of its env."""
+
+    def __init__(self, model: Any, has_wrappers: bool) -> None:
+        *outer, base = [*_vec_layers(model.get_env())] or [None]
+        for layer in filter(_matters, outer):
+            if type(layer).__name__ not in _FOUND or getattr(layer, "is_mixed", False):
+                raise ValueError(
+                    f"the model was trained behind {type(layer).__name__}, which the benchmark does not apply;"
+                    " put the model in an agent whose act() does the same"
+                )
+        _check_normalizer(model)
+        super().__init__(model.policy, tuple(map(_Stage, filter(_matters, reversed(outer)))))
+        self._trained_behind = None if base is None else _gym_wrappers(base)
+        if self._trained_behind and not has_wrappers:
+            raise ValueError(f"the model was trained behind {_described(self._trained_behind[0])}; {_ADVICE}")
+        if self._trained_behind and isinstance(self._trained_behind[0], gym.Wrapper):
+            self.serve(getattr(self._trained_behind[0].unwrapped, "observation_space", self._space))
+        kinds = [stage.kind for stage in self._stages]
+        self._seen = {(): model._last_obs, ("VecNormalize",): model._last_original_obs}.get(tuple(kinds))
+        is_seeded = model.seed is not None and model.num_timesteps
+        self.training_seeds = range(model.seed, model.seed + model.n_envs) if is_seeded else range(0)
+
+    def fit_to(self, env: Any) -> None:
+        """Refuse other wrappers than those of the training, and give a normaliser the statistics that it had there."""
+        super().fit_to(env)
+        given, trained = list(filter(_matters, layers(env))), self._trained_behind
+        if trained is not None:
+            by_name = any(isinstance(one, str) or not isinstance(one, gym.Wrapper) for one in trained)
+            ours, theirs = (
+                [_described(one).partition(" ")[0] if by_name else _described(one) for one in reversed(side)]
+                for side in (given, trained)
+            )
+            if ours != theirs:
+                raise ValueError(f"wrappers must be those of the training, {theirs}, got {ours}")
+        for place, wrapper in enumerate(given):
+            if isinstance(wrapper, gym.wrappers.NormalizeObservation):
+                if wrapper.obs_rms.count < 1 and not (trained and hasattr(trained[place], "obs_rms")):
+                    raise ValueError(
+                        "the statistics of NormalizeObservation are lost; let your wrapper set its obs_rms"
+                    )
+                if wrapper.obs_rms.count < 1 and trained:
+                    wrapper.obs_rms = copy.deepcopy(trained[place].obs_rms)
+                wrapper.update_running_mean = False
+
+    def _has_seen_such(self, link: LinkInfo) -> bool:
+        """A rank is a whole number, unless a wrapper has rescaled it."""
+        if self._seen is None or not all(isinstance(one, _OF_ACTIONS) for one in layers(self._env)):
+            return True
+        rank = link.fields["ri"]
+        ranks = (self._seen[:, rank.start] + 1) * rank.high / 2
+        return np.allclose(ranks, np.rint(ranks).clip(1, 4), atol=1e-4)
+
+
+def as_agent(agent: Any, wrappers: Wrappers | None = None) -> Any:
+    """Return an agent or a Stable-Baselines3 model as an agent that acts through the wrappers, the first innermost."""
+    wrappers = [wrappers] if callable(wrappers) else list(wrappers or ())
+    agent = ModelAgent(agent, bool(wrappers)) if is_model(agent) else agent
+    return Wrapped(agent, wrappers) if wrappers else agent

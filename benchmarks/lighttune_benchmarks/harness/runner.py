@@ -7,7 +7,7 @@ from itertools import chain, count, product
 from pathlib import Path
 from typing import Any
 
-from lighttune_agents import require
+from lighttune_agents import names, require
 from lighttune_benchmarks.console import announce_compiling, console, progress_bar
 from lighttune_benchmarks.harness.digests import digest, software
 from lighttune_benchmarks.harness.enrolment import Enrolment
@@ -19,11 +19,12 @@ from lighttune_benchmarks.harness.local import MAX_JOBS, play_locally, usable_co
 from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
 from lighttune_benchmarks.harness.sources import announce_sources
-from lighttune_benchmarks.harness.store import KEY, OtherRunError, Run, Store, open_store, records
-from lighttune_benchmarks.harness.suite import Suite, conditions_of
+from lighttune_benchmarks.harness.store import BEST_CLASSICAL, KEY, OtherRunError, Run, Store, open_store, records
+from lighttune_benchmarks.harness.suite import Condition, Suite, conditions_of
+from lighttune_benchmarks.harness.sweep import Sweep, agent_points, count_points, swept_agents
 from lighttune_gym import SIMULATOR_REVISION
 
-MAX_AGENTS = 1000
+MAX_AGENTS, MAX_ROWS, MAX_RECORDED_PERIODS = 1000, 50_000_000, 100_000_000
 _NOT_IN_ROWS = ("fingerprint", "families")  # The code's seal stands for the first.
 Finished = set[tuple[str, int, str, int]]  # by KEY
 
@@ -50,12 +51,31 @@ class Workers:
         return self.jobs or usable_cores()
 
 
+def _with_sweeps(
+    sweep: Sweep, enrolment: Enrolment, named: list[Entrant], field: list[Entrant], reference: Entrant
+) -> tuple[list[Entrant], list[Entrant]]:
+    """Put in place of each swept agent one for each of its points. The reference also plays as it is."""
+    if (n_points := sum(count_points(sweep, agent) for agent in swept_agents(sweep))) > MAX_AGENTS:
+        raise ValueError(f"a run may have {MAX_AGENTS} agents, got a sweep of {n_points}")
+    for agent in swept_agents(sweep):
+        found = [one for one in named if agent in (one.label, one.name)]
+        found = found or [one for one in (*field, reference) if agent == one.label][:1]
+        if not found and agent not in names():
+            known = ", ".join(dict.fromkeys(one.label for one in (*named, *field, reference)))
+            raise ValueError(f"the agent of a swept parameter must be built in or among {known}, got {agent!r}")
+        found = found or [enrolment.entrant(agent)]
+        named, field = ([one for one in side if one not in found] for side in (named, field))
+        named += [enrolment.varied(one, point) for one in found for point in agent_points(sweep, agent)]
+    return named, field
+
+
 class Plan:
     """A run before it is played.
 
     Args:
         agents: Added to the suite's own, or, with `only`, in their place. The reference always plays.
         rerun: Play the suite's agents even where their published results could be used.
+        record: Keep curves over time. The published results have none, so the reference is then played.
     """
 
     def __init__(
@@ -66,17 +86,22 @@ class Plan:
         only: bool = False,
         reference: str | None = None,
         rerun: bool = False,
+        record: bool = False,
         timeout_s: float = USUAL_TIMEOUT_S,
     ) -> None:
         self.suite, self.conditions = suite, conditions_of(suite)
         self._files = {path for condition in self.conditions for path in condition.files}
-        self.seeds = suite.seed_range
+        self.seeds, self._record = suite.seed_range, record
         announce_sources(self.conditions, self.seeds)
         with Enrolment(suite.tuned_for, suite.all_trainings, timeout_s) as enrolment:
             named = [agent if isinstance(agent, Entrant) else enrolment.entrant(agent) for agent in agents]
-            reference = reference or suite.reference
+            is_derived = (reference or suite.reference) == BEST_CLASSICAL
+            reference = next(
+                name for name in (reference, suite.reference, "olla") if name not in (None, "", BEST_CLASSICAL)
+            )
             self.reference = next((e for e in named if e.label == reference), None) or enrolment.entrant(reference)
             field = [] if only else list(map(enrolment.entrant, suite.agents))
+            named, field = _with_sweeps(suite.sweep, enrolment, named, field, self.reference)
         families = {condition.family for condition in self.conditions}
         for entrant in named:
             if not families & {*entrant.plays_in}:
@@ -91,16 +116,29 @@ class Plan:
                 raise ValueError(f"two different agents are both called {entrant.label!r}; rename one")
         if len(self.entrants) > MAX_AGENTS:
             raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
+        self._check_size()
+        ranking = suite.model_dump(include={"overall", "best_classical"}, exclude_defaults=True)
         self.about: dict[str, Any] = {
-            "suite": {"name": suite.name, "version": suite.version},
+            "suite": {"name": suite.name, "version": suite.version, **ranking},
             "simulator": {"revision": SIMULATOR_REVISION},
             "conditions": {condition.name: condition.identity() for condition in self.conditions},
             "seeds": {"first": suite.first_seed, "count": suite.seeds},
             "agents": {label: entrant.identity() for label, entrant in self.entrants.items()},
-            "reference": self.reference.label,
+            "reference": BEST_CLASSICAL if is_derived else self.reference.label,
             "packages": software(),
         }
-        self._published = [] if rerun else self._take_published({entrant.label for entrant in named})
+        played = {entrant.label for entrant in [*named, *[self.reference] * record]}
+        self._published = [] if rerun else self._take_published(played)
+
+    def _check_size(self) -> None:
+        n_players = sum(entrant.trainings for entrant in self.entrants.values())
+        if (n_rows := n_players * len(self.conditions) * len(self.seeds)) > MAX_ROWS:
+            raise ValueError(f"a run may have {MAX_ROWS} rows (agents times episodes), got {n_rows}")
+        n_periods = (
+            n_players * len(self.seeds) * sum(map(Condition.count_periods, self.conditions)) if self._record else 0
+        )
+        if n_periods > MAX_RECORDED_PERIODS:
+            raise ValueError(f"a run may record {MAX_RECORDED_PERIODS} CSI periods in all, got {n_periods}")
 
     def _take_published(self, named: set[str]) -> list[Result]:
         """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
@@ -142,7 +180,7 @@ class Plan:
                     and (condition.name, seed, entrant.label, training) not in finished
                 ]
                 if players:
-                    yield Task(condition, seed, players)
+                    yield Task(condition, seed, players, self._record)
 
     @contextmanager
     def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[tuple[Store, Path]]:
@@ -166,10 +204,11 @@ class Plan:
     def complete(self, store: Store, workers: Workers) -> Run:
         """Play what the store lacks."""
         finished = store.finished()
-        if fresh := [row for row in self._published if tuple(row[name] for name in KEY) not in finished]:
+        published = {tuple(row[name] for name in KEY): row for row in self._published}
+        if fresh := [row for key, row in published.items() if key not in finished]:
             console.print(f"Using the published results of {len({row['agent'] for row in fresh})} agents.")
             store.add(fresh)
-            finished = store.finished()
+        finished = (store.finished(with_curves=True) if self._record else finished) | published.keys()
         if n_tasks := sum(1 for _ in self.tasks(finished)):
             with closing(self._play(finished, workers)) as episodes, progress_bar("Episodes") as show:
                 show(0, n_tasks)

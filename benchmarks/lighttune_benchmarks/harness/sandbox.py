@@ -69,7 +69,10 @@ class Sandbox:
 
     def _play(self, task: Task) -> list[Result]:
         players: list[Any] = [(vars(entrant) | {"search_space": {}}, training) for entrant, training in task.players]
-        reply = self._ask(task.players[0][0].home, {"players": players, "condition": task.condition, "seed": task.seed})
+        reply = self._ask(
+            task.players[0][0].home,
+            {"players": players, "condition": task.condition, "seed": task.seed, "record": task.record},
+        )
         return [result | {"inputs": reply.get("inputs", {})} for result in reply["results"]]
 
     def _ask(self, home: str | None, request: dict[str, Any]) -> dict[str, Any]:

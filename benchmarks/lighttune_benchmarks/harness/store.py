@@ -15,6 +15,7 @@ from lighttune_benchmarks.harness.entrant import OBJECT
 
 FORMAT_VERSION = 2
 FILE_NAME = "results.sqlite"
+BEST_CLASSICAL = "best-classical"  # a row that reports derive, and that may be the reference
 KEY = ["condition", "seed", "agent", "training"]
 CELL_METRICS = [
     *("user_throughput_mbps", "edge_throughput_mbps", "geomean_throughput_mbps", "delay_p99_ms"),
@@ -27,7 +28,7 @@ METRICS = [
     *CELL_METRICS,
 ]
 _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}
-_TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | {"error": "TEXT", "series": "TEXT"}
+_TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | dict.fromkeys(["error", "series", "metrics", "curves"], "TEXT")
 
 
 class OtherRunError(ValueError):
@@ -149,9 +150,10 @@ class Store:
         with self._database:
             self._database.executemany("DELETE FROM episodes WHERE agent = ?", objects)
 
-    def finished(self) -> set[tuple[str, int, str, int]]:
+    def finished(self, with_curves: bool = False) -> set[tuple[str, int, str, int]]:
         """Return the keys of the episodes that went well. Failed ones are tried again."""
-        return set(self._database.execute(f"SELECT {', '.join(KEY)} FROM episodes WHERE status = 'ok'"))
+        wanted = "status = 'ok'" + " AND curves IS NOT NULL" * with_curves
+        return set(self._database.execute(f"SELECT {', '.join(KEY)} FROM episodes WHERE {wanted}"))
 
     def add(self, results: Iterable[dict[str, Any]]) -> None:
         """Commit rows, all or none."""

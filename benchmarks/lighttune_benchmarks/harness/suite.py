@@ -12,12 +12,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from lighttune_benchmarks.harness.digests import file_digest
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.sweep import checked_sweep, count_points, field_points
-from lighttune_gym import ENV_IDS, Scenario, scenario_of
+from lighttune_gym import ENV_IDS, FAMILIES, Scenario, scenario_of
 from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
 MAX_CONDITIONS = 20_000
+_CUSTOM_AGENTS = ("fixed", "illa", "olla", "cqi-tune", "ppo")  # for envs without a suite or an agent
 _QUICK_STEPS = {"ue": 100, "slot": 4000}
 
 _Fields = Annotated[
@@ -91,6 +92,11 @@ class Condition(NamedTuple):
         """Return every field in force."""
         return scenario_of(self.env_id, **self.fields)[0]
 
+    def count_periods(self) -> int:
+        """Return how many CSI periods an episode has."""
+        scenario = self.resolved()
+        return -(-FAMILIES[self.family].timing(scenario).end_slot // scenario.csi_period_slots)
+
     def identity(self) -> dict[str, Any]:
         """Return what makes it this condition, wherever its files lie and however its fields were spelt."""
         fields = self.resolved().model_dump(mode="json")
@@ -163,11 +169,12 @@ def choose_suite(
         own = [[row for row in suite.scenarios if name and str(env) in (row.env, row.name)] for env in envs]
         suite.scenarios = [row for env, rows in zip(envs, own, strict=True) for row in rows or [Row(env=str(env))]]
     if envs and not name:
-        suite.name, suite.description, suite.fields = "custom", "", {}
+        suite.name, suite.version, suite.description, suite.fields = "custom", 1, "", {}
+        suite.agents, suite.tuned_for = list(_CUSTOM_AGENTS), None
         for row in suite.scenarios:
             env_id, given = base_of(row.env)
             family, preset = ENV_IDS[env_id]
-            if "episode_steps" not in given and preset != "Siso" and family in _QUICK_STEPS:
+            if "episode_steps" not in {*given, *sweep} and preset != "Siso" and family in _QUICK_STEPS:
                 row.fields = {"episode_steps": _QUICK_STEPS[family]}
     for row in suite.scenarios:
         row.fields |= fields

@@ -16,8 +16,9 @@ from typing import Any, NoReturn
 
 import psutil
 
+from lighttune_agents import MissingExtraError
 from lighttune_benchmarks.harness.digests import code_digest
-from lighttune_benchmarks.harness.entrant import Entrant
+from lighttune_benchmarks.harness.entrant import SAVED_MODEL, Entrant
 from lighttune_benchmarks.harness.episode import Task, play, rehearse
 from lighttune_benchmarks.harness.generators import seed_all
 from lighttune_benchmarks.harness.importing import watch_imports
@@ -38,7 +39,7 @@ def _unforkable() -> tuple[int, ...]:
 
 def _why_not_built(entrant: Entrant, error: BaseException) -> str:
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == entrant.file]
-    if isinstance(error, ValueError) and not places:
+    if isinstance(error, ValueError | MissingExtraError) and (not places or entrant.file == str(SAVED_MODEL)):
         return str(error)
     where = f" at line {places[-1].lineno}" if places else ""
     return f"agent {entrant.label!r} cannot be built: {type(error).__name__}{where}: {error}"
@@ -82,7 +83,8 @@ class _Worker:
         if "condition" not in request:
             return self._describe(players[0][0], request["all_trainings"])
         try:
-            return {"results": play(Task(Condition(*request["condition"]), request["seed"], players), self._heartbeat)}
+            task = Task(Condition(*request["condition"]), request["seed"], players, request["record"])
+            return {"results": play(task, self._heartbeat)}
         except (ValueError, OSError) as error:  # Of the scenario's files; agents' errors are in their rows.
             return {"refusal": str(error)}
 

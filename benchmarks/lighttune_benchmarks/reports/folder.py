@@ -9,7 +9,8 @@ from lighttune_benchmarks.harness.store import Run
 from lighttune_benchmarks.reports import text
 from lighttune_benchmarks.reports.figure import leaderboard_figure
 from lighttune_benchmarks.reports.html import report_html
-from lighttune_benchmarks.reports.standings import Board, boards, episodes, public_columns
+from lighttune_benchmarks.reports.rows import episodes, public_columns
+from lighttune_benchmarks.reports.standings import Board, boards
 
 _AGENT_COLUMN = (2,)
 Tables = list[tuple[Board, pd.DataFrame]]

@@ -6,31 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lighttune_agents import is_classical
 from lighttune_benchmarks.harness.cell_metrics import THROUGHPUT, Measure, measure_of
-from lighttune_benchmarks.harness.store import METRICS, Run
+from lighttune_benchmarks.harness.entrant import OBJECT
+from lighttune_benchmarks.harness.store import BEST_CLASSICAL, METRICS, Run
+from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.statistics import Comparison
 from lighttune_gym import ENV_IDS, FAMILIES
 
 BLER_LIMIT = 0.12
-_FIRST_COLUMNS = ["env_id", "scenario", "agent", "training", "snr_db", "seed", "status"]
-
-
-def episodes(run: Run) -> pd.DataFrame:
-    """Return the rows with their env id, scenario and SNR label, in the run's own order."""
-    conditions = pd.DataFrame.from_dict(run.about["conditions"], orient="index")[["env_id", "scenario", "snr"]]
-    rows = run.rows.join(conditions, on="condition")
-    orders = {name: {key: place for place, key in enumerate(run.about[f"{name}s"])} for name in ("condition", "agent")}
-    rows = rows.sort_values(
-        ["condition", "seed", "agent", "training"], key=lambda c: c.map(orders[c.name]) if c.name in orders else c
-    )
-    # An episode that killed its process could not tell its SNR.
-    rows["snr_db"] = rows.snr_db.fillna(pd.to_numeric(rows.snr.str.removesuffix(" dB"), errors="coerce"))
-    return rows.reset_index(drop=True)
-
-
-def public_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return what `episodes.csv` holds."""
-    return rows[[*_FIRST_COLUMNS, *METRICS, "error"]]
+_DERIVED = {"name": BEST_CLASSICAL, "oracle": False, "track": "derived", "trainings": 1}
+_GAINS = ("gain", "gain_low", "gain_high")
+_OVER_CLASSICAL = tuple(f"classical_{name}" for name in _GAINS)
 
 
 def worst_bler(rows: pd.DataFrame) -> pd.Series:
@@ -45,73 +32,154 @@ def _kind(condition: dict[str, Any]) -> tuple[str, Measure]:
     return family, measure_of(family, condition)
 
 
+def _mean(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+
+
 class Board:
-    """The part of a run that is of one family, and is ranked by one measure."""
+    """The part of a run that is of one family, and is ranked by one measure.
+
+    Attributes:
+        complete: The rows of the agents that played every episode.
+        best_classical: By scenario, the agent whose rows that derived one has; empty where it is not shown.
+    """
 
     def __init__(self, run: Run, rows: pd.DataFrame, family: str, measure: Measure = THROUGHPUT) -> None:
         self.family, self.measure, self.reference = family, measure, run.about["reference"]
         self.title = ", ".join(filter(None, (FAMILIES[family].title, measure.scenarios)))
         self.conditions = {name: c for name, c in run.about["conditions"].items() if _kind(c) == (family, measure)}
         self.rows = rows[rows.condition.isin(self.conditions)]
-        self._agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
-        self.n_seeds = run.about["seeds"]["count"]
+        self.agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
+        self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
+        self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
         self.notes: dict[str, str] = {}
-        self._scores: dict[str, np.ndarray] = {}
-        by_agent = dict(list(self.rows.groupby("agent")))
-        for name, agent in self._agents.items():
-            own, shape = by_agent.get(name, self.rows[:0]), (len(self.conditions), self.n_seeds, agent["trainings"])
-            if n_failed := (own.status != "ok").sum():
+        self._values: dict[str, np.ndarray] = {}  # [metric, training, condition, seed]
+        values, is_failed = self.rows[METRICS].to_numpy(), (self.rows.status != "ok").to_numpy()
+        by_agent = self.rows.groupby("agent").indices
+        for name, agent in self.agents.items():
+            own, shape = by_agent.get(name, []), (len(self.conditions), self.n_seeds, agent["trainings"])
+            if n_failed := is_failed[own].sum():
                 self.notes[name] = f"failed {n_failed} of {np.prod(shape)} episodes"
             elif len(own) < np.prod(shape):
                 self.notes[name] = f"played {len(own)} of {np.prod(shape)} episodes"
             else:
-                # An episode without a packet has no score, whoever plays it.
-                self._scores[name] = own[measure.column].fillna(0).to_numpy().reshape(shape).transpose(2, 0, 1)
-        self.complete = self.rows[self.rows.agent.isin(self._scores)]
+                self._values[name] = values[own].reshape(*shape, -1).transpose(3, 2, 0, 1)
+        self.complete = self.rows[self.rows.agent.isin(self._values)]
+        self.best_classical: dict[str, str] = {}
+        if run.about["suite"].get("best_classical") or self.reference == BEST_CLASSICAL:
+            self._derive_best_classical()
+        # An episode without a packet has no score, whoever plays it.
+        self._scores = {name: np.nan_to_num(own[METRICS.index(measure.column)]) for name, own in self._values.items()}
+        # [agent, metric, condition]
+        no_rows = np.zeros((0, len(METRICS), len(self.conditions)))
+        self._sums = np.array([np.nansum(own, axis=(1, 3)) for own in self._values.values()] or no_rows)
+        self._counts = np.array([(~np.isnan(own)).sum(axis=(1, 3)) for own in self._values.values()] or no_rows)
+
+    def _derive_best_classical(self) -> None:
+        entries = {name: self.agents[name] for name in self._values if self.agents[name]["trainings"] == 1}
+        rivals = [
+            name for name, agent in entries.items() if is_classical(agent["name"]) and agent["fingerprint"] != OBJECT
+        ]
+        if BEST_CLASSICAL in self.agents or len(rivals) < (1 if self.reference == BEST_CLASSICAL else 2):
+            return
+        derived, column = self._values[rivals[0]].copy(), METRICS.index(self.measure.column)
+        for scenario in dict.fromkeys(self._scenarios.tolist()):
+            own = self._scenarios == scenario
+            totals = {name: np.nansum(self._values[name][column][:, own]) for name in rivals}
+            self.best_classical[scenario] = best = max(totals, key=totals.__getitem__)
+            derived[:, :, own] = self._values[best][:, :, own]
+        self._values[BEST_CLASSICAL], self.agents[BEST_CLASSICAL] = derived, _DERIVED
+        self.notes[BEST_CLASSICAL] = f"the best of {len(rivals)} in each scenario"
 
     def _entries(self, track: str, eligible: Sequence[str]) -> list[str]:
         """Return the ranked agents: of several configurations of one agent, the first that is eligible."""
         first: dict[str, str] = {}
         for name in eligible:
-            agent = self._agents[name]
+            agent = self.agents[name]
             if not agent["oracle"] and agent["track"] in (None, track):
                 first.setdefault(agent["name"] if name.startswith(f"{agent['name']}:") else name, name)
         return list(first.values())
 
-    def table(self, conditions: Sequence[str] | None = None) -> pd.DataFrame:
-        """Return a row for each agent, the best first, over all conditions or the given ones."""
-        rows = self.complete if conditions is None else self.complete[self.complete.condition.isin(conditions)]
-        table = rows.groupby("agent")[METRICS].mean().reindex(list(self._agents))
-        table["worst_bler"] = worst_bler(rows)
-        table["oracle"] = [agent["oracle"] for agent in self._agents.values()]
-        table["note"] = [
-            self.notes.get(name, "oracle" if agent["oracle"] else "") for name, agent in self._agents.items()
+    def _chosen(self, conditions: Sequence[str] | None) -> np.ndarray:
+        wanted = set(self.conditions if conditions is None else conditions)
+        return np.array([name in wanted for name in self.conditions])
+
+    def comparison(self, conditions: Sequence[str] | None = None) -> Comparison:
+        """Compare the agents that played every episode, over all conditions or the given ones."""
+        chosen = self._chosen(conditions)
+        groups = self._scenarios[chosen].tolist() if self.is_geometric else None
+        return Comparison({name: score[:, chosen] for name, score in self._scores.items()}, groups)
+
+    def _worst_blers(self, chosen: np.ndarray) -> np.ndarray:
+        """Do as `worst_bler`."""
+        floor, first = METRICS.index("floor_bler"), METRICS.index("first_bler")
+        is_feasible = chosen & (
+            _mean(self._sums[:, floor].sum(axis=0), self._counts[:, floor].sum(axis=0)) <= BLER_LIMIT
+        )
+        members = (self._scenarios[:, None] == np.unique(self._scenarios)) & is_feasible[:, None]
+        return np.nan_to_num(_mean(self._sums[:, first] @ members, self._counts[:, first] @ members)).max(axis=1)
+
+    def _note(self, name: str, is_ranked: bool) -> str:
+        agent = self.agents[name]
+        is_further = agent["track"] is None and not is_ranked
+        return self.notes.get(name, "oracle" if agent["oracle"] else "further configuration" if is_further else "")
+
+    def standings(self, conditions: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
+        """Return each agent's figures, the best first, over all conditions or the given ones."""
+        chosen, comparison = self._chosen(conditions), self.comparison(conditions)
+        means = _mean(self._sums[..., chosen].sum(axis=2), self._counts[..., chosen].sum(axis=2))
+        worst = dict(zip(self._scores, self._worst_blers(chosen).tolist(), strict=True))
+        ranks = comparison.ranks(self._entries("throughput", list(self._scores)))
+        capped_ranks = comparison.ranks(self._entries("bler", [name for name in worst if worst[name] <= BLER_LIMIT]))
+        compared = [
+            "rank",
+            "capped_rank",
+            *_GAINS,
+            "iqm",
+            "chance_better",
+            *(_OVER_CLASSICAL if self.best_classical else ()),
         ]
-        compared = ["gain", "gain_low", "gain_high", "iqm", "chance_better"]
-        table[["rank", "capped_rank", *compared]] = np.nan
-        if self._scores:
-            chosen = [conditions is None or name in conditions for name in self.conditions]
-            comparison = Comparison({name: score[:, chosen] for name, score in self._scores.items()})
-            within = [name for name in self._scores if table.worst_bler[name] <= BLER_LIMIT]
-            table["rank"] = pd.Series(comparison.ranks(self._entries("throughput", list(self._scores))), dtype=float)
-            table["capped_rank"] = pd.Series(comparison.ranks(self._entries("bler", within)), dtype=float)
+        rows = {
+            name: dict.fromkeys([*METRICS, "worst_bler"], np.nan)
+            | {"oracle": agent["oracle"], "note": self._note(name, name in ranks)}
+            | dict.fromkeys(compared, np.nan)
+            for name, agent in self.agents.items()
+        }
+        for name, own in zip(self._scores, means.tolist(), strict=True):
+            row = rows[name]
+            row |= zip(METRICS, own, strict=True)
+            row |= {self.measure.column: comparison.means[name]} if self.is_geometric else {}
+            row["worst_bler"], row["rank"], row["capped_rank"] = (
+                worst[name],
+                ranks.get(name, np.nan),
+                capped_ranks.get(name, np.nan),
+            )
             if self.reference in self._scores:
-                table.loc[list(self._scores), compared] = [
-                    (
-                        *comparison.gain(*pair),
-                        comparison.interquartile_mean(*pair),
-                        comparison.chance_of_improvement(*pair),
-                    )
-                    for pair in ((name, self.reference) for name in self._scores)
-                ]
-        for name in self._scores:
-            agent = self._agents[name]
-            if not agent["oracle"] and agent["track"] is None and np.isnan(table["rank"][name]):
-                table.loc[name, "note"] = "further configuration"
-        return table.sort_values(self.measure.column, ascending=False, kind="stable")
+                row |= zip(_GAINS, comparison.gain(name, self.reference), strict=True)
+                row["iqm"] = comparison.interquartile_mean(name, self.reference)
+                row["chance_better"] = comparison.chance_of_improvement(name, self.reference)
+            if self.best_classical:
+                row |= zip(_OVER_CLASSICAL, comparison.gain(name, BEST_CLASSICAL), strict=True)
+        return {name: rows[name] for name in sorted(rows, key=lambda name: -comparison.means.get(name, -np.inf))}
+
+    def table(self, conditions: Sequence[str] | None = None) -> pd.DataFrame:
+        """Return the same as a table."""
+        table = pd.DataFrame.from_dict(self.standings(conditions), orient="index").rename_axis("agent")
+        return table.astype({"rank": float, "capped_rank": float})
+
+    def conditions_by(self, *keys: str) -> dict[tuple[str, ...], list[str]]:
+        """Group the conditions' names by "scenario", "snr" or both."""
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for name, condition in self.conditions.items():
+            groups.setdefault(tuple(condition[key] for key in keys), []).append(name)
+        return groups
+
+    def snrs_db(self) -> dict[str, float]:
+        """Return each SNR label's mean SNR, ascending."""
+        return self.rows.groupby("snr").snr_db.mean().fillna(0).sort_values().to_dict()
 
 
-def boards(run: Run) -> list[Board]:
-    """Return a board for each family in the run, and in the cell's for each measure."""
-    rows, kinds = episodes(run), dict.fromkeys(map(_kind, run.about["conditions"].values()))
+def boards(run: Run, rows: pd.DataFrame | None = None) -> list[Board]:
+    """Return a board for each family in the run, and in the cell's for each measure; `rows` are its `episodes`."""
+    rows, kinds = episodes(run) if rows is None else rows, dict.fromkeys(map(_kind, run.about["conditions"].values()))
     return [Board(run, rows, family, measure) for family in FAMILIES for own, measure in kinds if own == family]

@@ -11,7 +11,7 @@ from lighttune_benchmarks.console import console
 from lighttune_benchmarks.harness.enrolment import entrant_of
 from lighttune_benchmarks.harness.runner import Plan, Workers
 from lighttune_benchmarks.harness.suite import Row, Suite
-from lighttune_benchmarks.reports.standings import episodes
+from lighttune_benchmarks.reports.rows import episodes
 
 Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
 Runs = dict[str, pd.DataFrame]

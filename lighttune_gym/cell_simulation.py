@@ -21,6 +21,7 @@ from lighttune_gym.link.info import CellInfo, LinkInfo
 from lighttune_gym.link.state import TRUTH
 from lighttune_gym.link.timing import data_slots
 from lighttune_gym.simulation import MAX_LINKS, Simulation
+from lighttune_gym.threads import for_each
 
 
 class GrantOutlook(NamedTuple):
@@ -199,15 +200,20 @@ class CellSimulation(Simulation):
         if len(bank.episodes) < self.n_channels * n_ues:
             raise ValueError("a cell has no episode; call reset() before step()")
         slots, needs_rank = self._slowest_slots(), self._links.states["clock"]["needs_rank"]
-        stalled = needs_rank.nonzero()[0].tolist()
-        for link in stalled:
+        stalled: dict[int, list[int]] = {}  # ranks, by channel
+        for link in needs_rank.nonzero()[0].tolist():
             cell, ue = divmod(link, n_ues)
-            bank.add_rank(cell // group * n_ues + ue, needs_rank.item(link), slots[cell // group])
+            stalled.setdefault(cell // group * n_ues + ue, []).append(needs_rank.item(link))
             needs_rank[link] = 0
+
+        def add_ranks(channel: int) -> None:
+            for rank in stalled[channel]:
+                bank.add_rank(channel, rank, slots[channel // n_ues])
+
+        for_each(add_ranks, list(stalled), self.threads)
         # A window stays until every cell of the group is through it.
         is_passed = bank.windows.headers["end"] <= slots.repeat(n_ues)
         is_wanted = (self._cells.states["status"] == PLAYING).reshape(self.n_channels, -1).any(axis=1).repeat(n_ues)
         passed = np.flatnonzero(is_passed & is_wanted).tolist()
-        for channel in passed:
-            bank.advance(channel)
+        for_each(bank.advance, passed, self.threads)
         return bool(stalled or passed)

@@ -52,7 +52,6 @@ def _digest_with_imports(module: str) -> str:
 def _compile(function: _Function, **options: Any) -> _Function:
     # Kernels never allocate, so reference counting (_nrt) is off: it would cost more than a SISO slot does.
     options |= {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-    options |= {"nogil": True}  # for the vector env's threads
     # Numba's cache watches only a kernel's own file, and would serve stale code after a callee or a constant changed
     # elsewhere. What a user's kernel depends on cannot be known, so it is compiled anew in each process.
     if str(function.__module__).partition(".")[0] not in _OUR_PACKAGES:
@@ -66,6 +65,11 @@ def _compile(function: _Function, **options: Any) -> _Function:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls."""
+    return _compile(function, nogil=True)  # for the vector env's threads
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """Do the same for one that takes less time than it takes to hand Python's lock to another thread and back."""
     return _compile(function)
 
 

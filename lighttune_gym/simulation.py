@@ -4,6 +4,7 @@ import operator
 import struct
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise, starmap
 from pkgutil import resolve_name
 from typing import Any
 
@@ -33,8 +34,10 @@ from lighttune_gym.link.state import (
 )
 from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank
 from lighttune_gym.scenario import Scenario
+from lighttune_gym.threads import checked_threads, for_each
 
 MAX_LINKS = 16_384
+_SHARES_A_THREAD = 6  # With fewer, threads wait for each other at the end of a step.
 _unpack_result = struct.Struct("".join(RESULT[name].char for name in RESULT.names or ())).unpack_from
 Seed = int | np.random.Generator | None
 
@@ -45,6 +48,7 @@ class Simulation:
     Args:
         family: "ue", "slot" or "cell". With the last, each link here is a whole cell; see `CellSimulation`.
         window_slots: The most slots of a channel that are computed at once. It changes no result.
+        threads: So many compute channels at once. It changes no result either.
 
     Attributes:
         observations: [link, element], overwritten by each step.
@@ -61,6 +65,7 @@ class Simulation:
         n_channels: int = 1,
         links_per_channel: int = 1,
         window_slots: int = MAX_WINDOW_SLOTS,
+        threads: int = 1,
     ) -> None:
         n_links = n_channels * links_per_channel
         if not 1 <= n_links <= MAX_LINKS or n_channels < 1:
@@ -68,7 +73,7 @@ class Simulation:
         if family not in FAMILIES:
             raise ValueError(f"family must be one of {', '.join(FAMILIES)}, got {family!r}")
         self.scenario, self.n_channels, self.n_links = scenario, n_channels, n_links
-        self._family_name = family
+        self._family_name, self.threads = family, checked_threads(threads)
         self.timing = self.family.timing(scenario)
         self._log = snr_log_of(scenario)
         self._allocate(window_slots)
@@ -90,6 +95,7 @@ class Simulation:
             results=np.zeros(n_links, RESULT),
         )
         self._bound_step: Callable[[], int] | None = None
+        self._shares: list[tuple[Callable[[], int], slice]] = []  # a step and its channels
         self._views: dict[int, tuple[np.ndarray, np.ndarray, memoryview]] = {}
 
     def _allocate(self, window_slots: int) -> None:
@@ -106,7 +112,7 @@ class Simulation:
 
     def __getstate__(self) -> dict[str, Any]:
         # These hold views, which a copy would detach from their arrays.
-        return self.__dict__ | {"_bound_step": None, "_views": {}}
+        return self.__dict__ | {"_bound_step": None, "_shares": [], "_views": {}}
 
     @property
     def family(self) -> Family:
@@ -177,9 +183,20 @@ class Simulation:
 
     def run(self) -> None:
         """Carry out what was prepared and put."""
+        # A UE's step is worth handing to a thread. A gNB's is not, so there the threads only compute channels.
+        if self.threads > 1 and self.timing.acts_by_report:
+            self._shares = self._shares or self._bind_shares()
+            for_each(self._run_share, range(len(self._shares)), self.threads)
+            return
         step = self._bound_step or self._bind()
         while step():
             self._serve_stalled()
+
+    def _run_share(self, share: int) -> None:
+        step, channels = self._shares[share]
+        while step():
+            for channel in self._stalled(channels):
+                self._serve(channel)
 
     def result(self, link: int = 0) -> tuple[np.ndarray, float, dict[str, Any]]:
         """Return a link's observation, reward and info, in new arrays."""
@@ -255,27 +272,46 @@ class Simulation:
         return self._exchange.physical.reshape(-1).view(record_of(self._fields))
 
     def _bind(self) -> Callable[[], int]:
-        self._bound_step = bind(
+        self._bound_step = self._step_of(slice(0, self.n_channels))
+        return self._bound_step
+
+    def _bind_shares(self) -> list[tuple[Callable[[], int], slice]]:
+        n_shares = min(self.n_channels, _SHARES_A_THREAD * self.threads)
+        edges = [share * self.n_channels // n_shares for share in range(n_shares + 1)]
+        return [(self._step_of(channels), channels) for channels in starmap(slice, pairwise(edges))]
+
+    def _step_of(self, channels: slice) -> Callable[[], int]:
+        group = self._rules.links_per_channel
+        links = slice(channels.start * group, channels.stop * group)
+        return bind(
             self.family.step_links,
-            self._exchange,
-            self._records(),
-            self._links,
-            self._bank.windows,
+            self._exchange.part(links),
+            self._records()[links],
+            self._links.part(links),
+            self._bank.windows.part(channels),
             self.timing,
             self._rules,
             self._formats,
             self._bank.tables,
         )
-        return self._bound_step
+
+    def _clocks(self) -> np.ndarray:
+        """Return [channel, link of its group]."""
+        return self._links.states["clock"].reshape(self.n_channels, -1)
+
+    def _stalled(self, channels: slice) -> list[int]:
+        clocks = self._clocks()[channels]
+        return ((clocks["needs_window"] | clocks["needs_rank"]).any(axis=1).nonzero()[0] + channels.start).tolist()
 
     def _serve_stalled(self) -> None:
-        clocks = self._links.states["clock"].reshape(self.n_channels, -1)
-        needs_window, needs_rank = clocks["needs_window"], clocks["needs_rank"]
-        for channel in (needs_window | needs_rank).any(axis=1).nonzero()[0].tolist():
-            ranks = set(needs_rank[channel].tolist()) - {0}
-            if channel not in self._bank.episodes:
-                raise ValueError(f"channel {channel} has no episode; call reset() before step()")
-            for rank in ranks:
-                self._bank.add_rank(channel, rank, clocks["slot"][channel].min())
-            if not ranks:  # A window stays until every link of the group is through it.
-                self._bank.advance(channel)
+        for_each(self._serve, self._stalled(slice(0, self.n_channels)), self.threads)
+
+    def _serve(self, channel: int) -> None:
+        if channel not in self._bank.episodes:
+            raise ValueError(f"channel {channel} has no episode; call reset() before step()")
+        clocks = self._clocks()[channel]
+        ranks = set(clocks["needs_rank"].tolist()) - {0}
+        for rank in ranks:
+            self._bank.add_rank(channel, rank, min(clocks["slot"].tolist()))
+        if not ranks:  # A window stays until every link of the group is through it.
+            self._bank.advance(channel)

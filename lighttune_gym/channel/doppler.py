@@ -12,6 +12,7 @@ ROWS_PER_CYCLE = 4  # grid rows in one period of the maximum Doppler frequency
 NEIGHBOURS = 8  # grid rows behind one interpolated value
 _FILTER_ROWS = 161
 _PHASES = 512
+_ROWS_AT_ONCE = 8
 
 
 def bessel_j0(x: np.ndarray) -> np.ndarray:
@@ -56,18 +57,17 @@ def _filter_noise(
     for pair in range(n_pairs):
         for column in range(n_columns):
             _fill_white(random_bits(key, max(n_pairs, 16) * column + pair + 1), first_row, normals, white)
-            # Four rows at once: one sum alone would wait for its own last addition.
-            for row in range(0, n_rows, 4):
-                a = b = c = d = spread(0.0)
+            # Eight rows at once: a sum waits for its own last addition, and fewer would leave the multipliers idle.
+            for row in range(0, n_rows, _ROWS_AT_ONCE):
+                a = b = c = d = e = f = g = h = spread(0.0)
                 for lag in range(len(taps)):
-                    a = a + taps[lag] * load(white, (row + lag,))
-                    b = b + taps[lag] * load(white, (row + lag + 1,))
-                    c = c + taps[lag] * load(white, (row + lag + 2,))
-                    d = d + taps[lag] * load(white, (row + lag + 3,))
-                store(grid, (row, pair, column), a)
-                store(grid, (row + 1, pair, column), b)
-                store(grid, (row + 2, pair, column), c)
-                store(grid, (row + 3, pair, column), d)
+                    tap, first = taps[lag], row + lag
+                    a, b = a + tap * load(white, (first,)), b + tap * load(white, (first + 1,))
+                    c, d = c + tap * load(white, (first + 2,)), d + tap * load(white, (first + 3,))
+                    e, f = e + tap * load(white, (first + 4,)), f + tap * load(white, (first + 5,))
+                    g, h = g + tap * load(white, (first + 6,)), h + tap * load(white, (first + 7,))
+                for offset, filtered in enumerate((a, b, c, d, e, f, g, h)):
+                    store(grid, (row + offset, pair, column), filtered)
 
 
 @kernel
@@ -88,7 +88,7 @@ def draw_grid(key: int, first_row: int, shape: tuple[int, ...], mixing: np.ndarr
     Args:
         mixing: [pair, pair], the square root of the antenna correlation; None for none.
     """
-    n_rows = -(-shape[0] // 4) * 4
+    n_rows = -(-shape[0] // _ROWS_AT_ONCE) * _ROWS_AT_ONCE
     grid = empty_lanes(n_rows, *shape[1:])
     _filter_noise(key, first_row, normal_quantiles(), _doppler_filter(), empty_lanes(n_rows + _FILTER_ROWS), grid)
     if mixing is None:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.jit import brief_kernel, helper
 from lighttune_gym.scenario import Drawn
 
 NORMAL_BITS = 12
@@ -45,13 +45,13 @@ def uniform(key: int, index: int) -> float:
     return (random_bits(key, index) >> 10) * 2.0**-53
 
 
-@kernel
+@brief_kernel
 def subkey(key: int, index: int) -> int:
     """Return the key of an independent stream."""
     return random_bits(key, index + 1)
 
 
-@kernel
+@brief_kernel
 def _fill_uniform(key: int, first: int, out: np.ndarray) -> None:
     for offset in range(len(out)):
         out[offset] = uniform(key, first + offset)

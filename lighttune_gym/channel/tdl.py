@@ -65,6 +65,40 @@ def _precode_gains(gains: np.ndarray, precoder: np.ndarray) -> None:
         gains[index] = summed
 
 
+@helper
+def _sum_pair_by_pair(
+    gains: np.ndarray, stride: int, basis: np.ndarray, specular: np.ndarray, turn: complex, out: np.ndarray
+) -> None:
+    """Weight the components by each antenna pair's gains, into [tile, pair]."""
+    for pair in range(out.shape[1]):
+        for tile in range(len(out)):
+            response = spread(specular[pair] * turn)
+            for part in range(len(basis)):
+                response += gains[pair * stride + part] * load_complex(basis, (part, tile))
+            store(out, (tile, pair), response)
+
+
+@helper
+def _sum_four_pairs(
+    gains: np.ndarray, stride: int, basis: np.ndarray, specular: np.ndarray, turn: complex, out: np.ndarray
+) -> None:
+    """Do the same for four pairs at once, which share each load and do not wait for each other's additions."""
+    for pair in range(0, out.shape[1], 4):
+        of_a, of_b = gains[pair * stride :], gains[(pair + 1) * stride :]
+        of_c, of_d = gains[(pair + 2) * stride :], gains[(pair + 3) * stride :]
+        for tile in range(len(out)):
+            a, b = spread(specular[pair] * turn), spread(specular[pair + 1] * turn)
+            c, d = spread(specular[pair + 2] * turn), spread(specular[pair + 3] * turn)
+            for part in range(len(basis)):
+                component = load_complex(basis, (part, tile))
+                a, b = a + of_a[part] * component, b + of_b[part] * component
+                c, d = c + of_c[part] * component, d + of_d[part] * component
+            store(out, (tile, pair), a)
+            store(out, (tile, pair + 1), b)
+            store(out, (tile, pair + 2), c)
+            store(out, (tile, pair + 3), d)
+
+
 @kernel
 def _synthesise(
     slots: np.ndarray,
@@ -78,8 +112,8 @@ def _synthesise(
     precoders: np.ndarray | None,
     out: np.ndarray,
 ) -> None:
-    n_tiles, n_pairs = out.shape[1], len(gains)
-    flat_gains = gains.reshape(-1)
+    n_pairs, stride = len(gains), gains.shape[1] * LANES // 2
+    flat_gains = gains.reshape(-1).view(np.complex64)  # [pair * stride + component]
     for time in range(len(slots)):
         position = slots[time] * rows_per_slot
         row = math.floor(position)
@@ -94,15 +128,11 @@ def _synthesise(
                     gain += weights[phase, near] * load(grid, (row - first_row + near, pair, column))
                 store(gains, (pair, column), gain)
         if precoders is not None:
-            _precode_gains(flat_gains.view(np.complex64), precoders[time])
-        for pair in range(out.shape[2]):
-            first = pair * gains.shape[1] * LANES
-            for tile in range(n_tiles):
-                response = spread(specular[pair] * turn)
-                for part in range(len(basis)):
-                    weight = complex(flat_gains[first + 2 * part], flat_gains[first + 2 * part + 1])
-                    response += weight * load_complex(basis, (part, tile))
-                store(out, (time, tile, pair), response)
+            _precode_gains(flat_gains, precoders[time])
+        if out.shape[2] % 4:
+            _sum_pair_by_pair(flat_gains, stride, basis, specular, turn, out[time])
+        else:
+            _sum_four_pairs(flat_gains, stride, basis, specular, turn, out[time])
 
 
 class TdlFading:
@@ -149,7 +179,7 @@ class TdlFading:
         """Return the response at the given slots, which ascend."""
         # With a report in every slot, the data meets the very slots that were just measured.
         latest, self._latest = self._latest, None
-        if latest and latest[0][-1] == slots[-1] and np.array_equal(latest[0][-len(slots) :], slots):
+        if latest and latest[0].item(-1) == slots.item(-1) and np.array_equal(latest[0][-len(slots) :], slots):
             return latest[1][-len(slots) :]
         out = self._synthesised(slots, None, len(self._specular))
         self._latest = slots.copy(), out
@@ -160,7 +190,7 @@ class TdlFading:
         return self._synthesised(slots, precoders, self._n_rx)
 
     def _synthesised(self, slots: np.ndarray, precoders: np.ndarray | None, n_pairs: int) -> np.ndarray:
-        low, high = (math.floor(int(slot) * self._rows_per_slot) for slot in (slots[0], slots[-1]))
+        low, high = math.floor(slots.item(0) * self._rows_per_slot), math.floor(slots.item(-1) * self._rows_per_slot)
         if low < self._first_row or high + NEIGHBOURS > self._first_row + len(self._grid):
             n_rows = max(high, min(high + _ROWS_AHEAD, self._last_row)) - low + NEIGHBOURS
             self._first_row = low

@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 
 from lighttune_gym.envs.catalogue import resolve_scenario
 from lighttune_gym.simulation import Simulation
+from lighttune_gym.threads import for_each
 
 
 class LinkAdaptVectorEnv(VectorEnv):
@@ -21,6 +22,7 @@ class LinkAdaptVectorEnv(VectorEnv):
     Args:
         links_per_channel: For training: so many neighbouring links share one computed channel, which takes the
             seed of the first of them.
+        threads: So many compute the channels. The trajectories are the same.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class LinkAdaptVectorEnv(VectorEnv):
         preset: str,
         *,
         links_per_channel: int = 1,
+        threads: int = 1,
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
         **fields: Any,
@@ -45,7 +48,7 @@ class LinkAdaptVectorEnv(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.num_envs, self._group = num_envs, links_per_channel
         self.scenario = resolve_scenario(family, preset, fields)
-        self.simulation = Simulation(self.scenario, family, num_envs // links_per_channel, links_per_channel)
+        self.simulation = Simulation(self.scenario, family, num_envs // links_per_channel, links_per_channel, threads=threads)
         self.link = self.simulation.describe()
         self.single_observation_space, self.single_action_space = self.simulation.spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -100,8 +103,8 @@ class LinkAdaptVectorEnv(VectorEnv):
         return observations, rewards, terminated, self._steps_left == 0, _masked(infos, ~terminated)
 
     def _prepare(self, mask: np.ndarray) -> None:
-        for channel in mask[:: self._group].nonzero()[0].tolist():
-            self.simulation.prepare(self._rngs[channel], channel)
+        simulation, channels = self.simulation, mask[:: self._group].nonzero()[0].tolist()
+        for_each(lambda channel: simulation.prepare(self._rngs[channel], channel), channels, simulation.threads)
         self._steps_left[mask] = self._horizon
 
 

@@ -43,6 +43,12 @@ class Exchange(NamedTuple):
     observations: np.ndarray  # [link, element]
     results: np.ndarray  # [link] RESULT
 
+    def part(self, links: slice) -> "Exchange":
+        """Return a view of some single links."""
+        return Exchange(
+            self.actions[links], self.physical[links], self.scaling, self.observations[links], self.results[links]
+        )
+
 
 @helper
 def _channel_of(link: int, rules: Rules) -> int:

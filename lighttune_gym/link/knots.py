@@ -5,13 +5,13 @@ Knots depend on the slot number alone, never on where a window starts, so the wi
 
 import numpy as np
 
-from lighttune_gym.jit import kernel
+from lighttune_gym.jit import brief_kernel
 
 PLACE = np.dtype([("knot", np.int32), ("past", np.float32)])  # the knot at or before a slot; the way on to the next
 _JUMP_LIN = 1.06  # an SNR step of this ratio (0.25 dB) between two slots is never interpolated over
 
 
-@kernel
+@brief_kernel
 def place_knots(
     start: int,
     stretch: tuple[int, int],

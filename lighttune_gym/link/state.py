@@ -134,6 +134,12 @@ class Links(NamedTuple):
         for array in self.states, self.processes, self.latencies:
             array.view(np.uint8).reshape(len(array), -1)[link] = 0
 
+    def part(self, links: slice) -> "Links":
+        """Return a view of some."""
+        return self._replace(
+            **{name: rows[links] for name, rows in self._asdict().items() if isinstance(rows, np.ndarray)}
+        )
+
 
 def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int) -> Links:
     """Allocate links."""

@@ -68,6 +68,12 @@ class Windows(NamedTuple):
     by_symbol: BySymbol | None
     n_prb: int
 
+    def part(self, channels: slice) -> "Windows":
+        """Return a view of some."""
+        by_symbol = self.by_symbol and self.by_symbol._replace(advantages_db=self.by_symbol.advantages_db[channels])
+        arrays = {name: rows[channels] for name, rows in self._asdict().items() if isinstance(rows, np.ndarray)}
+        return self._replace(by_symbol=by_symbol, **arrays)
+
 
 @helper
 def _add(

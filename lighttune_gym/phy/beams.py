@@ -121,12 +121,12 @@ class BeamSearch:
                 beams.append(codebook.beams)
             self._ranks[rank] = _rank_of(codebook, sum(map(len, beams[:-1])))
         self._beams = to_tiles(np.concatenate(beams).T)  # [element, tile of beams, 2, LANES]
-        self._covariance = np.zeros((len(self._beams), len(self._beams)), np.complex64)
 
     def shortlists(self, responses: np.ndarray) -> dict[int, np.ndarray]:
         """Return for each rank the precoders [time, place]."""
         powers, found = empty_lanes(len(responses), self._beams.shape[1], 2), {}
-        _fill_powers(responses, self._n_rx, self._beams, self._covariance, powers)
+        covariance = np.zeros((len(self._beams), len(self._beams)), np.complex64)
+        _fill_powers(responses, self._n_rx, self._beams, covariance, powers)
         by_beam = powers[:, :, 0].reshape(len(powers), -1)
         for rank, groups in self._ranks.items():
             n_groups = groups.places[-1]

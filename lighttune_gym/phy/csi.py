@@ -1,6 +1,7 @@
 """The UE's CSI measurement: for each rank the best precoder, an SINR and a CQI, and from those a rank."""
 
 import math
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.jit import brief_kernel, helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.beams import BeamSearch, thinned
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
@@ -69,7 +70,7 @@ def _normal(normals: np.ndarray, bits: int, part: int) -> float:
     return normals[(bits >> (NORMAL_BITS * part)) & (2**NORMAL_BITS - 1)]
 
 
-@kernel
+@brief_kernel
 def _estimate(
     responses: np.ndarray,
     slots: np.ndarray,
@@ -186,7 +187,7 @@ def _choose_precoders(
         reports[time]["precoder"][rank - 1] = best
 
 
-@kernel
+@brief_kernel
 def _measure_rank(
     responses: np.ndarray,
     candidates: np.ndarray,
@@ -242,16 +243,18 @@ class CsiMeter:
         self._n_pilots = scenario.n_prb * scenario.n_tx if scenario.csi_noise else 0
         is_large = scenario.n_tx > 4 and scenario.precoder == "reported"
         self._beam_search = BeamSearch(scenario) if is_large and not scenario.full_search else None
-        self._bands: dict[int, _Band] = {}
+        self._bands: dict[tuple[int, int], _Band] = {}  # by thread and sampling
+        self._codebooks = {rank: scenario.codebook(rank).matrices for rank in self._ranks}
+        self._everyone = {rank: np.arange(len(matrices))[None] for rank, matrices in self._codebooks.items()}
 
     def _band(self, n_samples: int) -> _Band:
-        if n_samples not in self._bands:
+        if (key := (get_ident(), n_samples)) not in self._bands:
             n_tiles = -(-n_samples // LANES)
             shares = ((np.arange(n_tiles * LANES) < n_samples) / n_samples).astype(np.float32).reshape(-1, LANES)
             profiles = np.empty((2 * (n_samples + 1), 4), np.float32)
             held = np.empty(self._formats["n_code_blocks"].max())
-            self._bands[n_samples] = _Band(n_samples, shares, empty_lanes(4, n_tiles), profiles, held)
-        return self._bands[n_samples]
+            self._bands[key] = _Band(n_samples, shares, empty_lanes(4, n_tiles), profiles, held)
+        return self._bands[key]
 
     def measure(self, episode: ChannelEpisode, first_report: int, out: np.ndarray) -> None:
         """Fill `out` with the reports from number `first_report` on."""
@@ -272,14 +275,14 @@ class CsiMeter:
             if self._beam_search:
                 few, n_few = thinned(responses, fading.n_samples)
                 for rank, shortlists in self._beam_search.shortlists(few).items():
-                    matrices = scenario.codebook(rank).matrices
+                    matrices = self._codebooks[rank]
                     _choose_precoders(
                         few, matrices, shortlists, rank > 1, snr_lin, self._receiver, self._band(n_few), reports
                     )
             for rank in self._ranks:
                 seen, candidates = precoding(scenario, rank, responses, slots, precoder_key)
                 if len(candidates) > 1 and not self._beam_search:
-                    everyone = np.arange(len(candidates))[None]
+                    everyone = self._everyone[rank]
                     _choose_precoders(seen, candidates, everyone, False, snr_lin, self._receiver, band, reports)
                 _measure_rank(
                     seen, candidates, snr_lin, self._receiver, self._formats, options, band, self._tables, reports

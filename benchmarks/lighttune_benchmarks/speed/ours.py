@@ -94,6 +94,20 @@ def cell_user_slots(n_ues: str = "10") -> float:
     return 3 * int(n_ues) * env.unwrapped.scenario.episode_slots / _cpu_seconds(work)
 
 
+def two_threads_gain(env_id: str) -> float:
+    """In wall time, and in turns, since a machine's speed drifts. 64 UEs keep to the rank that they report."""
+    envs: list[Any] = [gym.make_vec(env_id, 64, threads=threads) for threads in (1, 2)]
+    link = envs[0].link
+
+    def seconds(env: Any) -> float:
+        started, (observations, _) = time.perf_counter(), env.reset(seed=0)
+        for _ in range(25):
+            observations, *_ = env.step((link.read(observations, "ri").astype(int) - 1) * len(link.levels))
+        return time.perf_counter() - started
+
+    return float(np.median([seconds(envs[0]) / seconds(envs[1]) for _ in range(6)][1:]))
+
+
 def further_agent_slots() -> float:
     from lighttune_benchmarks.harness.enrolment import entrant_of
     from lighttune_benchmarks.harness.episode import Task, play

@@ -1,7 +1,7 @@
 """NOSTRAdAMUS (arXiv 2609.09324): boosted trees foresee a frame with a NACK, and move OLLA's MCS by one.
 
-The features, the thresholds and the rule are the paper's. It gives no tree sizes, and was trained over the air; ours are
-60 trees of depth 3, trained on the frames of simulated links.
+The features, the thresholds and the rule are the paper's. It gives no tree sizes, and was trained over the air; ours
+are 60 trees of depth 3, trained on the frames of simulated links.
 """
 
 from collections import deque

@@ -193,6 +193,11 @@ def spec_of(name: str) -> AgentSpec:
     return loaded if isinstance(loaded, AgentSpec) else AgentSpec(factory=loaded).with_attributes_of(loaded)
 
 
+def summary_of(name: str) -> str:
+    """Return a built-in agent's summary without importing it; for any other, nothing."""
+    return _BUILT_IN[name].summary if name in _BUILT_IN else ""
+
+
 def is_built_in(name: str) -> bool:
     """Return whether an agent comes with this package."""
     return name in _BUILT_IN

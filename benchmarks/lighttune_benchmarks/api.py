@@ -57,7 +57,8 @@ def evaluate(
 
     Args:
         agents: An agent, a Stable-Baselines3 model or a text that `--agent` takes; a list of them; or a dict of
-            them by name, where a list stands for one agent's trainings. An object is played in this process, and played again by every call.
+            them by name, where a list stands for one agent's trainings. An object is played in this process, and
+            played again by every call.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
         timeout: Seconds after which a step counts as hung; not for objects.
@@ -90,7 +91,19 @@ def evaluate(
         if wrappers:
             _try_wrappers(entrants, chosen)
         is_alone = only or bool((entrants or swept_agents(chosen.sweep)) and envs and not suite)
-        plan = Plan(chosen, entrants, only=is_alone, reference=reference, record=record or curves, timeout_s=timeout)
+        given = {"suite": suite, "envs": envs, "snr_db": snr_db, "seeds": seeds, "first_seed": first_seed}
+        given |= {"reference": reference, "only": only or None, "sweep": chosen.sweep or None, "record": record or None}
+        listed = [f"{name}={value!r}" for name, value in given.items() if value is not None]
+        command = f"evaluate({', '.join([repr([entrant.label for entrant in entrants]), *listed])})"
+        plan = Plan(
+            chosen,
+            entrants,
+            only=is_alone,
+            reference=reference,
+            record=record or curves,
+            timeout_s=timeout,
+            command=command,
+        )
         run = plan.run(Path(out or scratch), workers)
     if out:
         write_reports(run, Path(out))

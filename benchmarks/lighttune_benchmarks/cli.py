@@ -1,5 +1,6 @@
 """The `lighttune` command. Each subcommand imports what it needs, so that help is quick."""
 
+import shlex
 import sys
 import warnings
 from pathlib import Path
@@ -39,12 +40,18 @@ def _fields(assignments: list[str] | None) -> dict[str, Any]:
     return {key: text if key == "codebook_subset" else parse_value(text) for key, text in texts.items()}
 
 
+def _command() -> str:
+    from lighttune_benchmarks.harness.options import storable
+
+    return storable(shlex.join(["lighttune", *sys.argv[1:]]))
+
+
 def _report(run: "Run", folder: Path) -> None:
     from lighttune_benchmarks.api import failure_messages
     from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
 
     print_leaderboard(run, write_reports(run, folder))
-    console.print(f"Wrote report.html, leaderboard.md and episodes.csv to {folder}")
+    console.print(f"Every agent and both tracks are in report.html, beside episodes.csv and the figures, in {folder}")
     if messages := failure_messages(run):
         console.print(*messages, "The tracebacks are in episodes.csv and report.html.", sep="\n")
         raise typer.Exit(1)
@@ -86,7 +93,16 @@ def bench(
     swept = {name: parse_values(text) for name, text in parse_assignments(sweep or []).items()}
     chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields), swept)
     is_alone = only or bool((agent or swept_agents(chosen.sweep)) and env and not suite)
-    plan = Plan(chosen, agent or (), only=is_alone, reference=reference, rerun=rerun, record=record, timeout_s=timeout)
+    plan = Plan(
+        chosen,
+        agent or (),
+        only=is_alone,
+        reference=reference,
+        rerun=rerun,
+        record=record,
+        timeout_s=timeout,
+        command=_command(),
+    )
     with plan.open(out) as (store, folder):
         _report(plan.complete(store, workers), folder)
 
@@ -108,7 +124,8 @@ def leaderboard(
     )
     if reference not in (None, BEST_CLASSICAL, *about["agents"]):
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
-    folder = out or _RESULTS / f"merged-{digest(about)[:8]}"
+    folder = out or _RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
+    about["made"] = {"named": []} | about.get("made", {}) | {"command": _command()}
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
         store.forget_objects()
         store.add(records(rows))

@@ -48,7 +48,9 @@ class LinkAdaptVectorEnv(VectorEnv):
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.num_envs, self._group = num_envs, links_per_channel
         self.scenario = resolve_scenario(family, preset, fields)
-        self.simulation = Simulation(self.scenario, family, num_envs // links_per_channel, links_per_channel, threads=threads)
+        self.simulation = Simulation(
+            self.scenario, family, num_envs // links_per_channel, links_per_channel, threads=threads
+        )
         self.link = self.simulation.describe()
         self.single_observation_space, self.single_action_space = self.simulation.spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)

@@ -18,7 +18,7 @@ class PerRankOlla(Olla):
 
     Args:
         shared_step: The share of a step that the other ranks take too.
-        forgetting: The share, for each report, by which an idle rank's offset nears the used one's. So it is tried again.
+        forgetting: The share, for each report, by which an idle rank's offset nears the used one's.
         rank_cost_db: Held against each rank of distance from the usual report. A gNB can only guess their SINR.
         rank_weight: Of the latest report in that usual rank.
     """

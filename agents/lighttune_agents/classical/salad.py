@@ -2,8 +2,8 @@
 
 The estimator, the probe and the defaults are those of the authors' release, without its optional online tuning of the
 step. The sigmoids are fitted to our error model, but no steeper than theirs: those of our large blocks are
-ten times as steep, and with them the loop misses its target. SALAD has one layer and no reports; we send at the rank usually
-reported, keep an estimate for each rank, and start each from the report.
+ten times as steep, and with them the loop misses its target. SALAD has one layer and no reports; we send at the rank
+usually reported, keep an estimate for each rank, and start each from the report.
 """
 
 import math

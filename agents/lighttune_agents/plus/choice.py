@@ -21,7 +21,7 @@ OUTLOOK = np.dtype(
 
 
 class Queue(NamedTuple):
-    """A cell's grant. Times are counted in the user's own grants, which are rarer than slots when it shares the cell."""
+    """A cell's grant. Times are counted in the user's own grants, which in a shared cell are rarer than slots."""
 
     bits: float
     free_prbs: int

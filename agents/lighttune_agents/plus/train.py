@@ -74,7 +74,7 @@ def episodes_of(training: Training) -> list[Episode]:
 
 
 def _labels(episode: Episode) -> Arrays:
-    """Return labels [sample, rank - 1, attempt, level], and one row of the link's tables. What it lacks has no weight."""
+    """Return labels [sample, rank - 1, attempt, level], and a row of the link's tables; what it lacks weighs 0."""
     link, decoded = episode.link, episode.tape["decoded"]
     shape, n_levels = (*SHAPE[:2], _MOST_LEVELS[link.family]), len(link.levels)
     labels = np.zeros((len(decoded), *shape), np.float16)

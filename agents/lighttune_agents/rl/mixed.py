@@ -1,4 +1,4 @@
-"""The task of `ppo-mixed`: every episode draws another link or cell, so each group of links has a simulation of its own."""
+"""The task of `ppo-mixed`: every episode draws another link or cell, so each group has its own simulation."""
 
 import itertools
 from collections.abc import Iterator

@@ -44,6 +44,8 @@ def merge_runs(runs: Mapping[str, Run]) -> Run:
         for key in "agents", "inputs":
             known = merged.about.get(key, {})
             about[key] = known | {agent: own for agent, own in run.about.get(key, {}).items() if agent not in known}
+        named = (name for side in (merged, run) for name in side.about.get("made", {}).get("named", ()))
+        about["made"] = {"command": "", "named": list(dict.fromkeys(named))}
         if run.about["packages"] != about["packages"]:  # No run resumes from rows of mixed origin.
             about["packages"] = about["packages"] | {"code": "mixed"}
         merged = Run(about, rows.drop_duplicates(KEY))

@@ -76,6 +76,7 @@ class Plan:
         agents: Added to the suite's own, or, with `only`, in their place. The reference always plays.
         rerun: Play the suite's agents even where their published results could be used.
         record: Keep curves over time. The published results have none, so the reference is then played.
+        command: What asked for the run, for its report.
     """
 
     def __init__(
@@ -88,6 +89,7 @@ class Plan:
         rerun: bool = False,
         record: bool = False,
         timeout_s: float = USUAL_TIMEOUT_S,
+        command: str = "",
     ) -> None:
         self.suite, self.conditions = suite, conditions_of(suite)
         self._files = {path for condition in self.conditions for path in condition.files}
@@ -126,6 +128,7 @@ class Plan:
             "agents": {label: entrant.identity() for label, entrant in self.entrants.items()},
             "reference": BEST_CLASSICAL if is_derived else self.reference.label,
             "packages": software(),
+            "made": {"command": command, "named": [entrant.label for entrant in named]},
         }
         played = {entrant.label for entrant in [*named, *[self.reference] * record]}
         self._published = [] if rerun else self._take_published(played)
@@ -186,7 +189,7 @@ class Plan:
     def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[tuple[Store, Path]]:
         """Open the run in a folder, or else in one under `parent` that only this very configuration uses."""
         name = "".join(letter if letter.isalnum() else "-" for letter in self.suite.name)[:60]
-        usual = parent / f"{name}-{digest(self.about | {'reference': None})[:8]}"
+        usual = parent / f"{name}-{digest(self.about | {'reference': None, 'made': None})[:8]}"
         further = (usual.with_name(f"{usual.name}-{number}") for number in count(2))
         for candidate in [folder] if folder else chain([usual], further):
             with ExitStack() as stack:

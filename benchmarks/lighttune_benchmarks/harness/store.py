@@ -38,8 +38,9 @@ class OtherRunError(ValueError):
 class Run(NamedTuple):
     """A run's record.
 
-    `about` holds `suite`, `simulator`, `conditions`, `seeds`, `agents` and `packages`, which define it; `reference`,
-    which does not; and `inputs`, which grows: for each user's agent, all that it has read.
+    `about` holds `suite`, `simulator`, `conditions`, `seeds`, `agents` and `packages`, which define it; `reference`
+    and `made` (the command, and the agents that the user named), which do not; and `inputs`, which grows: for
+    each user's agent, all that it has read.
     """
 
     about: dict[str, Any]
@@ -126,7 +127,8 @@ class Store:
                 database.execute("INSERT INTO run VALUES (?)", [json.dumps(about)])
         self._stored, self._about = _read_about(database, path), about
         defining = (
-            {k: v for k, v in side.items() if k not in ("reference", "inputs")} for side in (self._stored, about)
+            {k: v for k, v in side.items() if k not in ("reference", "made", "inputs")}
+            for side in (self._stored, about)
         )
         if found := list(differences(*defining)):
             is_edited = any("/ fingerprint" in line or "packages / code" in line for line in found)
@@ -183,7 +185,9 @@ class Store:
     def read(self) -> Run:
         """Return all that is stored."""
         run = _read(self._database, self._path)
-        return run._replace(about=run.about | {"reference": self._about["reference"]})
+        return run._replace(
+            about=run.about | {key: self._about[key] for key in ("reference", "made") if key in self._about}
+        )
 
 
 @contextmanager

@@ -1,65 +1,126 @@
 """One self-contained page. Every statistic is worked out here; the page only sorts, filters and draws."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader
 
-from lighttune_benchmarks.harness.metrics import PERIODS_BEFORE
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, Board
-from lighttune_benchmarks.reports.text import LEGEND
+from lighttune_agents import summary_of
+from lighttune_benchmarks.reports.columns import COLUMNS, TERMS
+from lighttune_benchmarks.reports.series import Series, stored_series
+from lighttune_benchmarks.reports.standings import BLER_LIMIT, TRACKS, Board
+from lighttune_benchmarks.reports.sweeps import Axis
 
-_MAX_VIEWS = 600  # beyond it the page filters by scenario or by SNR, but not by both
+_MAX_ROWS = 30_000  # of all views; beyond it the page filters by scenario or by SNR, but not by both
+_INTERVALS = ("gain_low", "gain_high", "classical_gain_low", "classical_gain_high")
+Drawn = Mapping[Board, tuple[Sequence[Axis], Sequence[Series]]]  # a board's sweeps and recorded curves
 
 
-def _records(table: pd.DataFrame) -> dict[str, Any]:
-    return json.loads(table.to_json(orient="split", double_precision=5))
+def _numbers(values: Iterable[float]) -> list[float | None]:
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]
 
 
-def _timelines(board: Board) -> list[dict[str, Any]]:
-    """Return the mean [(throughput, BLER), period] of each agent around each kind of change, for each condition."""
-    found: dict[tuple[str, str], dict[str, list[Any]]] = {}
-    for row in board.complete.dropna(subset=["series", "recovery_loss_mbit"]).itertuples():
-        for kind, series in json.loads(row.series).items():
-            if kind != "misses":
-                found.setdefault((row.condition, kind), {}).setdefault(row.agent, []).append(series)
-    return [
-        {
-            **{key: board.conditions[condition][key] for key in ("scenario", "snr")},
-            "kind": kind,
-            "period_ms": board.conditions[condition].get("csi_period_ms", 80.0),
-            "agents": {agent: np.mean(series, axis=0).round(3).tolist() for agent, series in agents.items()},
-        }
-        for (condition, kind), agents in found.items()
+def _view(board: Board, keys: Sequence[str], scenario: str, snr: str, conditions: list[str] | None) -> dict[str, Any]:
+    standings = board.standings(conditions)
+    places = {name: place for place, name in enumerate(board.agents)}
+    return {
+        "scenario": scenario,
+        "snr": snr,
+        "rows": [_numbers(standings[name][key] for key in keys) for name in board.agents],
+        "shown": {track: [places[name] for name in board.shown_in(track, standings)] for track in TRACKS},
+    }
+
+
+def _views(board: Board, keys: Sequence[str]) -> list[dict[str, Any]]:
+    groups: dict[tuple[str, str], list[str] | None] = {("", ""): None}
+    groups |= {(scenario, ""): names for (scenario,), names in board.conditions_by("scenario").items()}
+    groups |= {("", snr): names for (snr,), names in board.conditions_by("snr").items()}
+    if len(pairs := board.conditions_by("scenario", "snr")) * len(board.agents) <= _MAX_ROWS:
+        groups |= {(scenario, snr): names for (scenario, snr), names in pairs.items()}
+    return [_view(board, keys, *place, names) for place, names in groups.items()]
+
+
+def _series_data(series: Series) -> dict[str, Any]:
+    agents = [[name, _numbers(values.tolist())] for name, values in series.agents.items()]
+    return series._asdict() | {"axis": _numbers(series.axis.tolist()), "agents": agents}
+
+
+def _axis_data(axis: Axis) -> dict[str, Any]:
+    lines = [
+        line._asdict() | {"figures": {key: _numbers(own) for key, own in line.figures.items()}} for line in axis.lines
     ]
+    return axis._asdict() | {"lines": lines}
 
 
-def _board_data(board: Board, overall: pd.DataFrame) -> dict[str, Any]:
-    groups: dict[tuple[str, str], list[str]] = {}
-    for name, condition in board.conditions.items():
-        scenario, snr = condition["scenario"], condition["snr"]
-        for key in (scenario, ""), ("", snr), *([(scenario, snr)] if len(board.conditions) <= _MAX_VIEWS else []):
-            groups.setdefault(key, []).append(name)
-    views = [{"scenario": "", "snr": "", **_records(overall)}]
-    views += [{"scenario": key[0], "snr": key[1], **_records(board.table(names))} for key, names in groups.items()]
-    failures = board.rows[board.rows.status != "ok"].drop_duplicates("agent")
+def _board_data(board: Board, table: pd.DataFrame, axes: Sequence[Axis], curves: Sequence[Series]) -> dict[str, Any]:
+    wanted = dict.fromkeys([*TRACKS, board.measure.column, *(column.key for column in COLUMNS), *_INTERVALS])
+    keys = [key for key in wanted if key in TRACKS or (key in table and table[key].notna().any())]
+    cells, failures = board.conditions_by("scenario", "snr"), board.rows[board.rows.status != "ok"]
+    gains = board.gains_by(cells.values())
     return {
         "title": board.title,
         "reference": board.reference,
         "measure": board.measure._asdict(),
-        "views": views,
-        "snrs": board.rows.groupby("snr").snr_db.mean().fillna(0).sort_values().round(2).reset_index().values.tolist(),
-        "timelines": _timelines(board),
-        "failures": failures[["agent", "condition", "seed", "error"]].values.tolist(),
+        "agents": [
+            {"name": name, "note": table.note[name], "oracle": agent["oracle"], "own": name in board.own}
+            | {"grid": _numbers(gains[name].tolist()) if name in gains else None}
+            for name, agent in board.agents.items()
+        ],
+        "featured": board.featured(table, 4)[:10],
+        "bestClassical": list(board.best_classical.items()),
+        "keys": keys,
+        "views": _views(board, keys),
+        "cells": list(cells),
+        "snrs": [[label, round(snr_db, 2)] for label, snr_db in board.snrs_db().items()],
+        "series": [_series_data(series) for series in (*stored_series(board), *curves)],
+        "sweeps": [_axis_data(axis) for axis in axes],
+        "failures": failures.drop_duplicates("agent")[["agent", "condition", "seed", "error"]].values.tolist(),
     }
 
 
-def report_html(title: str, about: dict[str, Any], boards: Sequence[tuple[Board, pd.DataFrame]]) -> str:
-    """Render the page."""
-    data = {"boards": [_board_data(*pair) for pair in boards], "before": PERIODS_BEFORE, "limit": BLER_LIMIT}
+def _scenarios(about: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return each scenario's env, its SNRs, and the fields that all its conditions share."""
+    found: dict[str, dict[str, Any]] = {}
+    for condition in about["conditions"].values():
+        fields = {
+            name: value for name, value in condition.items() if name not in ("scenario", "snr", "env_id", "swept")
+        }
+        own = found.setdefault(condition["scenario"], {"env_id": condition["env_id"], "snrs": {}, "fields": fields})
+        own["snrs"][condition["snr"]] = None
+        own["fields"] = {name: value for name, value in own["fields"].items() if fields.get(name) == value}
+    return found
+
+
+def report_html(
+    title: str,
+    about: dict[str, Any],
+    boards: Sequence[tuple[Board, pd.DataFrame]],
+    drawn: Drawn | None = None,
+    files: Sequence[str] = (),
+) -> str:
+    """Render the page; `files` are the names of those that lie beside it."""
+    data = {
+        "boards": [_board_data(board, table, *(drawn or {}).get(board, ((), ()))) for board, table in boards],
+        "columns": [column._asdict() for column in COLUMNS],
+        "limit": BLER_LIMIT,
+    }
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent / "page"), autoescape=True)
-    return environment.get_template("report.html").render(title=title, about=about, legend=LEGEND, data=data)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["listed"] = lambda own: ", ".join(f"{key}={json.dumps(value)}" for key, value in own.items())
+    used = {key for board in data["boards"] for key in board["keys"]}  # type: ignore[attr-defined]
+    return environment.get_template("report.html").render(
+        title=title,
+        about=about,
+        data=data,
+        tracks=TRACKS,
+        terms=TERMS | {column.heading: column.meaning for column in COLUMNS if column.key in used},
+        summary_of=summary_of,
+        scenarios=_scenarios(about),
+        files=files,
+        plotly=distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text("utf-8"),
+    )

@@ -1,12 +1,12 @@
 """From a run's rows to ranked tables. Each env family has its own, since not every agent runs in both."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lighttune_agents import is_classical
+from lighttune_agents import is_built_in, is_classical
 from lighttune_benchmarks.harness.cell_metrics import THROUGHPUT, Measure, measure_of
 from lighttune_benchmarks.harness.entrant import OBJECT
 from lighttune_benchmarks.harness.store import BEST_CLASSICAL, METRICS, Run
@@ -15,6 +15,7 @@ from lighttune_benchmarks.reports.statistics import Comparison
 from lighttune_gym import ENV_IDS, FAMILIES
 
 BLER_LIMIT = 0.12
+TRACKS = {"rank": "Throughput track", "capped_rank": f"Capped track (BLER at most {BLER_LIMIT:.0%})"}  # by their column
 _DERIVED = {"name": BEST_CLASSICAL, "oracle": False, "track": "derived", "trainings": 1}
 _GAINS = ("gain", "gain_low", "gain_high")
 _OVER_CLASSICAL = tuple(f"classical_{name}" for name in _GAINS)
@@ -42,6 +43,7 @@ class Board:
     Attributes:
         complete: The rows of the agents that played every episode.
         best_classical: By scenario, the agent whose rows that derived one has; empty where it is not shown.
+        own: The user's agents, and the built-in ones that the user named.
     """
 
     def __init__(self, run: Run, rows: pd.DataFrame, family: str, measure: Measure = THROUGHPUT) -> None:
@@ -50,6 +52,8 @@ class Board:
         self.conditions = {name: c for name, c in run.about["conditions"].items() if _kind(c) == (family, measure)}
         self.rows = rows[rows.condition.isin(self.conditions)]
         self.agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
+        named = set(run.about.get("made", {}).get("named", ()))
+        self.own = [name for name, agent in self.agents.items() if name in named or not is_built_in(agent["name"])]
         self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
         self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
         self.notes: dict[str, str] = {}
@@ -92,13 +96,43 @@ class Board:
         self.notes[BEST_CLASSICAL] = f"the best of {len(rivals)} in each scenario"
 
     def _entries(self, track: str, eligible: Sequence[str]) -> list[str]:
-        """Return the ranked agents: of several configurations of one agent, the first that is eligible."""
+        """Return the ranked agents: of twins the track's own, and of an agent's configurations the first eligible."""
         first: dict[str, str] = {}
         for name in eligible:
             agent = self.agents[name]
-            if not agent["oracle"] and agent["track"] in (None, track):
+            if not agent["oracle"] and agent is not _DERIVED and not self._gives_way(name, track, eligible):
                 first.setdefault(agent["name"] if name.startswith(f"{agent['name']}:") else name, name)
         return list(first.values())
+
+    def _gives_way(self, name: str, track: str, eligible: Collection[str]) -> bool:
+        """Return whether an agent was tuned for the other track, and has a twin for this one."""
+        twin = name.removesuffix("-capped") if track == "throughput" else f"{name}-capped"
+        return self.agents[name]["track"] not in (None, track) and twin != name and twin in eligible
+
+    def shown_in(self, track: str, standings: Mapping[str, Mapping[str, Any]]) -> list[str]:
+        """Return the rows of one of TRACKS, in the standings' order; the reference is always among them."""
+        if track == "rank":
+            return [
+                name
+                for name in standings
+                if name == self.reference or not self._gives_way(name, "throughput", standings)
+            ]
+        return [name for name, row in standings.items() if name == self.reference or not np.isnan(row[track])]
+
+    def featured(self, table: pd.DataFrame, n_best: int) -> list[str]:
+        """Return the user's agents, the reference and the best ranked, in that order of need."""
+        best = table.index[table["rank"].notna()][:n_best]
+        return [name for name in dict.fromkeys([*self.own, self.reference, *best]) if name in table.index]
+
+    def gains_by(self, groups: Iterable[Sequence[str]]) -> dict[str, np.ndarray]:
+        """Return each agent's gain [group of conditions], without an interval."""
+        if self.reference not in self._scores:
+            return {}
+        places = {name: place for place, name in enumerate(self.conditions)}
+        means = np.array([score.mean(axis=(0, 2)) for score in self._scores.values()])
+        sums = np.array([means[:, [places[name] for name in names]].sum(axis=1) for names in groups]).T
+        base = np.broadcast_to(sums[list(self._scores).index(self.reference)], sums.shape)
+        return dict(zip(self._scores, _mean(sums, base) - 1, strict=True))
 
     def _chosen(self, conditions: Sequence[str] | None) -> np.ndarray:
         wanted = set(self.conditions if conditions is None else conditions)
@@ -121,7 +155,7 @@ class Board:
 
     def _note(self, name: str, is_ranked: bool) -> str:
         agent = self.agents[name]
-        is_further = agent["track"] is None and not is_ranked
+        is_further = name.startswith(f"{agent['name']}:") and not is_ranked
         return self.notes.get(name, "oracle" if agent["oracle"] else "further configuration" if is_further else "")
 
     def standings(self, conditions: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:

@@ -1,8 +1,7 @@
 """A leaderboard as text: for the terminal, Markdown and LaTeX. Users' names stay text in each."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,22 +10,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from lighttune_benchmarks.harness.store import BEST_CLASSICAL
+from lighttune_benchmarks.reports.columns import COLUMNS
 from lighttune_benchmarks.reports.standings import BLER_LIMIT, Board
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"} | {
     mark: "\\" + mark for mark in "&%$#_{}"
 }
-_WHERE_MEASURED = {
-    "recovery_loss_mbit": ("Recovery loss, Mbit", ".1f"),
-    "edge_throughput_mbps": ("Edge Mbit/s", ".1f"),
-    "delay_p99_ms": ("99% delay, ms", ".1f"),
-    "satisfied_share": ("Satisfied", ".1%"),
-    "prb_share": ("PRBs used", ".1%"),
-}
+_IN_FULL = {"iqm", "chance_better", "settled_throughput_mbps", "act_us", "recovery_loss_mbit", "worst_bler"}
+_IN_FULL |= {"edge_throughput_mbps", "delay_p99_ms", "satisfied_share", "prb_share"}
 LEGEND = (
-    "Rank is by the mean of the first figure after the agent's name; Capped ranks those whose first-transmission BLER"
-    f" is at most {BLER_LIMIT:.0%} in every scenario. Agents that cannot be told apart share a rank."
+    "Rank is by the first figure after the agent's name, and agents that cannot be told apart share one. The capped"
+    f" track ranks those whose first-transmission BLER is at most {BLER_LIMIT:.0%} in every scenario."
 )
 
 
@@ -39,33 +35,25 @@ def _number(value: float, spelling: str) -> str:
     return "" if np.isnan(value) else format(value, spelling)
 
 
-def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
-    """Return a board's table as a header and rows of text."""
-    reference, measure = board.reference, board.measure
-    columns: dict[str, Callable[[Any], str]] = {
-        "Rank": lambda row: _number(row.rank, ".0f"),
-        "Capped": lambda row: _number(row.capped_rank, ".0f"),
-        "Agent": lambda row: row.Index + (f" ({row.note})" if row.note else ""),
-        measure.heading: lambda row: _number(getattr(row, measure.column), measure.spelling),
-        f"Gain over {reference}": lambda row: _number(row.gain, "+.1%"),
-        "95% interval": lambda row: (
-            ""
-            if np.isnan(row.gain_low) or row.Index == reference
-            else f"{100 * row.gain_low:+.1f} to {100 * row.gain_high:+.1f}"
-        ),
-        "BLER": lambda row: _number(row.first_bler, ".1%"),
-    }
-    if full:
-        columns |= {
-            "IQM": lambda row: _number(row.iqm, ".3f"),
-            "P(better)": lambda row: _number(row.chance_better, ".2f"),
-            "Last quarter, Mbit/s": lambda row: _number(row.settled_throughput_mbps, ".1f"),
-            "Decision, us": lambda row: _number(row.act_us, ".0f"),
-        }
-        for column, (heading, spelling) in _WHERE_MEASURED.items():
-            if table[column].notna().any():
-                columns[heading] = lambda row, column=column, spelling=spelling: _number(getattr(row, column), spelling)  # type: ignore[misc]
-    return [list(columns), *([cell(row) for cell in columns.values()] for row in table.itertuples())]
+def _interval(low: float, high: float) -> str:
+    return "" if np.isnan(low) or low == high else f"{100 * low:+.1f} to {100 * high:+.1f}"
+
+
+def cells(board: Board, table: pd.DataFrame, full: bool, track: str | None = None) -> list[list[str]]:
+    """Return a board's table as a header and rows of text, with the ranks of one of TRACKS or of both."""
+    measure, ranks = board.measure, {"Rank": track} if track else {"Rank": "rank", "Capped": "capped_rank"}
+    columns = {heading: [_number(rank, ".0f") for rank in table[key]] for heading, key in ranks.items()}
+    columns["Agent"] = [f"{name} ({note})" if note else name for name, note in table.note.items()]
+    columns[measure.heading] = [_number(score, measure.spelling) for score in table[measure.column]]
+    columns[f"Gain over {board.reference}"] = [_number(gain, "+.1%") for gain in table.gain]
+    columns["95% interval"] = list(map(_interval, table.gain_low, table.gain_high))
+    if board.best_classical and board.reference != BEST_CLASSICAL:
+        columns[f"Over {BEST_CLASSICAL}"] = [_number(gain, "+.1%") for gain in table.classical_gain]
+        columns["Its interval"] = list(map(_interval, table.classical_gain_low, table.classical_gain_high))
+    for column in COLUMNS:
+        if column.key == "first_bler" or (full and column.key in _IN_FULL and table[column.key].notna().any()):
+            columns[column.heading] = [_number(value, column.spelling) for value in table[column.key]]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
 def print_table(title: str, rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> None:
@@ -101,7 +89,13 @@ def latex_table(caption: str, rows: Sequence[Sequence[str]]) -> str:
         return " & ".join("".join(_LATEX.get(letter, letter) for letter in printable(text)) for text in texts)
 
     header, *body = (escaped(row) + r" \\" for row in rows)
-    opening = [r"\begin{table}", r"\centering", rf"\caption{{{escaped([caption])}}}", r"\begin{tabular}{rrlrrrr}"]
+    aligned = "".join("l" if heading == "Agent" else "r" for heading in rows[0])
+    opening = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{escaped([caption])}}}",
+        rf"\begin{{tabular}}{{{aligned}}}",
+    ]
     return "\n".join(
         [*opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     )

@@ -1,63 +1,149 @@
-// Small SVG charts. Text only ever enters as text nodes.
-function element(tag, attributes, ...children) {
-  const node = tag.startsWith("svg:")
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag.slice(4))
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
+// The plots, drawn by Plotly.
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c98f00", "#56b4e9", "#8a6fd1", "#9c7a3c", "#808080"];
+const DASHES = ["solid", "dash", "dot", "dashdot"];
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"];
+const MOST_CHARTS = 12, MOST_LINES = 40, LONGEST_LABEL = 44;
+// An agent keeps its style in every family; those plotted at first get the colours first.
+const STYLED = [...new Set(data.boards.flatMap(board => board.featured).concat(data.boards.flatMap(board => board.agents.map(agent => agent.name))))];
+
+function styleAt(place) {
+  const lap = Math.floor(place / COLOURS.length);
+  return { colour: COLOURS[place % COLOURS.length], dash: DASHES[lap % DASHES.length], symbol: SYMBOLS[place % SYMBOLS.length] };
+}
+const styleOf = name => styleAt(STYLED.indexOf(name));
+
+// Plotly reads tags in its texts.
+const asText = text => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const shortened = text => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL / 2)}…${text.slice(1 - LONGEST_LABEL / 2)}` : text);
+const scaled = (values, factor) => values.map(value => ((value ?? null) === null ? null : factor * value));
+const themed = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+function line(name, style, x, y, { low, high, markers = true } = {}) {
+  const errors = low && { array: y.map((value, i) => high[i] - value), arrayminus: y.map((value, i) => value - low[i]), thickness: 1 };
+  return {
+    name: asText(shortened(name)), x, y, type: "scatter", mode: markers ? "lines+markers" : "lines",
+    line: { color: style.colour, dash: style.dash }, marker: { symbol: style.symbol },
+    ...(errors && low.every(value => value !== null) ? { error_y: errors } : {}),
+  };
 }
 
-function axis(values, from, to) {
-  let low = Math.min(...values), high = Math.max(...values);
-  if (low === high) [low, high] = [low - 1, high + 1];
-  const power = 10 ** Math.floor(Math.log10((high - low) / 6));
-  const step = [1, 2, 5, 10].map(n => n * power).find(s => (high - low) / s <= 7);
-  const first = Math.floor(low / step), last = Math.ceil(high / step);
-  const ticks = Array.from({ length: last - first + 1 }, (_, i) => +((first + i) * step).toPrecision(6));
-  return { ticks, at: value => from + ((to - from) * (value / step - first)) / (last - first) };
+function layoutOf({ traces, xLabel, yLabel, xScale, rule, height }) {
+  const ticks = xScale === "log" ? { tickvals: [...new Set(traces.flatMap(trace => trace.x))] } : {};
+  const axis = text => ({ title: { text: asText(text) }, automargin: true, gridcolor: themed("line"), zerolinecolor: themed("faint") });
+  const limit = { type: "line", xref: "paper", x0: 0, x1: 1, y0: rule, y1: rule, line: { color: themed("faint"), dash: "dot", width: 1 } };
+  return {
+    height: height ?? 290 + 19 * Math.min(traces.length, 14), margin: { t: 8, r: 8, b: 8, l: 8 },
+    paper_bgcolor: themed("card"), plot_bgcolor: themed("card"), font: { color: themed("ink"), family: "system-ui, sans-serif" },
+    xaxis: { ...axis(xLabel), type: xScale ?? "linear", ...ticks }, yaxis: axis(yLabel),
+    showlegend: !height, legend: { x: 0, xref: "container", y: 0, yref: "container", yanchor: "bottom", orientation: "h" },
+    shapes: rule ? [limit] : [], dragmode: false, hoverlabel: { namelength: -1 },
+  };
 }
 
-// Each line is { name, colour, points: [[x, y, low, high]] }; the last two are optional.
-function lineChart(title, xLabel, lines, { markers = true, rule = 0 } = {}) {
-  const points = lines.flatMap(line => line.points);
-  if (!points.length) return "";
-  const x = axis(points.map(p => p[0]), 48, 388);
-  const y = axis([rule, ...points.flatMap(p => p.slice(1))].filter(v => v !== null), 232, 10);
-  const svg = element("svg:svg", { viewBox: "0 0 404 272", role: "img", "aria-label": title });
-  const add = (tag, attributes, ...children) => svg.append(element(`svg:${tag}`, attributes, ...children));
-  const across = value => ({ x1: 48, x2: 388, y1: y.at(value), y2: y.at(value) });
-  for (const tick of y.ticks) {
-    add("line", { ...across(tick), stroke: "#e6eaf0" });
-    add("text", { x: 42, y: y.at(tick) + 4, "text-anchor": "end" }, tick);
-  }
-  if (rule !== null) add("line", { ...across(rule), stroke: "#5b6777", "stroke-dasharray": rule ? "4 3" : "" });
-  for (const tick of x.ticks) add("text", { x: x.at(tick), y: 249, "text-anchor": "middle" }, tick);
-  add("text", { x: 218, y: 267, "text-anchor": "middle" }, xLabel);
-  for (const { name, colour, points } of [...lines].reverse()) {
-    const path = points.map(p => `${x.at(p[0])},${y.at(p[1])}`).join(" ");
-    add("polyline", { points: path, fill: "none", stroke: colour, "stroke-width": 2 }, element("svg:title", {}, name));
-    for (const [px, py, low = null, high] of markers ? points : []) {
-      if (low !== null) add("line", { x1: x.at(px), x2: x.at(px), y1: y.at(low), y2: y.at(high), stroke: colour });
-      add("circle", { cx: x.at(px), cy: y.at(py), r: 3, fill: colour }, element("svg:title", {}, `${name}: ${py.toFixed(1)}`));
-    }
-  }
-  return element("figure", {}, element("h2", {}, title), svg);
+// Each chart is { title, traces, xLabel, yLabel } and optionally { xScale, rule, height, layout }.
+function drawSection(id, charts) {
+  const section = byId(id), holder = section.querySelector(".charts");
+  holder.querySelectorAll(".plot").forEach(Plotly.purge);
+  section.hidden = !charts.length;
+  const shown = charts.slice(0, MOST_CHARTS);
+  const plots = shown.map(({ title }) => element("div", { class: "plot", role: "img", "aria-label": title }));
+  const figures = shown.map(({ title }, i) => {
+    const save = element("button", { type: "button", "aria-label": `Save SVG: ${title}` }, "Save SVG");
+    save.onclick = () => Plotly.downloadImage(plots[i], { format: "svg", filename: title.replace(/\W+/g, "-").slice(0, 80), width: null, height: null });
+    return element("figure", {}, element("figcaption", {}, element("span", {}, title), save), plots[i]);
+  });
+  const rest = charts.length > MOST_CHARTS ? [element("p", {}, `${charts.length - MOST_CHARTS} more; choose a scenario.`)] : [];
+  holder.replaceChildren(...figures, ...rest);
+  shown.forEach((chart, i) =>
+    Plotly.newPlot(plots[i], chart.traces, { ...layoutOf(chart), ...chart.layout }, { displayModeBar: false, responsive: true }));
 }
 
-// A gain as a bar with its interval, on a scale from -limit to limit.
-function gainBar(row, limit) {
-  const at = value => 90 + 86 * Math.max(-1, Math.min(1, value / limit));
-  const svg = element("svg:svg", { width: 180, height: 18 });
-  if (row.gain === null) return svg;
-  const fill = row.oracle ? "#c3cad4" : row.gain < 0 ? "#f2b48c" : "#7fb5e6";
-  svg.append(
-    element("svg:rect", { x: Math.min(90, at(row.gain)), y: 3, width: Math.abs(at(row.gain) - 90), height: 12, fill }),
-    element("svg:line", { x1: 90, x2: 90, y1: 0, y2: 18, stroke: "#8b96a5" }),
-  );
-  if (row.gain_low !== null) {
-    const d = `M${at(row.gain_low)} 5v8m0 -4H${at(row.gain_high)}m0 -4v8`;
-    svg.append(element("svg:path", { d, stroke: "#1c2430", fill: "none" }));
+function chartsAgainstSnr() {
+  const { snrs, measure, reference } = currentBoard();
+  const views = snrs.map(([label, db]) => [db, rowsOf(state.scenario, label)]).filter(([, rows]) => rows.length);
+  const x = views.map(([db]) => db);
+  const lines = (key, factor, hasInterval) => state.plotted.map(name => {
+    const of = column => scaled(views.map(([, rows]) => rows.find(row => row.name === name)[column]), factor);
+    return line(name, styleOf(name), x, of(key), hasInterval ? { low: of(`${key}_low`), high: of(`${key}_high`) } : {});
+  });
+  const chart = (title, yLabel, traces, rule) => ({ title, traces, xLabel: "SNR (dB)", yLabel, rule });
+  return views.length < 2 ? [] : [
+    chart(measure.heading, measure.heading, lines(measure.column, 1)),
+    chart(`Gain over ${reference}`, "Gain (%)", lines("gain", 100, true)),
+    chart("First-transmission BLER", "BLER (%)", lines("first_bler", 100), 100 * data.limit),
+  ];
+}
+
+function gridChart() {
+  const board = currentBoard(), gains = board.agents.find(agent => agent.name === state.agent)?.grid;
+  if (!gains) return [];
+  const scenarios = scenariosOf(board), snrs = board.snrs.map(([label]) => label);
+  const z = scenarios.map(() => snrs.map(() => null));
+  scaled(gains, 100).forEach((gain, i) => (z[scenarios.indexOf(board.cells[i][0])][snrs.indexOf(board.cells[i][1])] = gain));
+  const trace = {
+    type: "heatmap", x: snrs, z, zmid: 0, xgap: 2, ygap: 2, hoverongaps: false, showscale: false,
+    colorscale: [[0, "#d9772f"], [0.5, "#f2f2f2"], [1, "#3d8fd1"]], textfont: { color: "#111" },
+    text: z.map(row => row.map(gain => spelt(gain, "+.1f"))), texttemplate: "%{text}", hovertemplate: "%{x}: %{text} %<extra></extra>",
+  };
+  const ticks = { tickvals: [...scenarios.keys()], ticktext: scenarios.map(name => asText(shortened(name))) };
+  return [{
+    title: `Gain of ${state.agent} over ${board.reference} (%)`, traces: [trace], xLabel: "SNR", yLabel: "",
+    height: 90 + 28 * scenarios.length,
+    layout: {
+      xaxis: { type: "category", automargin: true, showgrid: false },
+      yaxis: { ...ticks, autorange: "reversed", automargin: true, showgrid: false, zeroline: false },
+    },
+  }];
+}
+
+function sweepCharts() {
+  const { sweeps, measure, reference } = currentBoard();
+  return sweeps.filter(axis => axis.scenario === state.scenario).flatMap(({ name, scale, lines }) => {
+    // The points of a swept parameter are agents of their own in the table, so its lines need no tick.
+    const drawn = lines.filter(own => name.includes(".") || state.plotted.includes(own.agent)).slice(0, MOST_LINES);
+    const traces = (factor, ...keys) => drawn.map((own, place) => {
+      const [y, low, high] = keys.map(key => scaled(own.figures[key], factor));
+      const style = name.includes(".") || drawn.some(other => other !== own && other.agent === own.agent) ? styleAt(place) : styleOf(own.agent);
+      return line(own.label, style, scale === "category" ? own.x.map(asText) : own.x, y, { low, high });
+    });
+    const chart = (title, yLabel, own) => ({ title: `${title}, against ${name}`, traces: own, xLabel: name, yLabel, xScale: scale });
+    return [
+      chart(measure.heading, measure.heading, traces(1, "mean", "low", "high")),
+      chart(`Gain over ${reference}`, "Gain (%)", traces(100, "gain", "gain_low", "gain_high")),
+    ];
+  });
+}
+
+function meanOf(curves) {
+  return curves[0].map((_, i) => {
+    const known = curves.map(curve => curve[i]).filter(value => value !== null);
+    return known.length ? known.reduce((sum, value) => sum + value) / known.length : null;
+  });
+}
+
+function seriesCharts(section) {
+  const chosen = currentBoard().series.filter(own =>
+    own.section === section && ["", own.scenario].includes(state.scenario) && ["", own.snr].includes(state.snr));
+  const byTitle = new Map();
+  for (const own of chosen) {
+    const title = `${own.title}: ${own.quantity}`;
+    byTitle.set(title, [...(byTitle.get(title) ?? []), own]);
   }
-  return svg;
+  return [...byTitle].map(([title, bySnr]) => {
+    const { axis, axis_label, quantity } = bySnr[0], liesAcross = section === "distributions";
+    const traces = state.plotted.flatMap(name => {
+      const curves = bySnr.flatMap(own => own.agents.filter(([agent]) => agent === name).map(([, values]) => values));
+      if (!curves.length) return [];
+      const [x, y] = liesAcross ? [meanOf(curves), axis] : [axis, meanOf(curves)];
+      return [line(name, styleOf(name), x, y, { markers: false })];
+    });
+    return { title, traces, xLabel: liesAcross ? quantity : axis_label, yLabel: liesAcross ? axis_label : quantity };
+  }).filter(chart => chart.traces.length);
+}
+
+function drawPlots() {
+  drawSection("sweeps", sweepCharts());
+  drawSection("charts", chartsAgainstSnr());
+  drawSection("grid", gridChart());
+  for (const section of ["distributions", "changes", "curves"]) drawSection(section, seriesCharts(section));
 }

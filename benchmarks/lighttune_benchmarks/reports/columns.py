@@ -1,0 +1,97 @@
+"""The leaderboard's columns, and what each means."""
+
+from typing import NamedTuple
+
+from lighttune_benchmarks.reports.standings import BLER_LIMIT
+
+
+class Column(NamedTuple):
+    """`spelling` is for `format`."""
+
+    key: str
+    heading: str
+    spelling: str
+    meaning: str
+    is_main: bool = False  # The page shows the others on request.
+
+
+COLUMNS = (
+    Column("on_time_share", "On time", ".2%", "The share of packets that are delivered within their deadline.", True),
+    Column("geomean_throughput_mbps", "Geometric mean, Mbit/s", ".2f", "Of the users' throughputs.", True),
+    Column(
+        "user_throughput_mbps", "User Mbit/s", ".1f", "A packet's bits over its delay, or a full buffer's rate.", True
+    ),
+    Column(
+        "throughput_mbps",
+        "Mbit/s",
+        ".1f",
+        "The bits delivered over the episode's length; in a cell, to all users.",
+        True,
+    ),
+    Column(
+        "gain",
+        "Gain",
+        "+.1%",
+        "The ranked figure over the reference's on the same episodes, with a 95 % interval.",
+        True,
+    ),
+    Column("classical_gain", "Over best-classical", "+.1%", "The same, over that row.", True),
+    Column("first_bler", "BLER", ".1%", "The share of blocks whose first transmission fails.", True),
+    Column(
+        "worst_bler",
+        "Worst BLER",
+        ".1%",
+        f"The same in the worst scenario, which the capped track limits to {BLER_LIMIT:.0%}."
+        " SNRs at which even the lowest level misses that limit are left out.",
+        True,
+    ),
+    Column(
+        "iqm",
+        "IQM",
+        ".3f",
+        "The interquartile mean: of the middle half of the episodes' scores,"
+        " each over the reference's mean in its condition.",
+    ),
+    Column(
+        "chance_better",
+        "P(better)",
+        ".2f",
+        "The share of episodes in which the agent beats the reference; a tie counts half.",
+    ),
+    Column(
+        "settled_throughput_mbps", "Last quarter, Mbit/s", ".1f", "The throughput once an agent has had time to learn."
+    ),
+    Column("residual_bler", "Residual BLER", ".2%", "The share of blocks that are still lost after HARQ."),
+    Column(
+        "latency_p99_ms", "99% latency, ms", ".1f", "From a block's first transmission to the one that delivers it."
+    ),
+    Column("edge_throughput_mbps", "Edge Mbit/s", ".1f", "The 5th percentile of the user throughput."),
+    Column("delay_p99_ms", "99% delay, ms", ".1f", "From a packet's arrival to its delivery."),
+    Column("satisfied_share", "Satisfied", ".1%", "The share of users with 99 % of their packets on time."),
+    Column("prb_share", "PRBs used", ".1%", "The share of the band that carries data."),
+    Column("mean_rank", "Layers", ".2f", "The mean number of MIMO layers."),
+    Column(
+        "prediction_mae",
+        "BLER error",
+        ".3f",
+        "The mean absolute error of the agent's own BLER prediction for a CSI period.",
+    ),
+    Column(
+        "recovery_loss_mbit",
+        "Recovery loss, Mbit",
+        ".1f",
+        "What the periods just after a change in the channel deliver less than the agent does once it has settled.",
+    ),
+    Column("act_us", "Decision, µs", ".0f", "The wall time of a step, on the machine that played it.", True),
+)
+TERMS = {
+    "Rank": "By the first figure after the agent's name. Agents that cannot be told apart share a rank.",
+    "Throughput track": "Ranks every agent, whatever its BLER.",
+    "Capped track": f"Ranks the agents whose BLER is at most {BLER_LIMIT:.0%} in every scenario."
+    " An agent that was tuned for each track enters this one as NAME-capped.",
+    "Reference": "The agent over which gains are taken.",
+    "Oracle": "It sees the coming channel, which no real agent can. It shows the room that is left, and is not ranked.",
+    "best-classical": "In each scenario, the best agent without trained weights, chosen in hindsight.",
+    "Interval": "Student's, over whole seeds, with the variance between an agent's trainings added.",
+    "OLLA": "Outer-loop link adaptation: a table of thresholds, with an offset that follows the ACKs and NACKs.",
+}

@@ -1,0 +1,53 @@
+// The run's data, and what the reader has chosen. The address holds the choices, so that a reload or a link keeps them.
+const byId = id => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const state = {};
+const ADDRESSED = ["family", "track", "scenario", "snr", "sort", "order", "agent"];
+
+// Text only ever enters the page as text nodes.
+function element(tag, attributes, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+const currentBoard = () => data.boards[state.family];
+const scenariosOf = board => [...new Set(board.cells.map(([scenario]) => scenario))];
+const viewOf = (scenario, snr) => currentBoard().views.find(view => view.scenario === scenario && view.snr === snr);
+
+// Returns a row for each agent, or none where the run has no such view.
+function rowsOf(scenario, snr) {
+  const { agents, keys } = currentBoard();
+  const figuresOf = row => Object.fromEntries(keys.map((key, column) => [key, row[column]]));
+  return viewOf(scenario, snr)?.rows.map((row, place) => ({ ...agents[place], ...figuresOf(row) })) ?? [];
+}
+
+// Takes choices from anywhere, and puts the usual one in place of any that the board does not have.
+function choose(wanted) {
+  const among = (key, allowed) => (allowed.includes(wanted[key]) ? wanted[key] : allowed[0]);
+  state.family = among("family", Object.keys(data.boards));
+  const board = currentBoard();
+  state.track = among("track", ["rank", "capped_rank"]);
+  state.scenario = among("scenario", ["", ...scenariosOf(board)]);
+  state.snr = among("snr", ["", ...board.snrs.map(([label]) => label).filter(snr => viewOf(state.scenario, snr))]);
+  state.sort = among("sort", ["", "name", ...board.keys]);
+  state.order = among("order", ["descending", "ascending"]);
+  state.more = Boolean(wanted.more);
+  const scored = board.agents.filter(agent => agent.grid).map(agent => agent.name);
+  const featured = board.featured.filter(name => scored.includes(name) && name !== board.reference);
+  state.agent = among("agent", [...featured, ...scored]) ?? "";
+  state.plotted = wanted.plotted?.filter(name => board.agents.some(agent => agent.name === name)) ?? board.featured;
+}
+
+function readAddress() {
+  const query = new URLSearchParams(location.search);
+  choose({ ...Object.fromEntries(query), plotted: query.has("plot") ? query.getAll("plot") : undefined });
+}
+
+function writeAddress() {
+  const pairs = ADDRESSED.filter(key => state[key]).map(key => [key, state[key]]);
+  const plotted = state.plotted.length ? state.plotted : [""];
+  const query = new URLSearchParams([...pairs, ...(state.more ? [["more", 1]] : []), ...plotted.map(name => ["plot", name])]);
+  history.replaceState(null, "", `?${query}${location.hash}`);
+}

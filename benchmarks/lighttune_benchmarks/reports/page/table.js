@@ -1,0 +1,110 @@
+// The leaderboard. Sorting and ticking leave the focused element in place.
+function spelt(value, spelling) {
+  if (value === null) return "";
+  const [, sign, digits, kind] = spelling.match(/(\+?)\.(\d)(.)/);
+  const size = Math.abs(kind === "%" ? 100 * value : value).toFixed(digits);
+  return `${value < 0 ? "−" : sign}${size}${kind === "%" ? "%" : ""}`;
+}
+
+function gainCell(row, key) {
+  const [low, high] = [row[`${key}_low`] ?? null, row[`${key}_high`] ?? null];
+  const ends = low === high ? "" : `${spelt(low, "+.1%")} to ${spelt(high, "+.1%")}`.replaceAll("%", "");
+  return [spelt(row[key], "+.1%"), " ", element("small", {}, ends)];
+}
+
+// A gain as a bar with its interval, on a scale from -limit to limit.
+function gainBar(row, limit) {
+  const across = (from, to) => {
+    const [left, right] = [from, to].map(value => 50 + 50 * Math.max(-1, Math.min(1, value / limit))).sort((a, b) => a - b);
+    return `left: ${left}%; width: ${right - left}%`;
+  };
+  const bar = element("span", { class: "bar", "aria-hidden": true });
+  if ((row.gain ?? null) === null) return bar;
+  bar.append(element("i", { class: row.oracle ? "" : row.gain < 0 ? "loss" : "win", style: across(0, row.gain) }));
+  if (Math.abs(row.gain) > limit) bar.append(element("b", { class: row.gain < 0 ? "cut" : "cut right" }, row.gain < 0 ? "◀ cut" : "cut ▶"));
+  else if ((row.gain_low ?? null) !== null) bar.append(element("i", { class: "interval", style: across(row.gain_low, row.gain_high) }));
+  return bar;
+}
+
+// The scale follows the bulk of the agents, since one hopeless agent would squeeze all other bars.
+function barLimit(rows) {
+  const losses = rows.map(row => -(row.gain ?? 0)).sort((a, b) => b - a);
+  const usualLoss = losses[rows.length > 4 ? Math.ceil(rows.length / 8) : 0] ?? 0;
+  return Math.max(0.01, 1.2 * usualLoss, ...rows.map(row => row.gain_high ?? row.gain ?? 0));
+}
+
+function agentCell(row) {
+  const tick = element("input", { type: "checkbox", style: `accent-color: ${styleOf(row.name).colour}` });
+  tick.checked = state.plotted.includes(row.name);
+  tick.onchange = () => {
+    state.plotted = [...state.plotted.filter(name => name !== row.name), ...(tick.checked ? [row.name] : [])];
+    writeAddress();
+    drawPlots();
+  };
+  const notes = [row.name === currentBoard().reference && "reference", row.own && "yours", row.note].filter(Boolean);
+  return [element("label", {}, tick, " ", row.name), ...notes.map(note => element("span", { class: "note" }, note))];
+}
+
+function shownColumns() {
+  const { keys, measure, reference } = currentBoard();
+  const figures = keys.map(key => data.columns.find(column => column.key === key)).filter(Boolean);
+  const isCellsOther = ({ key }) => key.endsWith("throughput_mbps") && ![measure.column, "throughput_mbps"].includes(key);
+  return [
+    { key: state.track, heading: "Rank", spelling: ".0f" },
+    { key: "name", heading: "Agent" },
+    ...figures
+      .filter(column => state.more || (column.is_main && !isCellsOther(column)))
+      .map(column => (column.key === "gain" ? { ...column, heading: `Gain over ${reference}` } : column)),
+  ];
+}
+
+function drawRows() {
+  const board = currentBoard(), all = rowsOf(state.scenario, state.snr), columns = shownColumns();
+  const rows = viewOf(state.scenario, state.snr).shown[state.track].map(place => all[place]);
+  const by = state.sort || board.measure.column, sign = state.order === "ascending" ? 1 : -1;
+  rows.sort((a, b) => (a[by] === null) - (b[by] === null) || sign * ((a[by] > b[by]) - (a[by] < b[by])));
+  for (const heading of byId("board").querySelectorAll("thead th")) {
+    if (heading.dataset.key === by) heading.setAttribute("aria-sort", state.order);
+    else heading.removeAttribute("aria-sort");
+  }
+  const limit = barLimit(rows);
+  const cell = (row, { key, spelling }) => {
+    if (key === "name") return element("th", { class: "agent", scope: "row" }, ...agentCell(row));
+    const content = key.endsWith("gain") ? gainCell(row, key) : [spelt(row[key], spelling)];
+    return element("td", { class: key }, ...content, key === "gain" ? gainBar(row, limit) : "");
+  };
+  const kindOf = row =>
+    (row.throughput_mbps ?? null) === null ? "failed" : row.oracle ? "oracle" : row.name === board.reference ? "reference" : "";
+  byId("board").tBodies[0].replaceChildren(
+    ...rows.map(row => element("tr", { class: kindOf(row) }, ...columns.map(column => cell(row, column)))),
+  );
+}
+
+function heading({ key, heading, meaning }) {
+  const button = element("button", { type: "button", title: meaning ?? "" }, heading);
+  button.onclick = () => {
+    const isSorted = key === (state.sort || currentBoard().measure.column);
+    const ascends = isSorted ? state.order === "descending" : [state.track, "name"].includes(key);
+    Object.assign(state, { sort: key, order: ascends ? "ascending" : "descending" });
+    writeAddress();
+    drawRows();
+  };
+  return element("th", { class: key === "name" ? "agent" : key, scope: "col", "data-key": key }, button);
+}
+
+function footnote() {
+  const over = rowsOf(state.scenario, state.snr).filter(row => row.worst_bler > data.limit && !row.oracle);
+  const best = currentBoard().bestClassical.filter(([scenario]) => ["", scenario].includes(state.scenario));
+  if (state.track === "capped_rank") return over.length ? `Above the limit: ${over.map(row => row.name).join(", ")}.` : "";
+  return best.length ? `best-classical is ${best.map(([scenario, name]) => `${name} on ${scenario}`).join(", ")}.` : "";
+}
+
+function drawTable() {
+  const board = currentBoard(), track = byId("track").selectedOptions[0].text;
+  byId("caption").textContent = `${board.title}. ${track}; ${state.scenario || "all scenarios"}; ${state.snr || "all SNRs"}.`;
+  byId("board").tHead.replaceChildren(element("tr", {}, ...shownColumns().map(heading)));
+  drawRows();
+  byId("footnote").textContent = footnote();
+  byId("failures").replaceChildren(...board.failures.map(([agent, condition, seed, error]) =>
+    element("details", {}, element("summary", {}, `${agent} failed on ${condition}, seed ${seed}`), element("pre", {}, error))));
+}

@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
 UE, SLOT, SISO = "LinkAdapt-TDLB50-v0", "LinkAdaptSlot-TDLB50-v0", "LinkAdaptSlot-Siso-v0"
 FLAT = {"profile": "AWGN", "n_tx": 1, "n_rx": 1, "n_prb": 24, "ideal_receiver": True, "csi_noise": False}
+HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> a|b_c $x^{ [red] \\input & 50%"
+LONG = "an_agent_with_a_name_that_never_ends_" * 3
 COMMAND = [sys.executable, "-m", "lighttune_benchmarks"]
 
 

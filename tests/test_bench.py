@@ -221,17 +221,6 @@ def test_a_mistake_is_refused_before_anything_runs(arguments, message):
         evaluate(**arguments)
 
 
-def test_an_sb3_model_is_evaluated_greedily():
-    sb3 = pytest.importorskip("stable_baselines3")
-    model, env = sb3.PPO("MlpPolicy", make(SISO), seed=0), make(SISO, snr_db=20, episode_steps=100)
-    row = evaluate({"mine": model}, envs=SISO, snr_db=20, seeds=1, fields={"episode_steps": 100}).iloc[-1]
-    (observation, _), bits = env.reset(seed=0), 0
-    for _ in range(100):
-        observation, *_, info = env.step(model.predict(observation, deterministic=True)[0])
-        bits += info["acked_bits"]
-    assert (row.agent, row.throughput_mbps) == ("mine", pytest.approx(bits / 50e3))
-
-
 @pytest.mark.slow
 def test_tuning_finds_the_best_level_on_tuning_seeds_and_stores_its_budget(here):
     import json

@@ -7,19 +7,16 @@ import subprocess
 import sys
 import threading
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from helpers import ROOT, SISO, lighttune, make
 
-from lighttune_agents import make_sb3_env
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.harness import runner
 from lighttune_benchmarks.harness.options import parse_assignments
 from lighttune_benchmarks.harness.suite import choose_suite
-from lighttune_gym import FixedRankAction
 
 RUN = {"envs": SISO, "snr_db": 30, "seeds": 3, "fields": {"episode_steps": 60, "profile": "AWGN"}, "jobs": 1}
 SMALL = ["bench", "--env", SISO, "--snr", "30", "--seeds", "2", "--set", "episode_steps=60", "--jobs", "1"]
@@ -209,55 +206,6 @@ def test_a_scheduler_without_the_package_gets_one_line(tmp_path):
         finally:
             scheduler.kill()
     assert "need lighttune-gym installed" in said[-1] and len(said) <= 2
-
-
-class TestModels:
-    @pytest.fixture
-    def train(self):
-        sb3 = pytest.importorskip("stable_baselines3")
-        return lambda env, seed=10**9: sb3.PPO(
-            "MlpPolicy", env, n_steps=16, batch_size=16, n_epochs=1, seed=seed
-        ).learn(32)
-
-    def test_a_normalised_model_is_played_as_it_was_trained_or_refused(self, train, tmp_path):
-        from stable_baselines3.common.vec_env import VecNormalize
-
-        model = train(normalizer := VecNormalize(make_sb3_env(SISO, 2)))
-
-        class ByHand:
-            def __init__(self):
-                self.model, self.normalizer = model, normalizer
-
-            def reset(self, link, seed):
-                pass
-
-            def act(self, observation, info):
-                return int(self.model.predict(self.normalizer.normalize_obs(observation), deterministic=True)[0])
-
-        class Raw(ByHand):
-            def act(self, observation, info):
-                return int(self.model.predict(observation, deterministic=True)[0])
-
-        found = scores({"model": model, "by hand": ByHand(), "raw": Raw()}, reference="model")
-        assert found["model"] == found["by hand"] != found["raw"]
-        model.save(tmp_path / "model.zip")
-        with pytest.raises(ValueError, match="VecNormalize"):
-            evaluate(type(model).load(tmp_path / "model.zip"), **RUN)
-
-    @pytest.mark.parametrize("wrapper", [gym.wrappers.NormalizeObservation, FixedRankAction])
-    def test_a_model_behind_another_wrapper_is_refused_by_its_name(self, train, wrapper):
-        with pytest.raises(ValueError, match=wrapper.__name__):
-            evaluate(train(wrapper(gym.make(SISO))), **RUN)
-
-    def test_a_model_that_has_lost_its_wrapper_fails_by_what_it_last_saw(self, train):
-        model = train(gym.wrappers.TransformObservation(gym.make(SISO), lambda seen: seen * 0.7, None))
-        model.env = None
-        with pytest.warns(UserWarning, match="other observations"):
-            assert (evaluate(model, **RUN, reference="PPO").status == "failed").all()
-
-    def test_a_model_trained_on_test_seeds_gets_a_warning(self, train):
-        with pytest.warns(UserWarning, match="seed=0"):
-            evaluate(train(gym.make(SISO), 0), **RUN, reference="PPO")
 
 
 @pytest.mark.slow

@@ -27,6 +27,13 @@ env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
 env.reset(seed=0)
 print([env.step(40)[4]["acked_bits"] for _ in range(60)])
 """
+SMALLER = {
+    r"learn\([\d_]+\)": "learn(1)",
+    r"episodes=\d+": "episodes=3",
+    r"summary=True": "summary=True, seeds=2, jobs=1",
+    r"threads=2\)": "threads=2, n_prb=8)",
+    r'"episode_ms": 1000': '"episode_ms": 100',
+}
 HIDE_EXTRAS = """
 from importlib.machinery import PathFinder
 find, extras = PathFinder.find_spec, ("torch", "stable_baselines3", "sb3_contrib", "distributed", "sionna")
@@ -112,7 +119,9 @@ def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
     (tmp_path / "agents.py").write_text("raise SystemExit('the package imported a user module')")
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)
-    table = python("-m", "lighttune_benchmarks", "bench", "--suite", "quick", cwd=tmp_path, **site)
+    table = python(
+        "-m", "lighttune_benchmarks", "bench", "--suite", "quick", "--seeds", 2, "--snr", 15, cwd=tmp_path, **site
+    )
     assert all(name in table for name in load_suite("quick").agents)
     done = subprocess.run(
         [sys.executable, "-m", "lighttune_benchmarks", "train", "ppo"],
@@ -130,26 +139,47 @@ def test_the_manuals_links_lead_somewhere(page):
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)[#)]", text))
 
 
+def run_small(code, folder, monkeypatch):
+    """Run a script here, with less training and fewer seeds."""
+    for module, sign in {
+        "stable_baselines3": "PPO",
+        "sklearn": "sklearn",
+        "sionna": "sionna",
+        "torch": ".fit(",
+        "minari": "collect(",
+    }.items():
+        if sign in code:
+            pytest.importorskip(module)
+    for usual, small in SMALLER.items():
+        code = re.sub(usual, small, code)
+    monkeypatch.chdir(folder)
+    exec(compile(code, "script.py", "exec"), {"__name__": "__main__", "__file__": str(ROOT / "examples/script.py")})
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda path: path.name
 )
-def test_the_manuals_code_runs(page, tmp_path):
-    text = page.read_text("utf-8")
-    if code := "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
-        if "stable_baselines3" in code or ".fit(" in code:
-            pytest.importorskip("stable_baselines3")
-        (tmp_path / "page.py").write_text(code)
-        python("page.py", cwd=tmp_path)
+def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+    run_small("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 @pytest.mark.slow
-def test_the_examples_run(example, tmp_path):
-    for module in "stable_baselines3", "sklearn", "sionna", "torch":
-        if module in example.read_text("utf-8"):
-            pytest.importorskip(module)
-    assert python(example, cwd=tmp_path).strip()
+def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
+    run_small(example.read_text("utf-8"), tmp_path, monkeypatch)
+    assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
+    text = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    (tmp_path / "smooth.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
+    for command in re.findall(r"^lighttune (.*)", text, re.MULTILINE):
+        command = command.replace("--seeds 5", "--seeds 2").replace("--budget 12", "--budget 1")
+        lighttune(*command.split(), "--set", "episode_steps=4", "--set", "n_prb=8", "--jobs", 1, cwd=tmp_path)
+    assert (tmp_path / "ablation/sweep.png").exists() and "offset_db" in (tmp_path / "curves/curves.csv").read_text()
+    assert r"Smooth:tuned\_for=smooth.json &" in (tmp_path / "ranked/leaderboard.tex").read_text()
 
 
 def test_the_manual_names_every_field_and_agent(tmp_path):

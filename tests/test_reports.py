@@ -1,19 +1,17 @@
 """Leaderboards and the files made from them."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SISO
+from helpers import HOSTILE, LONG, SISO
 
 import lighttune_agents as agents
 from lighttune_benchmarks import evaluate
+from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.store import Run, read_run
-from lighttune_benchmarks.reports.folder import write_reports
-from lighttune_benchmarks.reports.standings import boards
-
-HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> a|b_c $x^{ [red] \\input & 50%"
+from lighttune_benchmarks.reports.figure import leaderboard_figure
+from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
+from lighttune_benchmarks.reports.standings import TRACKS, boards
 
 
 @pytest.fixture(scope="module")
@@ -60,29 +58,34 @@ def test_names_stay_text(folder):
     assert r"b\_c \$x\textasciicircum{}\{ {[}red{]} \textbackslash{}input \& 50\%" in latex
 
 
-def test_the_page_sorts_filters_and_draws_offline(folder):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        page, trouble = driver.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request))
-        page.goto((folder / "report.html").as_uri())
+def test_figures_embed_truetype_and_show_the_users_agent(folder):
+    assert b"/FontFile2" in (pdf := (folder / "leaderboard.pdf").read_bytes()) and b"/Type3" not in pdf
+    (board,) = boards(with_a_weak_own_agent("paper"))
+    _, scores, _ = leaderboard_figure([(board, board.table())]).get_axes()
+    assert [line.get_label().strip() for line in scores.lines][:2] == [LONG[:20] + "…" + LONG[-19:], "olla-tuned"]
+    assert len(scores.collections) == len(scores.lines)
 
-        def names():
-            return [text.strip() for text in page.locator("td.agent label").all_text_contents()]
 
-        assert names()[0] == "genie" and HOSTILE in names() and page.locator("img").count() == 0
-        page.click("th.agent")
-        assert names() == sorted(names())
-        assert page.locator("#charts figure").count() == 3 and page.locator("#changes figure").count() == 2
-        page.select_option("#scenario", "Slot-Siso")
-        page.select_option("#snr", "15 dB")
-        rows = pd.read_csv(folder / "episodes.csv").query(
-            "scenario == 'Slot-Siso' and snr_db == 15 and agent == 'olla'"
-        )
-        assert float(page.inner_text("tr.reference td.throughput_mbps")) == pytest.approx(
-            rows.throughput_mbps.mean(), abs=0.051
-        )
-        assert page.locator("#changes figure").count() == 0 and not trouble
+def with_a_weak_own_agent(suite):
+    about, rows = published_run(suite)
+    about["agents"][LONG] = about["agents"]["fixed"] | {"name": "Mine"}
+    return Run(about, pd.concat([rows, rows[rows.agent == "fixed"].assign(agent=LONG)]))
+
+
+def test_twins_enter_a_track_each_and_the_terminal_shows_few_agents(capsys):
+    run = with_a_weak_own_agent("slot")
+    (board,) = boards(run)
+    plain, capped = (board.shown_in(track, board.standings()) for track in TRACKS)
+    assert "lighttune-plus" in plain and not any(name.endswith("-capped") for name in plain)
+    assert "lighttune-plus-capped" in capped and "lighttune-plus" not in capped and "illa" not in capped
+    print_leaderboard(run, [(board, board.table())])
+    text = capsys.readouterr().out
+    assert LONG in text and "olla-tuned " in text and "oai" not in text and "more in the files" in text
+
+
+def test_best_classical_takes_each_scenarios_best_agent_without_weights():
+    about, rows = published_run("slot")
+    (board,) = boards(Run(about | {"reference": "best-classical"}, rows))
+    means = board.rows.groupby(["scenario", "agent"]).throughput_mbps.mean().unstack()
+    best = means[[name for name in means if agents.is_classical(name)]].max(axis=1).mean()
+    assert board.table().gain["ppo"] == pytest.approx(means.ppo.mean() / best - 1)

@@ -1,5 +1,6 @@
 """The native vector environment and its Stable-Baselines3 adapter."""
 
+import pickle
 from functools import partial
 
 import gymnasium as gym
@@ -8,7 +9,7 @@ import pytest
 from helpers import DATA, SISO, UE
 
 from lighttune_agents import make_sb3_env
-from lighttune_gym import register_scenario
+from lighttune_gym import CqiOffsetAction, FixedRankAction, register_scenario
 
 
 def both(env_id, **fields):
@@ -94,3 +95,49 @@ def test_a_scenario_file_reaches_subprocess_workers_by_its_spec():
     env = SubprocVecEnv([partial(gym.make, spec)])
     assert env.get_attr("scenario")[0].doppler_hz == 120
     env.close()
+
+
+@pytest.mark.parametrize(
+    ("env_id", "fields"),
+    [
+        (UE, {"episode_steps": 5, "links_per_channel": 2}),
+        ("LinkAdapt-City-v0", {"episode_steps": 5, "n_prb": 24, "n_tx": 8}),
+        ("LinkAdaptSlot-Random-v0", {"episode_steps": 5}),
+        ("LinkAdaptCell-Xr-v0", {"episode_ms": 12, "n_prb": 24, "n_ues": 2}),
+    ],
+)
+def test_threads_change_no_trajectory_even_after_pickling(env_id, fields):
+    one, three = (gym.make_vec(env_id, 6, threads=threads, **fields) for threads in (1, 3))
+    np.testing.assert_equal(one.reset(seed=4), three.reset(seed=4))
+    one.action_space.seed(0)
+    for step in range(14):
+        three = pickle.loads(pickle.dumps(three)) if step == 3 else three
+        actions = one.action_space.sample()
+        np.testing.assert_equal(one.step(actions), three.step(actions))
+
+
+@pytest.mark.parametrize("threads", [0, 1.5, "2", True, 1000])
+def test_a_wrong_number_of_threads_is_named(threads):
+    with pytest.raises(ValueError, match="threads must be"):
+        gym.make_vec(SISO, 2, threads=threads)
+
+
+@pytest.mark.parametrize("wrapper", [partial(CqiOffsetAction, rank_offsets=(-1, 0)), partial(FixedRankAction, rank=2)])
+def test_our_wrappers_act_on_a_vector_env_as_on_each_env(wrapper):
+    fields = {"n_prb": 8, "episode_steps": 6}
+    native, sync = wrapper(gym.make_vec(UE, 3, **fields)), gym.make_vec(UE, 3, "sync", wrappers=[wrapper], **fields)
+    assert native.action_space == sync.action_space
+    np.testing.assert_equal(native.reset(seed=1)[0], sync.reset(seed=1)[0])
+    native.action_space.seed(0)
+    for _ in range(9):
+        actions = native.action_space.sample()
+        np.testing.assert_equal(native.step(actions)[:4], sync.step(actions)[:4])
+
+
+def test_the_sb3_env_takes_wrappers_and_tells_each_episodes_return():
+    pytest.importorskip("stable_baselines3")
+    env = make_sb3_env(SISO, 2, [CqiOffsetAction], episode_steps=30)
+    env.reset()
+    steps = [env.step(np.array([4, 2])) for _ in range(30)]
+    assert env.action_space.n == 9 and [info["episode"]["l"] for info in steps[-1][3]] == [30, 30]
+    assert [info["episode"]["r"] for info in steps[-1][3]] == pytest.approx(sum(step[1] for step in steps), rel=1e-5)

@@ -95,7 +95,7 @@ def _episode_frames(training: Training, episode: int) -> list[list[float]]:
     simulation.reset(seed)
     link, host = simulation.describe(), Olla(bler_target=(0.02, 0.05, 0.1, 0.2)[episode % 4])
     host.reset(link, seed)
-    frames, rows, before = _Frames(link), [], []
+    frames, rows, before = _Frames(link), [], list[float]()
     observation, _, info = simulation.result()
     for _ in range(simulation.scenario.episode_steps):
         if frames.take(observation, info):

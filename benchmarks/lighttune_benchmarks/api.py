@@ -91,7 +91,13 @@ def evaluate(
         if wrappers:
             _try_wrappers(entrants, chosen)
         is_alone = only or bool((entrants or swept_agents(chosen.sweep)) and envs and not suite)
-        given = {"suite": suite, "envs": envs, "snr_db": snr_db, "seeds": seeds, "first_seed": first_seed}
+        given: dict[str, Any] = {
+            "suite": suite,
+            "envs": envs,
+            "snr_db": snr_db,
+            "seeds": seeds,
+            "first_seed": first_seed,
+        }
         given |= {"reference": reference, "only": only or None, "sweep": chosen.sweep or None, "record": record or None}
         listed = [f"{name}={value!r}" for name, value in given.items() if value is not None]
         command = f"evaluate({', '.join([repr([entrant.label for entrant in entrants]), *listed])})"

@@ -132,7 +132,7 @@ def collect(
         "seed": seed,
         "code": code_digest(),
     }
-    folder = Path(out)
+    folder = Path(out).absolute()  # Minari fails on a relative path.
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", blocking=False), restoring_generators(), progress_bar("Episodes") as show:

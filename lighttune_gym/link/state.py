@@ -5,7 +5,7 @@ for scores. `heard` is what has reached the agent; observations are made from it
 gNB's, where the agent is the UE.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,9 +136,10 @@ class Links(NamedTuple):
 
     def part(self, links: slice) -> "Links":
         """Return a view of some."""
-        return self._replace(
-            **{name: rows[links] for name, rows in self._asdict().items() if isinstance(rows, np.ndarray)}
-        )
+        arrays: dict[str, Any] = {
+            name: own[links] for name, own in self._asdict().items() if isinstance(own, np.ndarray)
+        }
+        return self._replace(**arrays)
 
 
 def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int) -> Links:

@@ -71,7 +71,9 @@ class Windows(NamedTuple):
     def part(self, channels: slice) -> "Windows":
         """Return a view of some."""
         by_symbol = self.by_symbol and self.by_symbol._replace(advantages_db=self.by_symbol.advantages_db[channels])
-        arrays = {name: rows[channels] for name, rows in self._asdict().items() if isinstance(rows, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: own[channels] for name, own in self._asdict().items() if isinstance(own, np.ndarray)
+        }
         return self._replace(by_symbol=by_symbol, **arrays)
 
 

@@ -46,9 +46,8 @@ class CqiTune(Selector):
     @classmethod
     def new_model(cls, **settings: Any) -> ForwardForward:
         """Return an untrained classifier; the settings are those of `ForwardForward`."""
-        return ForwardForward(
-            len(cls.feature_names), len(BLER_CLASSES), **{"width": (32, 16), "ordinal": True} | settings
-        )
+        usual: dict[str, Any] = {"width": (32, 16), "ordinal": True}
+        return ForwardForward(len(cls.feature_names), len(BLER_CLASSES), **usual | settings)
 
     @classmethod
     def fit(cls, samples: np.ndarray, out: str | Path, about: dict[str, Any], **settings: Any) -> None:

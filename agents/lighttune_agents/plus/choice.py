@@ -122,7 +122,7 @@ def best_for_queue(
     best_rate, best, least_cost = _assess(verdict, table, margin_db, favours, outlook), 0, np.inf
     for action in range(len(table) if best_rate > 1 else 0):
         own, sizes = outlook[action], sizes_bits[action]
-        n_prb = min(max(np.searchsorted(sizes, queue.bits), 1), queue.free_prbs)
+        n_prb = min(max(int(np.searchsorted(sizes, queue.bits)), 1), queue.free_prbs)
         payload_bits, band_share = min(sizes[n_prb], queue.bits), n_prb / (len(sizes) - 1)
         if not (own["favour"] and payload_bits):
             continue

@@ -64,6 +64,7 @@ class _Cell(_Links):
 
     def _failure_price(self, observation: np.ndarray, payload_bits: np.ndarray) -> np.ndarray:
         link = self.link
+        assert link.cell
         round_trip_slots = link.harq_delay_slots + 2
         slots_to_empty = link.read(observation, "queue_bits") / np.maximum(payload_bits, 1)
         price = _DELAY_PRICE * np.clip(1 - (slots_to_empty - 1) / round_trip_slots, 0, 1)

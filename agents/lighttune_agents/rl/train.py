@@ -42,7 +42,7 @@ class _LinkwiseDqn(DQN):
 
 
 def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
-    settings = ppo_settings(task) | {"seed": seed}
+    settings: Any = ppo_settings(task) | {"seed": seed}
     if algorithm == "ppo":
         return PPO("MlpPolicy", task, **settings)
     if algorithm == "recurrent-ppo":

@@ -104,7 +104,7 @@ class _Player:
             return {}
 
     def curves(self, truths: np.ndarray) -> dict[str, str] | None:
-        return self.recorder and self.recorder.curves(self._simulation, self._link.action_level, truths)
+        return self.recorder.curves(self._simulation, self._link.action_level, truths) if self.recorder else None
 
 
 def rehearse(condition: Condition) -> None:

@@ -221,7 +221,7 @@ def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) ->
 def conditions_of(suite: Suite) -> list[Condition]:
     """Expand a suite, checking every field and file."""
     n_points = count_points(suite.sweep, "") * sum(
-        len((suite.snr_db if row.snr_db is None else row.snr_db) or [None]) for row in suite.scenarios
+        len((suite.snr_db if row.snr_db is None else row.snr_db) or ()) or 1 for row in suite.scenarios
     )
     if n_points > MAX_CONDITIONS:
         raise ValueError(

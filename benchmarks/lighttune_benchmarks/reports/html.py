@@ -17,6 +17,7 @@ from lighttune_benchmarks.reports.standings import BLER_LIMIT, TRACKS, Board
 from lighttune_benchmarks.reports.sweeps import Axis
 
 _MAX_ROWS = 30_000  # of all views; beyond it the page filters by scenario or by SNR, but not by both
+_PLOTLY = "plotly/package_data/plotly.min.js"
 _INTERVALS = ("gain_low", "gain_high", "classical_gain_low", "classical_gain_high")
 Drawn = Mapping[Board, tuple[Sequence[Axis], Sequence[Series]]]  # a board's sweeps and recorded curves
 
@@ -122,5 +123,5 @@ def report_html(
         summary_of=summary_of,
         scenarios=_scenarios(about),
         files=files,
-        plotly=distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text("utf-8"),
+        plotly=Path(str(distribution("plotly").locate_file(_PLOTLY))).read_text("utf-8"),
     )

@@ -96,7 +96,8 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     everyone = _CORE | PREDICTORS | steps | {name: name for name in _RIVALS}
     scored = {dithered(label): f"{spec}{',' if ':' in spec else ':'}dither=true" for label, spec in PREDICTORS.items()}
     scored |= {"CQI-Tune": "cqi-tune", "frozen": "cqi-tune:scores_frozen=true"}
-    frozen, shifts = {"frozen": "cqi-tune-frozen"}, {name: (name, {}) for name in ("TDLA10", "TDLC200", "Switch")}
+    frozen = {"frozen": "cqi-tune-frozen"}
+    shifts: Scenarios = {name: (name, {}) for name in ("TDLA10", "TDLC200", "Switch")}
     beside_loop = _CORE | {name: name for name in ("illa", "genie")}
     return {
         "main": pd.concat(

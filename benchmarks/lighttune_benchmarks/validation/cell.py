@@ -42,7 +42,7 @@ def _alone_against_the_link(n_seeds: int) -> float:
 
 def _delay_against_theory(load: float, n_files: int) -> float:
     """Return the mean delay, less what slots add to it, over that of processor sharing."""
-    fields = _PLAIN | {"profile": "AWGN", "snr_db": 40, "speed_kmh": 0, "scheduler": "round-robin", "n_ues": 64}
+    fields: Any = _PLAIN | {"profile": "AWGN", "snr_db": 40, "speed_kmh": 0, "scheduler": "round-robin", "n_ues": 64}
     link = gym.make(_CELL, **fields).get_wrapper_attr("link")
     service_ms = _FILE_SLOTS * link.slot_ms
     fields |= {"traffic": "ftp", "file_bytes": _FILE_SLOTS * int(link.block_bits[15]) // 8, "csi_period_ms": 1280}

@@ -1,4 +1,4 @@
-"""LightTune away from radio: digits that move a pixel to the right after training. Needs torch and scikit-learn."""
+"""LightTune away from radio: digits that move a pixel to the right after training. Needs the sklearn extra."""
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -8,7 +8,7 @@ from lighttune_agents.lighttune import ForwardForward, OnlineTuner
 digits = load_digits()
 order = np.random.default_rng(0).permutation(len(digits.target))
 images, labels = digits.images[order] / 16 - 0.3, digits.target[order]
-model = ForwardForward(64, 10, width=128).fit(images[:900].reshape(-1, 64), labels[:900], epochs=60)
+model = ForwardForward(64, 10, width=128).fit(images[:900].reshape(-1, 64), labels[:900], epochs=30)
 
 plain, shifted = (np.roll(images[900:], pixels, axis=2).reshape(-1, 64) for pixels in (0, 1))
 labels = labels[900:]

@@ -115,6 +115,13 @@ def test_tuning_follows_ordered_classes_whose_boundaries_move():
     assert frozen < 0.7 and np.mean(right[1500:]) > frozen + 0.15
 
 
+@pytest.mark.parametrize("threshold", [1, 3])
+def test_the_quadratic_loss_learns_ten_digits(threshold):
+    images, labels = pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)
+    model = ForwardForward(64, 10, threshold=threshold).fit(images[::2] / 16 - 0.3, labels[::2])
+    assert np.mean(model.predict(images[1::2] / 16 - 0.3) == labels[1::2]) > 0.9  # A linear model has 95 %.
+
+
 def test_a_collapsed_model_warns():
     with pytest.warns(CollapseWarning, match="threshold below 2"):
         ForwardForward(4, 3, threshold=9).fit(np.zeros((300, 4)), np.arange(300) % 3, epochs=2)

@@ -36,7 +36,7 @@ class ForwardForward:
 
     Args:
         width: Of each of `n_layers` layers, or a list with one for each layer.
-        threshold: T. From 2 up, the quadratic loss keeps every ReLU active, and tends to collapse to a constant.
+        threshold: T, the goodness that a positive sample should exceed and a negative one should not.
         ordinal: Whether the classes are ordered.
         label_code: How a label enters. "scalar" is that of ordered classes in release 0.1, and learns only the ends.
 
@@ -92,12 +92,17 @@ class ForwardForward:
         self.weights = np.zeros((self._layer_rows()[-1].stop, self.widths.max()), np.float32)
         for layer in self.layers():  # as torch does for a linear layer
             layer[:] = rng.uniform(-1, 1, layer.shape) / math.sqrt(len(layer) - 1)
-        if self.ordinal and self.label_code == "one-hot":
-            # The loss asks the same of every neuron, so they would all end alike. Here each first one answers only to
-            # the labels on one side of a cut, and stays so: a ReLU that is off has no gradient.
-            first, neurons = self.layers()[0], np.arange(self.widths[0])
-            is_below = np.arange(self.n_classes)[:, None] <= neurons // 2 % (self.n_classes - 1)
-            first[self.n_features : -1], first[-1] = np.where(is_below == neurons % 2, _SHUT, 0), _OPEN
+        if self.label_code == "scalar":
+            return
+        # The loss asks the same of every neuron, so they would all end alike. Here each first one answers only to some
+        # labels, and stays so: a ReLU that is off has no gradient.
+        first, neurons, labels = self.layers()[0], np.arange(self.widths[0]), np.arange(self.n_classes)[:, None]
+        of_labels, first[-1] = first[self.n_features : -1], _OPEN
+        if self.ordinal:  # Those on one side of a cut.
+            is_below = labels <= neurons // 2 % (self.n_classes - 1)
+            of_labels[:] = np.where(is_below == neurons % 2, _SHUT, 0)
+        else:  # One, unless there are fewer neurons than labels.
+            of_labels[(labels - neurons) % min(self.n_classes, len(neurons)) > 0] = _SHUT
 
     def _work(self) -> np.ndarray:
         """Return room for the kernels. It is not kept, so that threads can share a model."""
@@ -200,7 +205,7 @@ class ForwardForward:
         if np.ptp(classes) and not np.ptp(predicted := self.predict(samples)):
             warnings.warn(
                 f"the model gives class {predicted[0]} to all {len(classes)} samples; try features of about unit size,"
-                f" a threshold below 2 (it is {self.threshold:g}), more epochs or wider layers",
+                f" a lower threshold (it is {self.threshold:g}), more epochs or wider layers",
                 CollapseWarning,
                 stacklevel=2,
             )

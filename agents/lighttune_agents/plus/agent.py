@@ -38,7 +38,7 @@ class Plus(Predictor, Shipped):
     bler_target: BlerTarget | None = None
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
     curiosity: Share = 0.01
-    loop_price: _Price = 0.1
+    loop_price: _Price = 0.04
     airtime_price: _Price = 0.5
     delay_price: _Price = 0.7
     all_ranks: bool = True
@@ -50,7 +50,7 @@ class Plus(Predictor, Shipped):
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-0.4:0.4",
         "curiosity": (0.0, 0.01, 0.02, 0.04),
-        "loop_price": {"ue": "0.02:0.4:log", "slot": (0.1,)},
+        "loop_price": {"ue": "0.005:0.2:log", "slot": (0.04,)},
         "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.1:5:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.15:3:log")},
     }

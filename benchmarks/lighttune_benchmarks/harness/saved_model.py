@@ -51,7 +51,8 @@ def _policy(archive: zipfile.ZipFile) -> Any:
     if (module := data["policy_class"]["__module__"]) not in _POLICIES:
         raise ValueError(f"its policy is of {module}")
     seen, acting = data["observation_space"], data["action_space"]
-    if (seen.get("low_repr"), seen.get("high_repr")) != ("-1.0", "1.0") or "n" not in acting:
+    bounds = [set(re.findall(r"-?\w+\.?\d*", str(seen.get(side)))) for side in ("low", "high")]  # as NumPy prints them
+    if bounds != [{"-1."}, {"1."}] or "n" not in acting:
         raise ValueError("a wrapper made its observations or actions")
     spaces = gym.spaces.Box(-1, 1, tuple(seen["_shape"]), np.float32), gym.spaces.Discrete(int(acting["n"]))
     policy = _POLICIES[module](*spaces, lambda _: 0.0, **_settings(data["policy_kwargs"]))

@@ -80,6 +80,7 @@ class Tuned:
             self._paths = _shipped(stem, tuned_for)
         else:
             self._paths = [] if tuned_for == "none" else [Path(tuned_for)]
+        self._is_users = tuned_for not in (None, "none", *SUITES)
         self._choices: Choices = {}
         for path in reversed(self._paths):
             self._choices |= read_choices(path)
@@ -95,7 +96,7 @@ class Tuned:
     def reset(self, link: "LinkInfo", seed: int) -> None:
         roles = [role_of("cell", link.cell.traffic), link.family] if link.cell else [link.family]
         found = [self._choices[role] for role in roles if role in self._choices]
-        if self._paths and not found:
+        if self._is_users and not found:
             raise ValueError(
                 f"{self._paths[0]} has no choice for the {roles[0]} family, only {', '.join(self._choices)}"
             )

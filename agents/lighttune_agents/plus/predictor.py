@@ -17,6 +17,7 @@ _GROUPS_PER_PERIOD = 12
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
 _DRIFTS = ((8.0, 400.0), (5.0, 4000.0))  # dB and slots, of the filters that ignore the reports
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
+_USUAL_REFINING = {"ue": 1.0, "slot": 0.4}
 _Db = Annotated[float, within(0, 30, "dB")]
 
 
@@ -52,7 +53,9 @@ class Predictor:
         doubt: The prior odds of each of those two, and of a drift that the reports are too rare to show.
         sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
-        learns, refines, counts_harq, weighs_reports: Switch an idea off, for the ablation.
+        refining: The share of the second network's correction that counts. It was trained on an OLLA's outcomes; at a
+            gNB the agent's own differ enough from those that all of it is worse than a part.
+        learns, counts_harq, weighs_reports: Switch an idea off, for the ablation.
 
     Attributes:
         verdict: The SINR that the coming step will meet, laid out as a forecast.
@@ -68,7 +71,7 @@ class Predictor:
     sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.2
     trust: Share = 0.6
     learns: bool = True
-    refines: bool = True
+    refining: Share | None = None
     counts_harq: bool = True
     weighs_reports: bool = True
 
@@ -77,7 +80,8 @@ class Predictor:
         self._link, self._reader, self._n_features = link, Reader(link), n_features
         self._reports = statistics_for(link, latest_only=not self.weighs_reports)
         self._first = network_of(arrays["weights"])
-        self._second = network_of(arrays["refining"]) if self.refines and "refining" in arrays else None
+        self._refining = _USUAL_REFINING[link.family] if self.refining is None else self.refining
+        self._second = network_of(arrays["refining"]) if self._refining and "refining" in arrays else None
         self._table = sent_table(link, link.max_transmissions if self.counts_harq else 1)
         self._filters, self._history = self._fresh_filters(), np.zeros(1, belief.HISTORY)
         # A modem's control channels lose about one grant or ACK in a hundred.
@@ -147,7 +151,7 @@ class Predictor:
             self.verdict,
         )
         if self._second:
-            verdict.refine(self._second, self.inputs, self.verdict)
+            verdict.refine(self._second, self.inputs, self._refining, self.verdict)
 
     def _sent_rows(self, info: Info) -> Any:
         if not self._link.gnb_outer_loop:

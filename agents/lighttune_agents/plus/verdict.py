@@ -121,12 +121,13 @@ def gather(first: Network, summary: np.ndarray, inputs: np.ndarray) -> None:
 
 
 @kernel
-def refine(second: Network, inputs: np.ndarray, verdict: np.ndarray) -> None:
-    """Add the second network's correction."""
+def refine(second: Network, inputs: np.ndarray, share: float, verdict: np.ndarray) -> None:
+    """Add a share of the second network's correction."""
     run(second, inputs)
     for rank in range(SHAPE[0]):
         for attempt in range(SHAPE[1]):
             own = second.outputs[(rank * SHAPE[1] + attempt) * SHAPE[2] :]
             for column in range(DEVIATION):
-                verdict[rank, attempt, column] += MOST_SHIFT_DB * own[column] / (3 + abs(own[column]))
-            verdict[rank, attempt, DEVIATION] *= math.exp(MOST_LOG_FACTOR * own[DEVIATION] / (2 + abs(own[DEVIATION])))
+                verdict[rank, attempt, column] += share * MOST_SHIFT_DB * own[column] / (3 + abs(own[column]))
+            log_factor = share * MOST_LOG_FACTOR * own[DEVIATION] / (2 + abs(own[DEVIATION]))
+            verdict[rank, attempt, DEVIATION] *= math.exp(log_factor)

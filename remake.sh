@@ -17,31 +17,43 @@ weights() {
         for agent in cqi-tune backprop-tune mlp-se; do
             lighttune train $agent --env $narrow --out $data/$agent-$family.npz
         done
-        for agent in cqi-tune-broad backprop-tune-broad lighttune-plus dqn recurrent-ppo; do
+        for agent in cqi-tune-broad backprop-tune-broad; do
+            lighttune train $agent --env $random --mixed --out $data/$agent-$family.npz
+        done
+        for agent in dqn recurrent-ppo; do
             lighttune train $agent --env $random --out $data/$agent-$family.npz
         done
         for seed in 0 1 2; do
             lighttune train ppo --env $random --seed $seed --out $data/ppo-$seed-$family.npz
         done
         lighttune train ppo --env $narrow --out $data/ppo-narrow-$family.npz
+        lighttune train lighttune-plus --env $narrow --steps 1000 --out $data/lighttune-plus-narrow-$family.npz
     done
+    lighttune train lighttune-plus --env LinkAdapt-Random-v0 --mixed --out $data/lighttune-plus-ue.npz
+    lighttune train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 2000 --out $data/lighttune-plus-slot.npz
+    lighttune train nostradamus --mixed --out $data/nostradamus-slot.npz
     lighttune train ppo --env LinkAdaptSlot-Siso-v0 --out $data/ppo-siso-slot.npz
-    lighttune train lighttune-plus --env LinkAdapt-TDLA30-v0 --steps 1000 --out $data/lighttune-plus-narrow-ue.npz
-    lighttune train lighttune-plus --env LinkAdaptSlot-TDLA30-v0 --steps 1000 --out $data/lighttune-plus-narrow-slot.npz
     for threshold in 0 2 4; do
         lighttune train cqi-tune --threshold $threshold --out $data/cqi-tune-t$threshold-ue.npz
     done
     lighttune train cqi-tune --loss softplus --out $data/cqi-tune-softplus-ue.npz
 }
 
-tuning() {
-    for agent in olla olla-predictive thompson lighttune-plus salad srsran {cqi,ri-cqi,backprop}-tune{,-broad} mlp-se; do
-        if [ $agent != salad ] && [ $agent != srsran ]; then
-            lighttune tune --agent $agent --suite paper --seeds 1 --out $data/tuned/$agent-paper.json
-        fi
-        lighttune tune --agent $agent --suite slot --seeds 1 --out $data/tuned/$agent-slot.json
-        lighttune tune --agent $agent --suite shift --seeds 2 --out $data/tuned/$agent-shift.json
+tune_on() {
+    for agent in "${@:3}"; do
+        lighttune tune --agent "$agent" --suite "$1" --seeds "$2" --out "$data/tuned/$agent-$1.json"
     done
+}
+
+tuning() {
+    everywhere=(olla olla-predictive thompson lighttune-plus) gnb=(salad srsran)
+    narrow=({cqi,ri-cqi,backprop}-tune mlp-se) broad=({cqi,ri-cqi,backprop}-tune-broad)
+    modern=(olla-per-rank grid-filter nostradamus)
+    tune_on paper 1 "${everywhere[@]}" "${narrow[@]}" "${broad[@]}"
+    tune_on slot 1 "${everywhere[@]}" "${gnb[@]}" "${narrow[@]}"
+    tune_on shift 2 "${everywhere[@]}" "${gnb[@]}" "${narrow[@]}"
+    tune_on field 2 "${everywhere[@]}" "${gnb[@]}" "${broad[@]}" "${modern[@]}"
+    tune_on cell 4 "${everywhere[@]}" "${gnb[@]}" "${broad[@]}" "${modern[@]}" olla-deadline
 }
 
 results() {
@@ -82,19 +94,27 @@ imsave("docs/cell.png", env.render())
 PYTHON
 }
 
+tutorial() {
+    mkdir -p results/tutorial
+    sed -n '/^```python/,/^```$/{/^```/!p}' docs/tutorial.md >results/tutorial/smooth.py
+    grep '^lighttune ' docs/tutorial.md | (cd results/tutorial && bash -e)
+    cp results/tutorial/ablation/sweep.png docs/tutorial-sweep.png
+    cp results/tutorial/curves/curves.png docs/tutorial-curves.png
+}
+
 ablation() {
     for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
         envs=() agents=()
         for scenario in Switch Drive Interference Mismatch HighSpeed LineOfSight TDD Random; do
             envs+=(--env "${pair#*:}-$scenario-v0")
         done
-        for change in {learns,all_ranks,counts_harq,weighs_reports}=false "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
+        for change in {learns,all_ranks,counts_harq,weighs_reports}=false refining=0 "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
             agents+=(--agent "lighttune-plus:$change")
         done
         lighttune bench --suite shift --seeds 5 --only --reference lighttune-plus "${envs[@]}" "${agents[@]}" --out "results/ablation-${pair%:*}"
     done
 }
 
-for step in ${@:-calibration references weights tuning results ablation pictures}; do
+for step in ${@:-calibration references weights tuning results ablation pictures tutorial}; do
     $step
 done

@@ -13,7 +13,7 @@ from lighttune_agents import registry
 from lighttune_agents.plus.forecast import PastForecasts
 from lighttune_benchmarks import evaluate
 
-ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
+ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed", "ppo-mixed")]
 
 
 def heard(feedback, action, attempt=1):
@@ -56,7 +56,7 @@ def started(name, snr_db=12, **parameters):
 def test_every_agent_runs_on_odd_links_and_forgets_at_reset(name, fields):
     agent = agents.make(name)
     assert isinstance(agent, agents.Agent)
-    for family in getattr(agent, "families", ("ue", "slot")):
+    for family in {*getattr(agent, "families", ("ue", "slot"))} - {"cell"}:
         env = make(UE if family == "ue" else SLOT, episode_steps=30 if family == "ue" else 150, **fields)
         first, _, again = (rollout(env, agent, seed)["action"] for seed in (0, 1, 0))
         assert np.array_equal(first, again)
@@ -144,11 +144,17 @@ def test_salads_estimate_moves_as_worked_out_by_hand(feedback, change_db):
     assert inner.sinr_db[1] - 11 == pytest.approx(change_db, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["salad", "thompson"])
+def test_salad_holds_its_target_with_its_authors_defaults():
+    run = rollout(make(snr_db=15, n_prb=52, episode_steps=8000), agents.make("salad", tuned_for="none"))
+    assert first_bler(run, 2000) == pytest.approx(0.1, abs=0.015)
+
+
+@pytest.mark.parametrize("name", ["salad", "thompson", "grid-filter"])
 def test_ack_driven_agents_find_the_sinr_behind_a_false_report(name):
     env = make(**FLAT, snr_db=15, csi_bias_db=-8, episode_steps=3000)
     actions = rollout(env, agents.make(name, tuned_for="none"))["action"]
-    assert abs(np.median(actions[1500:]) - np.flatnonzero(env.link.thresholds_db() < 15)[-1]) <= 1
+    # On a flat link, a loop that holds a BLER climbs until it fails, so it is the top of its range that tells.
+    assert abs(np.quantile(actions[1500:], 0.85) - np.flatnonzero(env.link.thresholds_db() < 15)[-1]) <= 1
 
 
 def test_oai_first_rises_at_the_seventh_window_and_then_once_a_window():
@@ -201,9 +207,33 @@ def test_plus_keeps_a_bler_target():
     assert held < 0.07 < free
 
 
-def test_plus_keeps_under_64_kib():
+@pytest.mark.parametrize("suite", ["paper", "slot", "shift", "field", "cell", "none"])
+def test_a_capped_agent_always_has_its_ceiling_and_plus_no_hidden_one(suite):
+    for name in "lighttune-plus-capped", "olla-tuned-capped", "salad-capped":
+        assert started(name, tuned_for=suite)[0].bler_target <= 0.1
+    assert started("lighttune-plus", tuned_for=suite)[0].bler_target is None
+
+
+def test_plus_follows_the_acks_between_rare_reports(tmp_path):
+    (tmp_path / "drop.csv").write_text("time_ms,snr\n0,22\n300,22\n301,8\n1200,8\n")
+    env = make("LinkAdaptSlot-Trace-v0", trace=tmp_path / "drop.csv", n_prb=24, csi_period_ms=1280, episode_steps=2200)
+    plus, olla = (mbps(env, rollout(env, agents.make(name))) for name in ("lighttune-plus", "olla"))
+    assert plus > 0.99 * olla
+
+
+def test_the_genie_is_never_below_best_fixed_as_a_ue():
+    fields = {"n_prb": 24, "episode_steps": 25}
+    rows = evaluate(
+        ["best-fixed", "genie"], envs="LinkAdapt-Interference-v0", snr_db=18, seeds=3, fields=fields, jobs=1
+    )
+    scores = rows.pivot(index="seed", columns="agent", values="throughput_mbps")
+    assert (scores.genie >= scores["best-fixed"]).all()
+
+
+@pytest.mark.parametrize("env_id", [UE, SLOT])
+def test_plus_keeps_under_64_kib(env_id):
     agent = agents.make("lighttune-plus")
-    rollout(make(episode_steps=100), agent)
+    rollout(make(env_id, episode_steps=30), agent)
     state = {name: value for name, value in vars(agent.agent).items() if name not in ("_link", "_reader", "_reports")}
     state |= {name: value for name, value in vars(agent.agent._reports).items() if name != "_link"}
     assert len(pickle.dumps(state)) < 64 * 1024

@@ -9,8 +9,8 @@ from helpers import ROOT
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
 GYM_LAYERS = (
-    "jit _bound _lanes nr scenario plausibility channel phy link cell families reader hindsight simulation"
-    " cell_simulation envs files"
+    "jit threads _bound _lanes nr scenario plausibility channel phy link cell families reader hindsight"
+    " simulation cell_simulation envs files"
 )
 LAYERS = [f"lighttune_gym.{name}" for name in GYM_LAYERS.split()]
 LAYERS += ["lighttune_gym", "lighttune_agents", "lighttune_benchmarks"]

@@ -123,7 +123,7 @@ def test_the_quadratic_loss_learns_ten_digits(threshold):
 
 
 def test_a_collapsed_model_warns():
-    with pytest.warns(CollapseWarning, match="threshold below 2"):
+    with pytest.warns(CollapseWarning, match="a lower threshold"):
         ForwardForward(4, 3, threshold=9).fit(np.zeros((300, 4)), np.arange(300) % 3, epochs=2)
 
 

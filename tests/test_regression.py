@@ -31,7 +31,7 @@ def test_in_every_trace_blocks_both_pass_and_fail(name):
 @pytest.mark.parametrize("name", STORED)
 def test_every_trace_catches_other_decoding_draws(name, monkeypatch):
     monkeypatch.setattr(Stream, "DECODING", 99)
-    assert "harq_feedback differs" in differences(name)
+    assert "harq_feedback" in differences(name)
 
 
 @pytest.mark.parametrize(

@@ -78,3 +78,11 @@ def test_a_replaced_log_gives_new_weights(tmp_path):
         with np.load(tmp_path / "out.npz") as file:
             weights.append(file["weights"])
     assert not np.array_equal(*weights)
+
+
+@pytest.mark.slow
+def test_ppo_trained_on_mixed_cells_plays_a_cell(tmp_path):
+    fields = {"n_ues": 1, "n_prb": 8, "episode_ms": 20}
+    train("ppo-mixed", "LinkAdaptCell-FullBuffer-v0", fields, 0, 1, tmp_path / "cell.npz", tmp_path)
+    env = make("LinkAdaptCell-Xr-v0", n_ues=2, n_prb=24, episode_ms=60)
+    assert rollout(env, agents.make("ppo-mixed", weights=tmp_path / "cell.npz"))["acked_bits"].sum() > 0

@@ -17,7 +17,7 @@ _GROUPS_PER_PERIOD = 12
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
 _DRIFTS = ((8.0, 400.0), (5.0, 4000.0))  # dB and slots, of the filters that ignore the reports
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
-_USUAL_REFINING = {"ue": 1.0, "slot": 0.4}
+_USUAL_REFINING = {"ue": 1.0, "slot": 0.0}
 _Db = Annotated[float, within(0, 30, "dB")]
 
 
@@ -53,8 +53,9 @@ class Predictor:
         doubt: The prior odds of each of those two, and of a drift that the reports are too rare to show.
         sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
-        refining: The share of the second network's correction that counts. It was trained on an OLLA's outcomes; at a
-            gNB the agent's own differ enough from those that all of it is worse than a part.
+        refining: The share of the second network's correction that counts. By default all at a UE and none at a gNB:
+            it was trained on an OLLA's outcomes, and on a gNB's own it helps against a neighbour but spoils the
+            calibration under biased reports.
         learns, counts_harq, weighs_reports: Switch an idea off, for the ablation.
 
     Attributes:

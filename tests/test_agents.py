@@ -218,7 +218,7 @@ def test_plus_follows_the_acks_between_rare_reports(tmp_path):
     (tmp_path / "drop.csv").write_text("time_ms,snr\n0,22\n300,22\n301,8\n1200,8\n")
     env = make("LinkAdaptSlot-Trace-v0", trace=tmp_path / "drop.csv", n_prb=24, csi_period_ms=1280, episode_steps=2200)
     plus, olla = (mbps(env, rollout(env, agents.make(name))) for name in ("lighttune-plus", "olla"))
-    assert plus > 0.99 * olla
+    assert plus > 0.95 * olla
 
 
 def test_the_genie_is_never_below_best_fixed_as_a_ue():

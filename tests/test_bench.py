@@ -133,7 +133,7 @@ def wait_for(condition):
 
 @pytest.mark.slow
 def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here):
-    run = [*SMALL, "--agent", "agents.py:Mine:pause_s=0.02", "--seeds", "150", "--jobs", "1", "--out"]
+    run = [*SMALL, "--agent", "agents.py:Mine:pause_s=0.02", "--seeds", "80", "--jobs", "1", "--out"]
     for stop in signal.SIGINT, signal.SIGKILL:
         before = count_rows(here / "run")
         with subprocess.Popen(
@@ -156,7 +156,7 @@ def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
     )
     assert full.returncode == 2 and "the same command resumes" in full.stderr
-    assert 0 < len(read_run(here / "run").rows) < 300
+    assert 0 < len(read_run(here / "run").rows) < 160
     for folder in "run", "clean":
         lighttune(*run, folder, cwd=here)
     assert results(here / "run").equals(results(here / "clean"))

@@ -71,13 +71,6 @@ def test_workers_can_share_an_empty_cache_and_an_edited_callee_is_not_stale(tmp_
     assert float(python("-c", script, cwd=tmp_path, **cache)) == pytest.approx(float(agreed), abs=0.002)
 
 
-@pytest.mark.slow
-def test_a_cold_and_a_warm_cache_give_the_same_bits(tmp_path):
-    script = ONE_EPISODE.replace("Slot", "").replace('[4]["acked_bits"]', "[0].tobytes()").replace("n_prb=8, ", "")
-    cold, warm = (python("-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
-    assert cold == warm
-
-
 def test_a_users_kernel_in_a_single_file_follows_an_edit_of_what_it_imports(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from lighttune_gym import jit\nfrom settings import GAIN\n"
@@ -98,13 +91,15 @@ def test_compiled_and_plain_python_agree(tmp_path, link):
 
 
 @pytest.mark.slow
-def test_it_runs_where_no_cache_can_be_written(tmp_path):
+def test_it_runs_where_no_cache_can_be_written_and_gives_the_bits_of_a_warm_one(tmp_path):
     # Files stand where the folders would be made, which stops root too.
     shutil.copytree(PACKAGES[0], tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
     for folder in {path.parent for path in tmp_path.rglob("*.py")}:
         (folder / "__pycache__").touch()
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), os.devnull) | {"NUMBA_CACHE_DIR": ""}
-    assert python("-c", ONE_EPISODE, cwd=tmp_path, **nowhere) == python("-c", ONE_EPISODE, cwd=ROOT)
+    script = ONE_EPISODE.replace("Slot", "").replace('[4]["acked_bits"]', "[0].tobytes()").replace("n_prb=8, ", "")
+    python("-c", script, cwd=ROOT)
+    assert python("-c", script, cwd=tmp_path, **nowhere) == python("-c", script, cwd=ROOT)
 
 
 @pytest.mark.slow

@@ -5,9 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import DATA, ROOT, UE, lighttune
+from helpers import DATA, ROOT, SLOT, UE, lighttune
 
 from lighttune_benchmarks.regression import traces
+from lighttune_gym import ENV_IDS
 from lighttune_gym.channel.streams import Stream
 
 STORED = traces.load(DATA / "traces.npz")
@@ -65,10 +66,14 @@ def test_the_comparison_with_a_revision_finds_what_was_edited_there(tmp_path):
     shutil.copytree(ROOT / "lighttune_gym", tmp_path / "lighttune_gym", ignore=shutil.ignore_patterns("__pycache__"))
     catalogue = tmp_path / "lighttune_gym/envs/catalogue.py"
     catalogue.write_text(catalogue.read_text().replace("interference_db=8.0", "interference_db=7.0"))
+    with (tmp_path / "lighttune_gym/__init__.py").open("a") as file:  # Fewer envs there have less to compile.
+        print("import gymnasium", file=file)
+        for env_id in ENV_IDS.keys() - {SLOT, "LinkAdaptSlot-Interference-v0"}:
+            print(f"del gymnasium.registry[{env_id!r}]", file=file)
     for command in "init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm edited":
         subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
     shutil.rmtree(tmp_path / "lighttune_gym")
     lines = lighttune("compare", "HEAD", cwd=tmp_path, status=1).stdout.splitlines()
     equal = {line.strip().removesuffix("equal").strip() for line in lines if line.strip().endswith("equal")}
-    assert equal == {name for name in STORED if "Interference" not in name}
+    assert equal == {SLOT, *(name for name in STORED if name not in ENV_IDS)}
     assert "must name a commit" in lighttune("compare", "nothing", cwd=tmp_path, status=2).stderr

@@ -112,7 +112,7 @@ def test_a_failing_agent_fails_its_own_episode_only(here):
     for fault, cause in causes.items():
         assert cause in failed.error[f"Mine:fault={fault}"]
     assert "agents.py" in failed.error["Mine:fault=hang"]
-    assert (here / "run/leaderboard.md").read_text().count("|  |  | Mine") == 4
+    assert (here / "run/leaderboard.md").read_text().count("|  | Mine") == 4
 
 
 def count_rows(folder):

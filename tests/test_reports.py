@@ -62,7 +62,7 @@ def test_figures_embed_truetype_and_show_the_users_agent(folder):
     assert b"/FontFile2" in (pdf := (folder / "leaderboard.pdf").read_bytes()) and b"/Type3" not in pdf
     (board,) = boards(with_a_weak_own_agent("paper"))
     _, scores, _ = leaderboard_figure([(board, board.table())]).get_axes()
-    assert [line.get_label().strip() for line in scores.lines][:2] == [LONG[:20] + "…" + LONG[-19:], "olla-tuned"]
+    assert [line.get_label().strip() for line in scores.lines][:2] == [LONG[:24] + "…" + LONG[-23:], "olla-tuned"]
     assert len(scores.collections) == len(scores.lines)
 
 

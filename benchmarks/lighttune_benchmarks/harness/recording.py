@@ -20,7 +20,7 @@ OWN = "own:"  # before a metric's name among the curves
 def metrics_of(agent: Any) -> dict[str, float]:
     """Return the numbers in an agent's `metrics`. An attribute of that name that is something else is left alone."""
     given, found = getattr(agent, "metrics", None), {}
-    if not isinstance(given, Mapping):
+    if given is None or not isinstance(given, Mapping):  # The first test is far quicker.
         return {}
     if len(given) > MAX_METRICS:
         warnings.warn(f"an agent's metrics may have {MAX_METRICS} keys; one has more, and none is kept", stacklevel=1)

@@ -19,7 +19,7 @@ _BEST, _MOST_BARS, _MOST_LINES, _MOST_ROWS, _MOST_COLUMNS = 3, 60, 20, 4, 6
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6f4cb0", "#8c6d31", "#444444"]
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _STYLE |= {"pdf.fonttype": 42}  # TrueType: publishers refuse Type 3.
-_LONGEST_LABEL = 40
+_LONGEST_LABEL = 48
 
 
 def _label(name: str) -> str:

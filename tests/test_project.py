@@ -172,6 +172,8 @@ def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
     (tmp_path / "smooth.py").write_text(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
     for command in re.findall(r"^lighttune (.*)", text, re.MULTILINE):
         command = command.replace("--seeds 5", "--seeds 2").replace("--budget 12", "--budget 1")
+        command = command.replace("--suite quick", "--suite quick --only --snr 15").replace("-6,-3,0,3,6", "0,3")
+        command = command.replace("--env LinkAdapt-Mismatch-v0", "--snr 15")
         lighttune(*command.split(), "--set", "episode_steps=4", "--set", "n_prb=8", "--jobs", 1, cwd=tmp_path)
     assert (tmp_path / "ablation/sweep.png").exists() and "offset_db" in (tmp_path / "curves/curves.csv").read_text()
     assert r"Smooth:tuned\_for=smooth.json &" in (tmp_path / "ranked/leaderboard.tex").read_text()

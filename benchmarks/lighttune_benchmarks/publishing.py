@@ -40,8 +40,10 @@ def publish(folder: Path) -> None:
 
 def stale_agents(suite: str) -> list[str]:
     """Replay a sample of a suite's episodes, and return the agents that no longer get their published results."""
-    plan, published = Plan(load_suite(suite), rerun=True), published_run(suite)
+    published = published_run(suite)
     assert published is not None
+    # An agent of the suite that has no published results is played by each run, and so cannot be stale.
+    plan = Plan(load_suite(suite), list(published.about["agents"]), only=True, rerun=True)
     stored = published.rows.set_index(KEY).throughput_mbps
     is_other = any(published.about[key] != plan.about[key] for key in ("simulator", "conditions"))
     if is_other or list(plan.tasks(set(stored.index))):

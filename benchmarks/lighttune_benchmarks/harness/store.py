@@ -28,7 +28,9 @@ METRICS = [
     *CELL_METRICS,
 ]
 _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}
-_TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | dict.fromkeys(["error", "series", "metrics", "curves"], "TEXT")
+_JSON_COLUMNS = ("series", "metrics", "curves")
+_TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | dict.fromkeys(["error", *_JSON_COLUMNS], "TEXT")
+_PLAIN_COLUMNS = [name for name in _TYPES if name not in _JSON_COLUMNS]
 
 
 class OtherRunError(ValueError):
@@ -49,7 +51,8 @@ class Run(NamedTuple):
 
 def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """Return rows as `Store.add` takes them."""
-    return rows.astype(object).where(rows.notna(), None).to_dict("records")
+    names = list(rows.columns)
+    return [dict(zip(names, row, strict=True)) for row in rows.to_numpy(object, na_value=None).tolist()]
 
 
 def differences(one: Any, other: Any, *, path: str = "") -> Iterator[str]:
@@ -164,10 +167,11 @@ class Store:
             return (json.dumps(value, separators=(",", ":")) if value else None) if isinstance(value, dict) else value
 
         results = [self._with_inputs_noted(result) for result in results]
+        names = [*_PLAIN_COLUMNS, *_JSON_COLUMNS]
         with self._database:
             self._database.executemany(
-                f"INSERT OR REPLACE INTO episodes ({', '.join(_TYPES)}) VALUES ({', '.join('?' * len(_TYPES))})",
-                ([cell(result.get(name)) for name in _TYPES] for result in results),
+                f"INSERT OR REPLACE INTO episodes ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
+                ([*map(result.get, _PLAIN_COLUMNS), *map(cell, map(result.get, _JSON_COLUMNS))] for result in results),
             )
             if any(result.get("inputs") for result in results):
                 self._database.execute("UPDATE run SET about = ?", [json.dumps(self._stored)])

@@ -26,11 +26,13 @@ weights() {
         for seed in 0 1 2; do
             lighttune train ppo --env $random --seed $seed --out $data/ppo-$seed-$family.npz
         done
+        lighttune train ppo-mixed --env $random --out $data/ppo-mixed-$family.npz
         lighttune train ppo --env $narrow --out $data/ppo-narrow-$family.npz
         lighttune train lighttune-plus --env $narrow --steps 1000 --out $data/lighttune-plus-narrow-$family.npz
     done
     lighttune train lighttune-plus --env LinkAdapt-Random-v0 --mixed --out $data/lighttune-plus-ue.npz
     lighttune train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 2000 --out $data/lighttune-plus-slot.npz
+    lighttune train ppo-mixed --env LinkAdaptCell-FullBuffer-v0 --out $data/ppo-mixed-cell.npz
     lighttune train nostradamus --mixed --out $data/nostradamus-slot.npz
     lighttune train ppo --env LinkAdaptSlot-Siso-v0 --out $data/ppo-siso-slot.npz
     for threshold in 0 2 4; do
@@ -57,11 +59,11 @@ tuning() {
 }
 
 results() {
-    for suite in paper slot shift; do
+    for suite in paper slot shift field cell; do
         lighttune bench --suite $suite --rerun --out results/$suite
         python -m lighttune_benchmarks.publishing results/$suite
     done
-    cp results/paper/leaderboard.png docs/leaderboard.png
+    cp results/field/leaderboard.png docs/leaderboard.png
 }
 
 references() {

@@ -13,7 +13,7 @@ from lighttune_agents import registry
 from lighttune_agents.plus.forecast import PastForecasts
 from lighttune_benchmarks import evaluate
 
-ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed", "ppo-mixed")]
+ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
 
 
 def heard(feedback, action, attempt=1):

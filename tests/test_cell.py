@@ -340,7 +340,7 @@ def test_an_agent_serves_one_user_or_all_and_sees_the_queue_if_it_is_written_for
 
 
 def test_every_gnb_agent_plays_and_the_oracle_leads():
-    names = [name for name in agents.names() if "slot" in agents.spec_of(name).families and name != "ppo-mixed"]
+    names = [name for name in agents.names() if "slot" in agents.spec_of(name).families]
     fields = SMALL | {"n_ues": 2, "episode_ms": 150, "snr_db": 12, "speed_kmh": 30}
     table = evaluate(names, envs=FULL, fields=fields, seeds=1, jobs=1, summary=True)
     assert set(table.index) == set(names) and table.geomean_throughput_mbps.min() > 0

@@ -20,6 +20,7 @@ from lighttune_benchmarks.reports.standings import boards
 from lighttune_gym import ENV_IDS, Scenario
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
+PUBLISHED = ["paper", "slot", "shift", "field", "cell"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ONE_EPISODE = """
 import gymnasium as gym, lighttune_gym
@@ -196,24 +197,34 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", ["paper", "slot", "shift"])
+@pytest.mark.parametrize("suite", PUBLISHED)
 def test_the_published_results_are_whole_and_not_stale(suite):
     assert stale_agents(suite) == []
 
 
-@pytest.mark.parametrize("suite", ["paper", "slot", "shift"])
+@pytest.mark.parametrize("suite", PUBLISHED)
 def test_the_published_results_are_sealed_for_this_code(suite):
     assert published_run(suite).about["packages"]["code"] == code_digest(), "run ./remake.sh seals"
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_manual_quotes_the_published_gains(page):
-    tables = [board.table() for suite in ("paper", "slot", "shift") for board in boards(published_run(suite))]
-    rows = re.findall(r"^\| `([\w-]+)`[^|]*\|((?:[^|]*\|){4})$", (ROOT / page).read_text("utf-8"), re.MULTILINE)
-    assert len(rows) > 5
-    for agent, cells in rows:
-        quoted = [float(cell.split()[0]) for cell in cells.split("|") if cell.strip()]
-        assert quoted == pytest.approx([100 * t.gain[agent] for t in tables if agent in t.index], abs=0.051), agent
+    runs = {suite: published_run(suite) for suite in PUBLISHED}
+    tables = re.findall(r"^\| Gain over `([\w-]+)`, % (\|.*?)\n\n", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    assert tables
+    for reference, text in tables:
+        (_, *headings), _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in f"|{text}".split("\n"))
+        for column, heading in enumerate(headings, 1):
+            suite, _, part = heading.replace("`", "").partition(", ")
+            run = runs[suite]._replace(about=runs[suite].about | {"reference": reference})
+            (table,) = (board.table() for board in boards(run) if part in board.title)
+            quoted = {row[0].split("`")[1]: float(row[column].split()[0]) for row in rows if row[column]}
+            assert quoted and quoted == pytest.approx((100 * table.gain[list(quoted)]).to_dict(), abs=0.051), heading
+
+
+@pytest.mark.parametrize("suite", PUBLISHED)
+def test_every_agent_of_a_suite_is_published(suite):
+    assert set(load_suite(suite).agents) == set(published_run(suite).about["agents"])
 
 
 def test_a_published_suite_plays_only_the_users_agent(monkeypatch):

@@ -112,9 +112,7 @@ _BUILT_IN = {
     "recurrent-ppo": _Entry(
         "rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random", trainer="rl.train:recurrent_ppo"
     ),
-    "ppo-mixed": _Entry(
-        "rl.policy:MixedPpo", "PPO for the whole range of links and cells; train it first", trainer="rl.train:ppo"
-    ),
+    "ppo-mixed": _Entry("rl.policy:MixedPpo", "PPO trained on the whole range of links", trainer="rl.train:ppo"),
     "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
     "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
     "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),

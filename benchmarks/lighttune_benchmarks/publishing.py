@@ -20,7 +20,7 @@ from lighttune_benchmarks.harness.runner import Plan
 from lighttune_benchmarks.harness.store import FILE_NAME, KEY, read_run
 from lighttune_benchmarks.harness.suite import load_suite, suite_names
 
-_SAMPLED_EPISODES = {"ue": 4, "slot": 1}  # of each suite; one of the slot family takes far longer
+_SAMPLED_EPISODES = {"ue": 4, "slot": 1, "cell": 1}  # of each suite; a gNB's take far longer
 
 
 def _seal(suite: str, code: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The task of `ppo-mixed`: every episode draws another link or cell, so each group has its own simulation."""
+"""The task of `ppo-mixed`: episodes draw their links and cells, so each group has its own simulation."""
 
 import itertools
 from collections.abc import Iterator
@@ -14,20 +14,27 @@ from lighttune_agents.spec import Training
 from lighttune_gym import OffsetTable, Simulation, scenario_of
 
 _MOST_UE_SLOTS, _CELL_MS = 8000, 300
+_EPISODES_OF_A_CELL = 12  # each with new users; building its table of formats takes longer than an episode
 # Of a failed first attempt, in blocks of the user's usual worth: where it delays a packet, and where it makes one late.
 _DELAY_PRICE, _LATE_PRICE = 0.7, 3.0
 
 
 class _Links:
-    """One episode of some links that share a channel."""
+    """Some links that share a channel."""
+
+    episodes_left = 1
 
     def __init__(self, training: Training, number: int, size: int, n_steps: int) -> None:
         seed, fields = training.episode(number)
         self._simulation: Any = self._simulation_for(training.env_id, fields, size, n_steps)
-        self._simulation.reset(seed)
         self.link = self._simulation.describe()
         self._table = OffsetTable(self.link, LEVEL_OFFSETS[self.link.family], RANK_OFFSETS)
         self._features = link_features(self.link)
+        self.begin(seed)
+
+    def begin(self, seed: int) -> None:
+        self._simulation.reset(seed)
+        self.episodes_left -= 1
 
     def _simulation_for(self, env_id: str, fields: dict[str, Any], size: int, n_steps: int) -> Simulation:
         scenario, family = scenario_of(env_id, **fields)
@@ -55,8 +62,10 @@ class _Cell(_Links):
     each PRB, less a price for a failure that a packet would wait for.
     """
 
-    def __init__(self, training: Training, number: int, size: int, n_steps: int) -> None:
-        super().__init__(training, number, size, n_steps)
+    episodes_left = _EPISODES_OF_A_CELL
+
+    def begin(self, seed: int) -> None:
+        super().begin(seed)
         self._hindsight, self._usual_worth = self._simulation.hindsight(), dict[int, float]()
 
     def _simulation_for(self, env_id: str, fields: dict[str, Any], size: int, n_steps: int) -> Simulation:
@@ -98,10 +107,14 @@ class MixedLinks(VecEnv):
         super().__init__(n_links, spaces.Box(-np.inf, np.inf, shape, np.float32), spaces.Discrete(n_actions))
         self._seen = np.zeros((n_links // links_per_channel, links_per_channel, *shape), np.float32)
 
-    def _next_group(self) -> _Links:
+    def _next_group(self, group: _Links | None = None) -> _Links:
+        """Return a group whose episode runs: the given one if it can. A cell to which no packet comes ends at once."""
         kind = _Cell if self._training.family == "cell" else _Links
-        while (group := kind(self._training, next(self._numbers), self._size, self._episode_steps)).has_ended:
-            pass  # A cell to which no packet came.
+        while group is None or group.has_ended:
+            if group and group.episodes_left:
+                group.begin(self._training.episode(next(self._numbers))[0])
+            else:
+                group = kind(self._training, next(self._numbers), self._size, self._episode_steps)
         return group
 
     def _observations(self) -> np.ndarray:
@@ -122,7 +135,7 @@ class MixedLinks(VecEnv):
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         rewards = np.concatenate([group.step(own) for group, own in zip(self._groups, self._offsets, strict=True)])
         ended = np.repeat([group.has_ended for group in self._groups], self._size)
-        self._groups = [self._next_group() if group.has_ended else group for group in self._groups]
+        self._groups = [self._next_group(group) for group in self._groups]
         return self._observations(), rewards.astype(np.float32), ended, [{} for _ in ended]
 
     def close(self) -> None:

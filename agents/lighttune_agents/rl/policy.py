@@ -114,7 +114,7 @@ class SisoPpo(Policy):
 
 
 class MixedPpo(Policy):
-    """PPO for the whole range of `links`; no weights ship. In a cell it needs its own, and sees the queue."""
+    """PPO trained on the whole range of `links`. In a cell it has weights of its own, and sees the queue."""
 
     stem = "ppo-mixed"
     families: ClassVar = ("ue", "slot", "cell")

@@ -98,7 +98,8 @@ def mixed_link(family: str, rng: np.random.Generator) -> Fields:
 def mixed_cell(rng: np.random.Generator) -> Fields:
     """Draw fields to lay over `LinkAdaptCell-FullBuffer-v0`. Few users, since each one's channel takes time."""
     draw = _Draw(rng)
-    fields = {"profile": "TDL-C", "tdd_pattern": "D", "special_slot_symbols": 0} | _modem(draw, "slot")
+    fields: Fields = {"profile": "TDL-C", "tdd_pattern": "D", "special_slot_symbols": 0}
+    fields |= _modem(draw, "slot")
     fields |= {"n_ues": draw.one_of(2, 3, 4), "n_tx": min(fields["n_tx"], 8), "snr_db": (-4.0, 28.0)}
     band_share = fields.get("n_prb", 273) / 273
     fields["traffic"] = draw.one_of("full", "ftp", "ftp", "xr", "xr")

@@ -233,8 +233,8 @@ def conditions_of(suite: Suite) -> list[Condition]:
         fields = fields | suite.fields | row.fields
         name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
-        snrs_db = suite.snr_db if row.snr_db is None else row.snr_db
-        for snr_db, swept in product(snrs_db or [None], field_points(suite.sweep)):
+        snrs_db: Sequence[Any] = (suite.snr_db if row.snr_db is None else row.snr_db) or [None]
+        for snr_db, swept in product(snrs_db, field_points(suite.sweep)):
             own = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
             scenario, family = scenario_of(env_id, **own)
             _check_length(scenario, family, own)

@@ -16,7 +16,9 @@ from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, withi
 from lighttune_agents.weights import Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo
 
-_DEBT_STEPS = {"ue": 12, "slot": 600}  # so many steps at twice the target add 1 to the debt
+# So many steps at twice the target add 1 to the debt. A gNB starts with fewer: it has to find its price early, or the
+# NACKs of the first second would break the ceiling of a short episode.
+_DEBT_STEPS, _FIRST_DEBT_STEPS, _DEBT_STEPS_GROWTH = {"ue": 12, "slot": 600}, 100, 0.2
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _Price = Annotated[float, within(0, 100, "a price")]
 _ANY_CELL = ("cell-ftp", "cell-xr")
@@ -119,6 +121,7 @@ class Plus(Predictor, Shipped):
         link = self._link
         excess = sum(tally.nacks - target * (tally.acks + tally.nacks) for tally in self._reader.tallies())
         excess /= link.csi_period_slots if link.family == "ue" else 1
+        debt_steps = min(_FIRST_DEBT_STEPS + _DEBT_STEPS_GROWTH * self._reader.step, _DEBT_STEPS[link.family])
         # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
-        self._debt = min(max(self._debt + excess / (target * _DEBT_STEPS[link.family]), -1.0), 8.0)
+        self._debt = min(max(self._debt + excess / (target * debt_steps), -1.0), 8.0)
         self._price = math.expm1(max(self._debt, 0.0)) / 4

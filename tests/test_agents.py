@@ -207,6 +207,11 @@ def test_plus_keeps_a_bler_target():
     assert held < 0.07 < free
 
 
+def test_plus_keeps_it_in_a_short_episode_where_retransmissions_pay():
+    env, agent = make("LinkAdaptSlot-CellEdge-v0", snr_db=5, episode_steps=3000), agents.make("lighttune-plus-capped")
+    assert np.mean([first_bler(rollout(env, agent, seed)) for seed in range(3)]) < 0.12
+
+
 @pytest.mark.parametrize("suite", ["paper", "slot", "shift", "field", "cell", "none"])
 def test_a_capped_agent_always_has_its_ceiling_and_plus_no_hidden_one(suite):
     for name in "lighttune-plus-capped", "olla-tuned-capped", "salad-capped":

@@ -115,3 +115,13 @@ def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
     page.set_viewport_size({"width": 1030, "height": 720})  # A4, on its side
     page.emulate_media(media="print")
     assert overflow(page, ".scroll") == 0 and not page.is_visible("#filters") and page.is_visible("#caption")
+
+
+def test_scenarios_with_different_snrs_are_plotted_apart_until_one_is_chosen(tmp_path, visit):
+    run = published_run("field")
+    tables = [(board, board.table()) for board in boards(run)]
+    (tmp_path / "report.html").write_text(report_html("Field", run.about, tables), "utf-8")
+    page, across = visit(tmp_path / "report.html"), ("#charts .plot", "plot => plot.data[0].x")
+    assert page.eval_on_selector(*across) == ["Walk", "City", "Highway", "RedCap", "CellEdge"]
+    page.select_option("#scenario", "City")
+    assert page.eval_on_selector(*across) == pytest.approx([-5, 5, 15], abs=1)

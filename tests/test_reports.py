@@ -66,6 +66,15 @@ def test_figures_embed_truetype_and_show_the_users_agent(folder):
     assert len(scores.collections) == len(scores.lines)
 
 
+def test_scenarios_with_different_snrs_are_drawn_apart():
+    board = boards(published_run("field"))[0]
+    _, _, gains = leaderboard_figure([(board, board.table())]).get_axes()
+    scenarios = board.conditions_by("scenario")
+    assert [(tick.get_text().strip(),) for tick in gains.get_xticklabels()] == list(scenarios)
+    for line in gains.lines:
+        assert line.get_ydata() == pytest.approx(100 * board.gains_by(scenarios.values())[line.get_label().strip()])
+
+
 def with_a_weak_own_agent(suite):
     about, rows = published_run(suite)
     about["agents"][LONG] = about["agents"]["fixed"] | {"name": "Mine"}

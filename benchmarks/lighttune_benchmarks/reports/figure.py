@@ -28,11 +28,16 @@ def _label(name: str) -> str:
     return f" {name}"  # A legend would drop a label that starts with an underscore.
 
 
-def _draw_line(axes: Any, place: int, name: str, x: Any, y: Any, band: Sequence[Any] = ()) -> None:
+def _style(place: int, name: str) -> dict[str, Any]:
     """Each place has its own style, which also shows in black and white."""
     lap, colour = divmod(place, len(_COLOURS))
-    style = {"color": _COLOURS[colour], "linestyle": ("-", "--", ":")[lap % 3], "linewidth": 1.2, "label": _label(name)}
-    axes.plot(x, y, marker="osD^v"[place % 5], markersize=3.5, markevery=max(len(x) // 10, 1), **style)
+    line = {"color": _COLOURS[colour], "linestyle": ("-", "--", ":")[lap % 3], "linewidth": 1.2}
+    return line | {"marker": "osD^v"[place % 5], "markersize": 3.5, "label": _label(name)}
+
+
+def _draw_line(axes: Any, place: int, name: str, x: Any, y: Any, band: Sequence[Any] = ()) -> None:
+    style = _style(place, name)
+    axes.plot(x, y, markevery=max(len(x) // 10, 1), **style)
     if band and len(x) == 1:
         axes.vlines(x, *band, color=style["color"])
     elif band:
@@ -73,6 +78,22 @@ def _draw_against_snr(scores: Any, gains: Any, board: Board, names: Sequence[str
     _finish(gains, False, xlabel="SNR (dB)", ylabel="Gain (%)")
 
 
+def _draw_by_scenario(scores: Any, gains: Any, board: Board, names: Sequence[str]) -> None:
+    conditions = board.conditions_by("scenario")
+    by_scenario, ticks = [board.comparison(own) for own in conditions.values()], np.arange(len(conditions))
+    for place, name in enumerate(names):
+        style = _style(place, name) | {"linestyle": ""}
+        x = ticks + 0.6 * ((place + 0.5) / len(names) - 0.5)  # side by side, so that intervals do not hide each other
+        scores.plot(x, [own.means[name] for own in by_scenario], **style)
+        gain, low, high = 100 * np.array([own.gain(name, board.reference) for own in by_scenario]).T
+        gains.plot(x, gain, **style)
+        gains.vlines(x, low, high, color=style["color"], linewidth=1)
+    scores.set_xticks(ticks, [])
+    gains.set_xticks(ticks, [_label(scenario) for (scenario,) in conditions], rotation=20, horizontalalignment="right")
+    _finish(scores, True, ylabel=board.measure.heading)
+    _finish(gains, False, ylabel="Gain (%)")
+
+
 def _bars(board: Board, table: pd.DataFrame) -> pd.DataFrame:
     scored = table.loc[board.shown_in("rank", table.to_dict("index"))].dropna(subset="gain")
     needed = dict.fromkeys([*board.featured(scored, _BEST), *scored.index])
@@ -89,7 +110,8 @@ def leaderboard_figure(boards: Sequence[tuple[Board, pd.DataFrame]]) -> Figure:
         for part, (board, table), shown in zip(parts, boards, bars, strict=True):
             of_bars, scores, gains = part.subplot_mosaic("ab;ac").values()
             _draw_gains(of_bars, board, shown)
-            _draw_against_snr(scores, gains, board, board.featured(table.dropna(subset="gain"), _BEST)[:_MOST_LINES])
+            draw_details = _draw_against_snr if board.shares_snrs() else _draw_by_scenario
+            draw_details(scores, gains, board, board.featured(table.dropna(subset="gain"), _BEST)[:_MOST_LINES])
     return figure
 
 

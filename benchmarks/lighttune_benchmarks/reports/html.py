@@ -78,6 +78,7 @@ def _board_data(board: Board, table: pd.DataFrame, axes: Sequence[Axis], curves:
         "views": _views(board, keys),
         "cells": list(cells),
         "snrs": [[label, round(snr_db, 2)] for label, snr_db in board.snrs_db().items()],
+        "sharesSnrs": board.shares_snrs(),
         "series": [_series_data(series) for series in (*stored_series(board), *curves)],
         "sweeps": [_axis_data(axis) for axis in axes],
         "failures": failures.drop_duplicates("agent")[["agent", "condition", "seed", "error"]].values.tolist(),

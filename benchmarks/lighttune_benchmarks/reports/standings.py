@@ -208,6 +208,11 @@ class Board:
             groups.setdefault(tuple(condition[key] for key in keys), []).append(name)
         return groups
 
+    def shares_snrs(self) -> bool:
+        """Return whether all scenarios have the same SNRs. If not, a line against the SNR would jump among links."""
+        n_scenarios, n_snrs = len(self.conditions_by("scenario")), len(self.conditions_by("snr"))
+        return len(self.conditions_by("scenario", "snr")) == n_scenarios * n_snrs
+
     def snrs_db(self) -> dict[str, float]:
         """Return each SNR label's mean SNR, ascending."""
         return self.rows.groupby("snr").snr_db.mean().fillna(0).sort_values().to_dict()

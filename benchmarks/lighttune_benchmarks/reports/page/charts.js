@@ -22,7 +22,7 @@ function line(name, style, x, y, { low, high, markers = true } = {}) {
   const errors = low && { array: y.map((value, i) => high[i] - value), arrayminus: y.map((value, i) => value - low[i]), thickness: 1 };
   return {
     name: asText(shortened(name)), x, y, type: "scatter", mode: markers ? "lines+markers" : "lines",
-    line: { color: style.colour, dash: style.dash }, marker: { symbol: style.symbol },
+    line: { color: style.colour, dash: style.dash }, marker: { symbol: style.symbol, color: style.colour },
     ...(errors && low.every(value => value !== null) ? { error_y: errors } : {}),
   };
 }
@@ -58,15 +58,21 @@ function drawSection(id, charts) {
     Plotly.newPlot(plots[i], chart.traces, { ...layoutOf(chart), ...chart.layout }, { displayModeBar: false, responsive: true }));
 }
 
-function chartsAgainstSnr() {
-  const { snrs, measure, reference } = currentBoard();
-  const views = snrs.map(([label, db]) => [db, rowsOf(state.scenario, label)]).filter(([, rows]) => rows.length);
-  const x = views.map(([db]) => db);
+function chartsOfScores() {
+  const board = currentBoard(), { snrs, measure, reference } = board;
+  // Where scenarios have different SNRs, one line against the SNR would jump among links.
+  const byScenario = !state.scenario && !board.sharesSnrs;
+  const views = byScenario
+    ? scenariosOf(board).map(name => [asText(shortened(name)), rowsOf(name, "")])
+    : snrs.map(([label, db]) => [db, rowsOf(state.scenario, label)]).filter(([, rows]) => rows.length);
+  const x = views.map(([place]) => place);
   const lines = (key, factor, hasInterval) => state.plotted.map(name => {
     const of = column => scaled(views.map(([, rows]) => rows.find(row => row.name === name)[column]), factor);
-    return line(name, styleOf(name), x, of(key), hasInterval ? { low: of(`${key}_low`), high: of(`${key}_high`) } : {});
+    const trace = line(name, styleOf(name), x, of(key), hasInterval ? { low: of(`${key}_low`), high: of(`${key}_high`) } : {});
+    return byScenario ? { ...trace, mode: "markers" } : trace;
   });
-  const chart = (title, yLabel, traces, rule) => ({ title, traces, xLabel: "SNR (dB)", yLabel, rule });
+  const across = byScenario ? { xLabel: "Scenario", xScale: "category", layout: { scattermode: "group" } } : { xLabel: "SNR (dB)" };
+  const chart = (title, yLabel, traces, rule) => ({ title, traces, yLabel, rule, ...across });
   return views.length < 2 ? [] : [
     chart(measure.heading, measure.heading, lines(measure.column, 1)),
     chart(`Gain over ${reference}`, "Gain (%)", lines("gain", 100, true)),
@@ -143,7 +149,7 @@ function seriesCharts(section) {
 
 function drawPlots() {
   drawSection("sweeps", sweepCharts());
-  drawSection("charts", chartsAgainstSnr());
+  drawSection("charts", chartsOfScores());
   drawSection("grid", gridChart());
   for (const section of ["distributions", "changes", "curves"]) drawSection(section, seriesCharts(section));
 }

@@ -149,6 +149,7 @@ def run_small(code, folder, monkeypatch):
     for usual, small in SMALLER.items():
         code = re.sub(usual, small, code)
     monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "argv", ["script.py"])
     exec(compile(code, "script.py", "exec"), {"__name__": "__main__", "__file__": str(ROOT / "examples/script.py")})
 
 

@@ -88,7 +88,9 @@ def test_the_metrics_of_a_link_that_always_needs_two_attempts():
 
 
 def test_the_recovery_loss_is_the_shortfall_against_the_settled_rate():
-    assert _recovery_loss_mbit(1e6 * np.array([9] * 10 + [0, 1, 3] + [5] * 60), [10]) == pytest.approx(6)
+    bits = 1e6 * np.array([9] * 10 + [0, 1, 3] + [5] * 60)
+    for changes in [10], [10, 10], [10, len(bits)]:  # Two may fall into one period, and one at the very end.
+        assert _recovery_loss_mbit(bits, changes) == pytest.approx(6)
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def _recovery_loss_mbit(bits: np.ndarray, changes: list[int]) -> float | None:
     """Return the mean over changes of what the first periods deliver less than the agent does once it has settled."""
     losses = []
     for start, end in zip(changes, [*changes[1:], len(bits)], strict=False):
-        if length := min((end - start - 1) // 2, PERIODS_AFTER // 2):
+        if (length := min((end - start - 1) // 2, PERIODS_AFTER // 2)) > 0:
             # The period in which a change falls is partly of the old channel, so it is left out.
             recovering, settled = np.split(bits[start + 1 : min(end, start + 1 + 4 * length)], [length])
             losses.append((settled.mean() * length - recovering.sum()) / 1e6)

@@ -94,9 +94,9 @@ def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert names(page) == sorted(names(page)) and page.inner_text(":focus") == "Agent"
-    page.focus("tbody input >> nth=0")
+    page.focus(f"tbody input >> nth={names(page).index('illa')}")
     page.keyboard.press("Space")
-    assert page.is_checked("tbody input:focus") and names(page)[0] in page.text_content("#charts .legend")
+    assert page.is_checked("tbody input:focus") and "illa" in page.text_content("#charts .legend")
 
     def colour_of(name):
         return page.eval_on_selector(

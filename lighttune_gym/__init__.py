@@ -11,13 +11,13 @@ from lighttune_gym.files import register_scenario
 if TYPE_CHECKING:
     from lighttune_gym import files, jit, nr, phy
     from lighttune_gym.cell_simulation import CellHindsight, CellSimulation
+    from lighttune_gym.config.scenario import Scenario, ScenarioWarning
     from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction, OffsetTable
     from lighttune_gym.families import FAMILIES
     from lighttune_gym.families.family import Report
     from lighttune_gym.hindsight import Hindsight
     from lighttune_gym.link.info import CellInfo, LinkInfo
     from lighttune_gym.reader import Outcome, Reader
-    from lighttune_gym.scenario import Scenario, ScenarioWarning
     from lighttune_gym.simulation import Simulation
 
 __all__ = [
@@ -47,7 +47,7 @@ __all__ = [
 ]
 
 # Raised when a correction changes the trajectories of a released env, so that old and new results are not mixed.
-SIMULATOR_REVISION = 2
+SIMULATOR_REVISION = 3
 
 # These bring numba or pydantic with them, so they are imported on first use.
 _HOMES = {
@@ -58,7 +58,7 @@ _HOMES = {
     **dict.fromkeys(("CellInfo", "LinkInfo"), "link.info"),
     **dict.fromkeys(("CellHindsight", "CellSimulation"), "cell_simulation"),
     "Report": "families.family",
-    **dict.fromkeys(("Scenario", "ScenarioWarning"), "scenario"),
+    **dict.fromkeys(("Scenario", "ScenarioWarning"), "config.scenario"),
     "Simulation": "simulation",
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 from lighttune_gym._bound import bind
 from lighttune_gym.cell.census import Census, take_census
 from lighttune_gym.cell.slots import Air
-from lighttune_gym.cell.state import AWAITING_ACTION, PLAYING, new_cells
+from lighttune_gym.cell.state import AWAITING_ACTION, MAX_RETURNED_PIECES, PACKET, PIECE, PLAYING, new_cells
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import Stream, subkey
 from lighttune_gym.families.cell import QUEUE_FIELDS
@@ -60,6 +60,9 @@ class CellSimulation(Simulation):
         reported_bits[list(scenario.ranks)] = by_rank[:, [mcs_of_cqi[0], *mcs_of_cqi]]
         self._cells = new_cells(scenario, self.n_links, reported_bits, block_bits)
 
+    def _queue_bytes(self) -> int:
+        return self.scenario.queue_packets * PACKET.itemsize + MAX_RETURNED_PIECES * PIECE.itemsize
+
     def __getstate__(self) -> dict[str, Any]:
         # The formats are large, and follow from the scenario.
         return super().__getstate__() | {"_formats": None}
@@ -89,13 +92,13 @@ class CellSimulation(Simulation):
             sizes_bits=self._cells.block_bits.copy(),
         )
 
-    def _begin_drawn(self, channel: int, key: int) -> None:
+    def _begin_drawn(self, channel: int, key: int, seed: int | None) -> None:
         n_ues, group = self.scenario.n_ues, self._rules.links_per_channel
         # The first user has the channel that the same seed gives a single link, and no user's depends on their number.
         keys = [key, *(subkey(subkey(key, Stream.USERS), ue) for ue in range(1, n_ues))]
         for ue, own in enumerate(keys):
             self._bank.begin(
-                channel * n_ues + ue, ChannelEpisode(self.scenario, own, self.timing.end_slot, self._log), 0
+                channel * n_ues + ue, ChannelEpisode(self.scenario, own, self.timing.end_slot, self._log, seed, ue), 0
             )
         for cell in range(channel * group, (channel + 1) * group):
             links = slice(cell * n_ues, (cell + 1) * n_ues)
@@ -107,6 +110,10 @@ class CellSimulation(Simulation):
 
     def run(self) -> None:
         """Carry out what was prepared and put, as far as each cell can go."""
+        if not self._has_begun.all() and np.any(
+            self._exchange.actions.reshape(self.n_channels, -1)[~self._has_begun] >= 0
+        ):
+            raise ValueError("a cell has no episode; call reset() for its channel before step()")
         step = self._bound_step or self._bind()
         while step() and self._serve_stalled():
             pass
@@ -180,7 +187,7 @@ class CellSimulation(Simulation):
         steps = data_slots(self.timing.phases)
         n_steps = max(laps * len(steps) + sum(slot < rest for slot in steps), 1)
         single = Simulation(self.scenario.model_copy(update={"episode_steps": n_steps}), "slot")
-        single._begin(0, ChannelEpisode(single.scenario, episode.key, episode.n_slots, self._log))
+        single._begin(0, episode.copy(single.scenario))
         return single.hindsight()
 
     def _bind(self) -> Callable[[], int]:
@@ -197,8 +204,6 @@ class CellSimulation(Simulation):
     def _serve_stalled(self) -> bool:  # type: ignore[override]
         """Compute what stalled cells lack, and return whether any of them can now go on."""
         n_ues, group, bank = self.scenario.n_ues, self._rules.links_per_channel, self._bank
-        if len(bank.episodes) < self.n_channels * n_ues:
-            raise ValueError("a cell has no episode; call reset() before step()")
         slots, needs_rank = self._slowest_slots(), self._links.states["clock"]["needs_rank"]
         stalled: dict[int, list[int]] = {}  # ranks, by channel
         for link in needs_rank.nonzero()[0].tolist():

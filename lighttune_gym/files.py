@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,8 @@ import gymnasium as gym
 from lighttune_gym.envs.catalogue import ENV_IDS, register, resolve_scenario, with_table_text
 
 if TYPE_CHECKING:
-    from lighttune_gym.scenario import Scenario
+    from lighttune_gym.channel.pieces import Pieces
+    from lighttune_gym.config.scenario import Scenario
 
 __all__ = [
     "PATH_FIELDS",
@@ -98,23 +99,26 @@ class Source(NamedTuple):
     name: str
     summary: str
     duration_ms: float
-    repeats: bool
-    start_field: str  # the field that says where episodes start
-    start_at: Callable[[float], float]  # its value for so many milliseconds
+    pieces: "Pieces"
+    field: str  # that names it
+    start_field: str  # that can say where all episodes start
 
 
-def sources_of(scenario: "Scenario") -> list[Source]:
-    """Read and describe what a scenario plays."""
+def sources_of(scenario: "Scenario", n_slots: int) -> list[Source]:
+    """Read and describe what a scenario plays, in episodes of so many slots."""
     from lighttune_gym.channel.array import open_array
+    from lighttune_gym.channel.episode import array_pieces, log_pieces
     from lighttune_gym.link.snr_log import snr_log_of
 
     sources = []
     if log := snr_log_of(scenario):
-        repeats = scenario.trace_end == "repeat"
-        sources.append(Source(log.name, log.summary, log.duration_ms, repeats, "trace_start_s", lambda ms: ms / 1e3))
+        pieces = log_pieces(scenario, log, n_slots)
+        sources.append(Source(log.name, log.summary, log.edges_ms.item(-1), pieces, "trace", "trace_start_s"))
     if path := scenario.channel_array:
-        n_slots, n_prb, n_rx, n_tx = open_array(path).shape
-        summary = f"{n_slots:,} slots, {n_slots * scenario.slot_ms / 1e3:g} s, {n_prb} PRBs, {n_tx} Tx and {n_rx} Rx"
-        start = "channel_array_start_slot", lambda ms: round(ms / scenario.slot_ms)
-        sources.append(Source(repr(str(path)), summary, n_slots * scenario.slot_ms, True, *start))
+        n_held, n_prb, n_rx, n_tx = open_array(path).shape
+        duration_ms, pieces = n_held * scenario.slot_ms, array_pieces(scenario, n_slots)
+        summary = f"{n_held:,} slots, {duration_ms / 1e3:g} s, {n_prb} PRBs, {n_tx} Tx and {n_rx} Rx"
+        sources.append(
+            Source(repr(str(path)), summary, duration_ms, pieces, "channel_array", "channel_array_start_slot")
+        )
     return sources

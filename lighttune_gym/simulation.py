@@ -14,6 +14,7 @@ from gymnasium.utils import seeding
 
 from lighttune_gym._bound import bind
 from lighttune_gym.channel.episode import ChannelEpisode
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.families import FAMILIES
 from lighttune_gym.families.family import Family
 from lighttune_gym.families.observation import record_of, scaling_of
@@ -32,8 +33,8 @@ from lighttune_gym.link.state import (
     STEP_ROW,
     new_links,
 )
-from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank
-from lighttune_gym.scenario import Scenario
+from lighttune_gym.link.windows import MAX_WINDOW_SLOTS, ChannelBank, bytes_of_a_channel
+from lighttune_gym.memory import check_room
 from lighttune_gym.threads import checked_threads, for_each
 
 MAX_LINKS = 16_384
@@ -67,6 +68,7 @@ class Simulation:
         window_slots: int = MAX_WINDOW_SLOTS,
         threads: int = 1,
     ) -> None:
+        n_channels, links_per_channel = operator.index(n_channels), operator.index(links_per_channel)
         n_links = n_channels * links_per_channel
         if not 1 <= n_links <= MAX_LINKS or n_channels < 1:
             raise ValueError(f"num_envs must be a number of links from 1 to {MAX_LINKS}, got {n_links}")
@@ -75,7 +77,7 @@ class Simulation:
         self.scenario, self.n_channels, self.n_links = scenario, n_channels, n_links
         self._family_name, self.threads = family, checked_threads(threads)
         self.timing = self.family.timing(scenario)
-        self._log = snr_log_of(scenario)
+        self._log, self._has_begun = snr_log_of(scenario), np.zeros(n_channels, bool)
         self._allocate(window_slots)
         self.n_actions = self._links.layout.n_actions
         self._fields = self.family.fields(self.timing)
@@ -106,9 +108,17 @@ class Simulation:
         self._feedback = self._links.feedback
 
     def _allocate_links(self, layout: Layout, n_ues: int, window_slots: int) -> None:
-        self._bank = ChannelBank(self.scenario, self.n_channels * n_ues, window_slots)
         max_code_blocks = self._formats["n_code_blocks"].max()
+        one_link = new_links(self.scenario, self.timing, layout, max_code_blocks, 1)
+        link_bytes = sum(own.nbytes for own in one_link if isinstance(own, np.ndarray)) + self._queue_bytes()
+        check_room(
+            n_ues * (self.n_channels * bytes_of_a_channel(self.scenario) + self.n_links * link_bytes), self.n_links
+        )
+        self._bank = ChannelBank(self.scenario, self.n_channels * n_ues, window_slots)
         self._links = new_links(self.scenario, self.timing, layout, max_code_blocks, self.n_links * n_ues)
+
+    def _queue_bytes(self) -> int:
+        return 0
 
     def __getstate__(self) -> dict[str, Any]:
         # These hold views, which a copy would detach from their arrays.
@@ -147,16 +157,24 @@ class Simulation:
         self.put(actions)
         self.run()
 
-    def prepare(self, seed: Seed, channel: int) -> None:
-        """Let the next `run` reset a channel's links, in place of their step."""
+    def prepare(self, seed: Seed, channel: int, seeded_by: int | None = None) -> None:
+        """Let the next `run` reset a channel's links, in place of their step.
+
+        Args:
+            seeded_by: The seed that a generator has just been given, which chooses the piece of a log.
+        """
         if isinstance(seed, np.random.Generator):
             rng = seed
         else:
-            rng, _ = seeding.np_random(None if seed is None else operator.index(seed))
-        self._begin_drawn(channel, int(rng.bit_generator.random_raw()) >> 1)
+            seeded_by = None if seed is None else operator.index(seed)
+            rng, _ = seeding.np_random(seeded_by)
+        if seeded_by is None and not self._has_begun[channel]:
+            seeded_by = channel
+        self._has_begun[channel] = True
+        self._begin_drawn(channel, int(rng.bit_generator.random_raw()) >> 1, seeded_by)
 
-    def _begin_drawn(self, channel: int, key: int) -> None:
-        self._begin(channel, ChannelEpisode(self.scenario, key, self.timing.end_slot, self._log))
+    def _begin_drawn(self, channel: int, key: int, seed: int | None) -> None:
+        self._begin(channel, ChannelEpisode(self.scenario, key, self.timing.end_slot, self._log, seed))
 
     def _begin(self, channel: int, episode: ChannelEpisode) -> None:
         self._bank.begin(channel, episode, self.timing.first_slot)

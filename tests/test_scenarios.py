@@ -6,7 +6,7 @@ import pytest
 from helpers import DATA, FLAT, SLOT, UE, first_bler, make, rollout
 
 from lighttune_gym import register_scenario
-from lighttune_gym.scenario import Scenario
+from lighttune_gym.config.scenario import Scenario
 
 BASE = {"n_prb": 24, "snr_db": 12, "episode_steps": 400}
 # field: (value, what else it needs to matter)

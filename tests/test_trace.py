@@ -6,8 +6,8 @@ from helpers import make, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lighttune_gym.channel.trace import read_trace
-from lighttune_gym.scenario import build_scenario
+from lighttune_gym.config.scenario import build_scenario
+from lighttune_gym.logs.trace import read_trace
 
 ENV = "LinkAdapt-Trace-v0"
 

@@ -9,9 +9,19 @@ import lighttune_gym  # noqa: F401  (registers the environments)
 from lighttune_agents.extras import MissingExtraError, require
 from lighttune_agents.per_user import PerUser
 from lighttune_agents.protocol import Agent
-from lighttune_agents.registry import construct, is_built_in, is_classical, make, names, spec_of, summary_of
+from lighttune_agents.registry import (
+    algorithm_of,
+    construct,
+    is_built_in,
+    is_classical,
+    make,
+    names,
+    spec_of,
+    summary_of,
+    with_tuning,
+)
 from lighttune_agents.spec import AgentSpec, Training
-from lighttune_agents.tuned import tuned_parameters, with_tuning
+from lighttune_agents.tuned import tuned_parameters
 
 __all__ = [
     "Agent",
@@ -19,6 +29,7 @@ __all__ = [
     "MissingExtraError",
     "PerUser",
     "Training",
+    "algorithm_of",
     "construct",
     "is_built_in",
     "is_classical",

@@ -26,7 +26,7 @@ class _Draw:
 
 
 def _laboratory(draw: _Draw, family: str) -> Fields:
-    """Vary `Random`, whose receiver has a fixed loss."""
+    """Vary `Random`."""
     periods_ms = (10, 10, 20, 40, 80, 80) if family == "ue" else (5, 10, 10, 10, 10, 20)
     fields: Fields = {"csi_period_ms": draw.one_of(*periods_ms), "tdd_pattern": draw.one_of(*"DDDDD", "DDDSU")}
     if draw.happens(0.25):
@@ -53,15 +53,16 @@ def _fresh_reports(draw: _Draw) -> Fields:
 
 def _modem(draw: _Draw, family: str) -> Fields:
     """A commercial link, in a mid or a low band."""
-    fields: Fields = {"channel_estimation": "wiener", "receiver": draw.one_of("irc", "irc", "irc", "mmse")}
+    fields: Fields = {"channel_estimation": "wiener"}
     fields |= {"dmrs_symbols": draw.one_of(1, 2, 2, 2, 3), "csi_period_ms": draw.one_of(10, 20, 20, 20, 40)}
     fields |= {"speed_kmh": draw.log_between(2, 160 if fields["dmrs_symbols"] > 1 else 30)}
     fields |= {"interferers": draw.one_of(0, 1, 1, 2, 2, 3), "gnb_outer_loop": family == "ue" and draw.happens(0.7)}
     if fields["interferers"]:
         fields |= {"interferer_load": draw.between(0.15, 0.85), "interference_burst_ms": draw.log_between(12, 50)}
-        fields |= {"inr_db": (-2.0, draw.between(6, 14))}
+        fields |= {"inr_db": (-2.0, draw.between(6, 14)), "receiver": draw.one_of("irc", "irc", "irc", "mmse")}
     miss_rate = draw.between(0, 0.015)
-    fields |= {"grant_miss_rate": miss_rate, "ack_miss_rate": miss_rate, "nack_to_ack_rate": miss_rate / 10}
+    rates = {"grant_miss_rate": miss_rate, "ack_miss_rate": miss_rate, "nack_to_ack_rate": miss_rate / 10}
+    fields |= dict.fromkeys(rates, "sinr") if draw.happens(0.8) else rates
     if draw.happens(0.6):
         fields |= {"profile": draw.one_of(*(f"CDL-{letter}" for letter in "ABCCCDDE")), "correlation": "low"}
         fields |= {"n_tx": draw.one_of(4, 4, 8, 16, 32, 32), "n_rx": draw.one_of(2, 4, 4, 4), "snr_db": (-12.0, 25.0)}
@@ -92,7 +93,9 @@ def mixed_link(family: str, rng: np.random.Generator) -> Fields:
     draw = _Draw(rng)
     if family == "slot" and draw.happens(0.18):
         return _fresh_reports(draw) | {"csi_bias_db": 0.0}
-    return (_modem(draw, family) if draw.happens(0.5) else _laboratory(draw, family)) | _changes(draw)
+    fields = (_modem(draw, family) if draw.happens(0.5) else _laboratory(draw, family)) | _changes(draw)
+    idle = ["switches"] * (fields.get("profile") == "AWGN") + ["blockage_ms"] * (not fields.get("blockages"))
+    return {name: value for name, value in fields.items() if name not in idle}
 
 
 def mixed_cell(rng: np.random.Generator) -> Fields:

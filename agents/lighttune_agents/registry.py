@@ -5,14 +5,17 @@ import inspect
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic import ValidationError
 
 from lighttune_agents.extras import require
 from lighttune_agents.protocol import Agent
 from lighttune_agents.spec import AgentSpec, Training
+from lighttune_agents.tuned import Tuned
+from lighttune_gym.config.fields import plain
 
 
 class _Entry(NamedTuple):
@@ -132,7 +135,7 @@ def names() -> list[str]:
 
 def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) -> Agent:
     """Call an agent's class; a wrong parameter raises a ValueError that names it, its unit and its value."""
-    signature = inspect.signature(factory)
+    signature, parameters = inspect.signature(factory), plain(parameters)
     try:
         signature.bind(**parameters)
     except TypeError as error:
@@ -159,17 +162,39 @@ def _train(home: str, training: Training, **settings: Any) -> None:
     trainer(training, **settings)
 
 
-def _tuned(build: Callable[..., Agent], entry: _Entry, /, tuned_for: Any = None, **parameters: Any) -> Agent:
-    from lighttune_agents.tuned import Tuned
+def algorithm_of(name: str) -> str:
+    """Return what an agent's tunings are filed under; presets of one algorithm share them."""
+    return (_BUILT_IN[name].tuning or name) if name in _BUILT_IN else name
 
-    return Tuned(build, str(entry.tuning), entry.track or "throughput", tuned_for and str(tuned_for), parameters)
+
+def _tuned(name: str, build: Callable[..., Agent], /, tuned_for: Any = None, **parameters: Any) -> Agent:
+    stem, goal = algorithm_of(name), _BUILT_IN[name].track or "throughput"
+    return Tuned(build, stem, goal, tuned_for and str(tuned_for), parameters, lambda own: algorithm_of(own) == stem)
+
+
+def with_tuning(factory: Callable[..., Agent], path: str | Path, /, **given: Any) -> Agent:
+    """Return any agent with the parameters of its tuning file, for whichever link it meets."""
+
+    def is_own(name: str) -> bool:
+        inner = getattr(factory, "func", factory)
+        if inner in (make, construct):
+            return algorithm_of(name) == algorithm_of(cast(partial, factory).args[0])
+        if not isinstance(inner, type):  # A function may build any agent.
+            return True
+        if name in _BUILT_IN:
+            return issubclass(inner, resolve_name(f"lighttune_agents.{_BUILT_IN[name].home}"))
+        return name in [cls.__name__ for cls in inner.__mro__] or (
+            name in _plugins() and spec_of(name).factory is inner
+        )
+
+    return Tuned(factory, "", "throughput", str(Path(path).absolute()), given, is_own)
 
 
 def _built_in_spec(name: str, entry: _Entry) -> AgentSpec:
     cls = resolve_name(f"lighttune_agents.{entry.home}")
     build = partial(construct, name, cls, **entry.defaults)
     spec = AgentSpec(
-        factory=partial(_tuned, build, entry) if entry.tuning else build,
+        factory=partial(_tuned, name, build) if entry.tuning else build,
         summary=entry.summary,
         track=entry.track,
         is_tuned=bool(entry.tuning),

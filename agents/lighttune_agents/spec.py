@@ -10,7 +10,7 @@ import numpy as np
 
 from lighttune_agents.links import mixed_cell, mixed_link
 from lighttune_agents.protocol import Agent
-from lighttune_agents.seeds import first_training_seed
+from lighttune_gym.config.seeds import first_training_seed
 
 TRACKS = ("throughput", "bler")
 _DECLARED = ("families", "track", "search_space", "trainings", "whole_cell")

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_agents.stored.writing import whole_file
+
 __all__ = ["DATA", "load_weights", "save_weights"]
 
 FORMAT_VERSION = 2  # It added settings and arrays to forward-forward files; those of version 1 lack them.
@@ -20,12 +22,9 @@ Arrays = dict[str, np.ndarray]
 
 def save_weights(path: Path, arrays: Arrays, **about: Any) -> None:
     """Write a file whole or not at all. `about` holds at least `kind` and `family`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
     contents: dict[str, Any] = {"about": json.dumps({"format_version": FORMAT_VERSION, **about}), **arrays}
-    with partial.open("wb") as file:
+    with whole_file(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, **contents)
-    partial.replace(path)
 
 
 def load_weights(

@@ -15,9 +15,8 @@ from lighttune_benchmarks.harness.live import live_entrant
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.runner import Plan, Workers
 from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
-from lighttune_benchmarks.harness.sources import scenario_for_seed
 from lighttune_benchmarks.harness.store import Run, read_run
-from lighttune_benchmarks.harness.suite import Suite, choose_suite, conditions_of
+from lighttune_benchmarks.harness.suite import Suite, choose_suite, chosen_first_seed, conditions_of
 from lighttune_benchmarks.harness.sweep import swept_agents
 from lighttune_benchmarks.harness.wrapping import Wrappers
 from lighttune_benchmarks.reports.curves import curves_of
@@ -25,6 +24,7 @@ from lighttune_benchmarks.reports.folder import write_reports
 from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.standings import boards
 from lighttune_gym import Simulation
+from lighttune_gym.config.fields import plain
 from lighttune_gym.files import with_saved_table
 
 
@@ -40,6 +40,7 @@ def evaluate(
     snr_db: float | Sequence[float] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
+    fresh_seeds: bool = False,
     fields: Mapping[str, Any] | None = None,
     reference: str | None = None,
     only: bool = False,
@@ -59,6 +60,7 @@ def evaluate(
         agents: An agent, a Stable-Baselines3 model or a text that `--agent` takes; a list of them; or a dict of
             them by name, where a list stands for one agent's trainings. An object is played in this process, and
             played again by every call.
+        fresh_seeds: Draw a `first_seed` that no one has played or can guess, to check a submission.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
         timeout: Seconds after which a step counts as hung; not for objects.
@@ -75,6 +77,8 @@ def evaluate(
         labelled = list(agents.items())
     else:
         labelled = [(None, agent) for agent in (agents if isinstance(agents, list | tuple) else [agents])]
+    snr_db, seeds, first_seed, fields, jobs, timeout = plain((snr_db, seeds, first_seed, fields, jobs, timeout))
+    first_seed = chosen_first_seed(first_seed, fresh_seeds)
     workers = Workers(jobs, cluster, timeout)
     with tempfile.TemporaryDirectory(prefix="lighttune-") as scratch:
         fields = with_saved_table(fields or {}, Path(scratch))  # Workers get a DataFrame as a file.
@@ -82,11 +86,7 @@ def evaluate(
         entrants = []
         with Enrolment(chosen.tuned_for, chosen.all_trainings, timeout) as enrolment:
             for label, agent in labelled:
-                entrant = (
-                    enrolment.entrant(agent)
-                    if isinstance(agent, str)
-                    else live_entrant(agent, chosen.seed_range, wrappers)
-                )
+                entrant = enrolment.entrant(agent) if isinstance(agent, str) else live_entrant(agent, wrappers)
                 entrants.append(replace(entrant, label=storable(str(label or entrant.label))))
         if wrappers:
             _try_wrappers(entrants, chosen)
@@ -110,9 +110,10 @@ def evaluate(
             timeout_s=timeout,
             command=command,
         )
-        run = plan.run(Path(out or scratch), workers)
-    if out:
-        write_reports(run, Path(out))
+        with plan.open(Path(out or Path(scratch, "run"))) as store:
+            run = plan.complete(store, workers)
+            if out:
+                write_reports(run, store.folder)
     for message in failure_messages(run):
         warnings.warn(message, stacklevel=2)
     if curves:
@@ -132,7 +133,7 @@ def _try_wrappers(entrants: Sequence[Entrant], suite: Suite) -> None:
     for entrant in objects:
         fitting = [condition for family, condition in by_family.items() if family in entrant.plays_in]
         if fitting and not entrant.oracle:
-            link = Simulation(scenario_for_seed(fitting[0], suite.first_seed), fitting[0].family).describe()
+            link = Simulation(fitting[0].resolved(), fitting[0].family).describe()
             entrant.started(0, link, suite.first_seed, None)
 
 

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from lighttune_benchmarks.console import console
 
 if TYPE_CHECKING:
+    from lighttune_agents.stored.writing import Folder
     from lighttune_benchmarks.harness.store import Run
 
 app = typer.Typer(
@@ -46,12 +47,14 @@ def _command() -> str:
     return storable(shlex.join(["lighttune", *sys.argv[1:]]))
 
 
-def _report(run: "Run", folder: Path) -> None:
+def _report(run: "Run", folder: "Folder") -> None:
     from lighttune_benchmarks.api import failure_messages
     from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
 
     print_leaderboard(run, write_reports(run, folder))
-    console.print(f"Every agent and both tracks are in report.html, beside episodes.csv and the figures, in {folder}")
+    console.print(
+        f"Every agent and both tracks are in report.html, beside episodes.csv and the figures, in {folder.path}"
+    )
     if messages := failure_messages(run):
         console.print(*messages, "The tracebacks are in episodes.csv and report.html.", sep="\n")
         raise typer.Exit(1)
@@ -65,6 +68,7 @@ def bench(
     snr: _Snrs = None,
     seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
     first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
+    fresh_seeds: Annotated[bool, Option("--fresh-seeds", help="Seeds that no one has played or can guess.")] = False,
     fields: _Fields = None,
     sweep: Annotated[
         list[str] | None,
@@ -86,12 +90,14 @@ def bench(
     """Compare agents on paired episodes. The same command resumes."""
     from lighttune_benchmarks.harness.options import parse_assignments, parse_values
     from lighttune_benchmarks.harness.runner import Plan, Workers
-    from lighttune_benchmarks.harness.suite import choose_suite
+    from lighttune_benchmarks.harness.suite import choose_suite, chosen_first_seed
     from lighttune_benchmarks.harness.sweep import swept_agents
 
     workers = Workers(jobs, cluster, timeout)
     swept = {name: parse_values(text) for name, text in parse_assignments(sweep or []).items()}
-    chosen = choose_suite(suite, env or (), snr or (), seeds, first_seed, _fields(fields), swept)
+    chosen = choose_suite(
+        suite, env or (), snr or (), seeds, chosen_first_seed(first_seed, fresh_seeds), _fields(fields), swept
+    )
     is_alone = only or bool((agent or swept_agents(chosen.sweep)) and env and not suite)
     plan = Plan(
         chosen,
@@ -103,25 +109,23 @@ def bench(
         timeout_s=timeout,
         command=_command(),
     )
-    with plan.open(out) as (store, folder):
-        _report(plan.complete(store, workers), folder)
+    with plan.open(out) as store:
+        _report(plan.complete(store, workers), store.folder)
 
 
 @app.command()
 def leaderboard(
-    runs: Annotated[list[Path], Argument(help="Runs' folders, or a suite's name for its published results.")],
+    runs: Annotated[list[str], Argument(help="Runs' folders, or a suite's name for its published results.")],
     reference: _Reference = None,
     out: Annotated[Path | None, Option(help="A folder for the merged run; by default one under results/.")] = None,
 ) -> None:
     """Merge runs of different agents into one leaderboard."""
     from lighttune_benchmarks.harness.digests import digest
     from lighttune_benchmarks.harness.merge import merge_runs
-    from lighttune_benchmarks.harness.published import published_run
-    from lighttune_benchmarks.harness.store import BEST_CLASSICAL, open_store, read_run, records
+    from lighttune_benchmarks.harness.published import run_named
+    from lighttune_benchmarks.harness.store import BEST_CLASSICAL, open_store, records
 
-    about, rows = merge_runs(
-        {str(path): (not path.exists() and published_run(str(path))) or read_run(path) for path in runs}
-    )
+    about, rows = merge_runs({name: run_named(name) for name in runs})
     if reference not in (None, BEST_CLASSICAL, *about["agents"]):
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
     folder = out or _RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
@@ -129,7 +133,7 @@ def leaderboard(
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
         store.forget_objects()
         store.add(records(rows))
-        _report(store.read(), folder)
+        _report(store.read(), store.folder)
 
 
 @app.command("list")
@@ -216,7 +220,7 @@ def tune(
         for track, choice in tracks.items():
             listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
-            print(f"{family} family, {track} track, {choice['throughput_mbps']:.1f} Mbit/s: --agent {spec}")
+            print(f"{family} family, {track} track, a score of {choice['score']:.4g}: --agent {spec}")
     console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
 
 
@@ -235,8 +239,8 @@ def collect(
     """Write an agent's episodes as a Minari data set. The same command resumes."""
     from lighttune_benchmarks.collecting import collect
 
-    collect(agent, env, episodes, out, explore=explore, fields=_fields(fields), seed=seed)
-    print(f"Wrote {episodes} episodes. Load them with: minari.MinariDataset({str(out / 'data')!r})")
+    held = collect(agent, env, episodes, out, explore=explore, fields=_fields(fields), seed=seed).total_episodes
+    print(f"The data set holds {held} episodes. Load them with: minari.MinariDataset({str(out / 'data')!r})")
 
 
 @app.command()

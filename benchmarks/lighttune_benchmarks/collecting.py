@@ -1,16 +1,17 @@
 """Writes an agent's episodes as a Minari data set, for offline RL."""
 
 import json
-from collections.abc import Mapping
+import shutil
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from filelock import FileLock, Timeout
 
 from lighttune_agents import require
-from lighttune_agents.seeds import first_training_seed
+from lighttune_agents.stored.writing import Folder, NotOursError, claimed_folder
 from lighttune_benchmarks.console import progress_bar
 from lighttune_benchmarks.harness.digests import code_digest
 from lighttune_benchmarks.harness.enrolment import entrant_of
@@ -21,10 +22,14 @@ from lighttune_benchmarks.harness.options import jsonable
 from lighttune_benchmarks.harness.store import differences, summarised
 from lighttune_benchmarks.harness.suite import Row, Suite, conditions_of
 from lighttune_gym import LinkInfo
+from lighttune_gym.config.fields import plain
+from lighttune_gym.config.seeds import agent_seed, first_training_seed
 
 MAX_EPISODES, MAX_EPISODE_STEPS = 1_000_000, 1_000_000
 _MOST_LEVEL_STEPS = {"ue": 2, "slot": 4}  # of exploration; a CQI is about two MCS
 _RANK_CHANGE_SHARE = 0.25
+_EPISODES, _METADATA = "data/main_data.hdf5", "data/metadata.json"
+_LEAST_BATCH_S, _BATCH_PER_COPY = 2.0, 20
 Arrays = dict[str, np.ndarray]
 
 
@@ -53,7 +58,7 @@ def _episode(env: Any, entrant: Entrant, seed: int, explore: float) -> dict[str,
     """Return the fields of Minari's `EpisodeBuffer`."""
     observation, info = env.reset(seed=seed)
     link, rng = env.link, np.random.default_rng([seed, 1])
-    seed_all(seed % 2**32)
+    seed_all(agent_seed(seed))
     agent = entrant.started(0, env.simulation.describe(), seed, env.simulation.hindsight())
     observations, infos, intended, actions, rewards, has_ended = [observation], [info], [], [], [], False
     while not has_ended:
@@ -76,22 +81,59 @@ def _episode(env: Any, entrant: Entrant, seed: int, explore: float) -> dict[str,
     }
 
 
-def _storage(folder: Path, env: Any, origin: dict[str, Any]) -> Any:
-    """Start the data set, or open the one that the same collection began."""
+def _count_held(folder: Path, origin: dict[str, Any]) -> int:
+    """Return how many episodes the same collection has written."""
+    if not (folder / _METADATA).exists():
+        return 0
+    try:
+        metadata = json.loads((folder / _METADATA).read_text("utf-8"))
+        found, n_held = list(differences(dict(metadata["origin"]), origin)), int(metadata["total_episodes"])
+    except (ValueError, LookupError, TypeError):
+        raise NotOursError(
+            f"{folder} holds a data set that is not from `lighttune collect`; choose another --out"
+        ) from None
+    if found:
+        raise NotOursError(
+            f"{folder} holds another data set; choose another --out. There against here: {summarised(found)}"
+        )
+    return n_held
+
+
+def _working_copy(folder: Path, stage: Path, env: Any, origin: dict[str, Any]) -> Any:
+    """Start the data set, or copy it: HDF5 does not survive an interrupted write."""
+    import h5py
     import minari
     from minari.dataset.minari_storage import MinariStorage
 
-    if (folder / "data/metadata.json").exists():
-        storage = MinariStorage.read(folder / "data")
-        if found := list(differences(storage.metadata.get("origin"), origin)):
-            raise ValueError(
-                f"{folder} holds another data set; choose another --out. There against here: {summarised(found)}"
-            )
+    if (folder / _METADATA).exists():
+        shutil.copytree(folder / "data", stage / "data")
+        storage = MinariStorage.read(stage / "data")
+        with h5py.File(stage / _EPISODES, "a") as file:  # It is renamed first, and so may be ahead after a kill.
+            for number in range(storage.total_episodes, len(file)):
+                del file[f"episode_{number}"]
         return storage
-    storage = MinariStorage.new(folder / "data", env.observation_space, env.action_space, env.spec, data_format="hdf5")
+    storage = MinariStorage.new(stage / "data", env.observation_space, env.action_space, env.spec, data_format="hdf5")
     about = {"dataset_id": f"lighttune/{origin['agent']['name']}-v0", "minari_version": minari.__version__}
     storage.update_metadata(about | {"algorithm_name": origin["agent"]["name"], "origin": origin})
     return storage
+
+
+def _add_some(folder: Folder, env: Any, origin: dict[str, Any], episodes: Iterator[Any]) -> int:
+    """Add episodes for long enough to make the copy worth its time, and return how many there are."""
+    started_s = time.monotonic()
+    with folder.writing() as stage:
+        try:
+            storage = _working_copy(folder.path, stage, env, origin)
+            until_s = time.monotonic() + max(_LEAST_BATCH_S, _BATCH_PER_COPY * (time.monotonic() - started_s))
+            for episode in episodes:
+                storage.update_episodes([episode])
+                if time.monotonic() > until_s:
+                    break
+        except RuntimeError as error:  # HDF5's way to tell of a full disk.
+            if not isinstance(error.__context__, OSError) and "errno" not in str(error):
+                raise
+            raise OSError(f"cannot write to {folder.path}: {error}. The same command resumes") from None
+        return storage.total_episodes
 
 
 def collect(
@@ -109,6 +151,7 @@ def collect(
     from minari import MinariDataset
     from minari.data_collector import EpisodeBuffer
 
+    episodes, explore, fields, seed = plain((episodes, explore, fields, seed))
     if not 1 <= episodes <= MAX_EPISODES:
         raise ValueError(f"episodes must be a count from 1 to {MAX_EPISODES}, got {episodes}")
     if not 0 <= explore <= 1:
@@ -121,7 +164,7 @@ def collect(
         n_steps := scenario.episode_slots if condition.family == "cell" else scenario.episode_steps
     ) > MAX_EPISODE_STEPS:
         raise ValueError(f"a collected episode may have {MAX_EPISODE_STEPS} steps, got {n_steps}")
-    entrant = entrant_of(agent) if isinstance(agent, str) else live_entrant(agent, range(0))
+    entrant = entrant_of(agent) if isinstance(agent, str) else live_entrant(agent)
     if condition.family not in entrant.plays_in:
         raise ValueError(f"agent {entrant.label!r} runs only in the {' and '.join(entrant.families)} family")
     made = gym.make(condition.env_id, **json.loads(json.dumps(condition.fields, default=jsonable)))
@@ -133,16 +176,21 @@ def collect(
         "code": code_digest(),
     }
     folder = Path(out).absolute()  # Minari fails on a relative path.
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", blocking=False), restoring_generators(), progress_bar("Episodes") as show:
-            storage = _storage(folder, made, origin)
-            if storage.total_episodes and entrant.live:
-                raise ValueError(f"{folder} holds an object's data set, which cannot be resumed; choose another out")
-            for number in range(storage.total_episodes, episodes):
-                played = _episode(made.unwrapped, entrant, first_training_seed(seed) + number, explore)
-                storage.update_episodes([EpisodeBuffer(id=number, **played)])
+    with (
+        claimed_folder(folder, "a data set", [_EPISODES, _METADATA], sign=_METADATA) as claimed,
+        restoring_generators(),
+        progress_bar("Episodes") as show,
+    ):
+        if (n_held := _count_held(folder, origin)) and entrant.live:
+            raise ValueError(f"{folder} holds an object's data set, which cannot be resumed; choose another out")
+
+        def played() -> Iterator[Any]:
+            for number in range(n_held, episodes):
+                yield EpisodeBuffer(
+                    id=number, **_episode(made.unwrapped, entrant, first_training_seed(seed) + number, explore)
+                )
                 show(number + 1, episodes)
-    except Timeout:
-        raise ValueError(f"another collection is writing to {folder}; wait for it, or choose another --out") from None
+
+        while n_held < episodes:
+            n_held = _add_some(claimed, made, origin, played())
     return MinariDataset(folder / "data")

@@ -1,18 +1,19 @@
 """Trains any of the learned agents, resumably."""
 
+import shutil
 import sys
-import warnings
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from lighttune_agents import Training, is_built_in, names, spec_of
-from lighttune_benchmarks.console import progress_bar
+from lighttune_agents.stored.writing import check_file, claimed_folder, whole_file
+from lighttune_benchmarks.console import console, progress_bar
 from lighttune_benchmarks.harness.digests import digest, file_digest, software
 from lighttune_benchmarks.harness.inputs import state_of_package
 from lighttune_benchmarks.harness.suite import base_of
-from lighttune_gym import ScenarioWarning, scenario_of
+from lighttune_gym import scenario_of
 from lighttune_gym.files import PATH_FIELDS
 
 _MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
@@ -27,6 +28,13 @@ def _trainer_digest(name: str, trainer: Any) -> list[str]:
         paths = [path for folder in getattr(package, "__path__", ()) for path in Path(folder).rglob("*.py")]
         states += sorted(map(file_digest, paths or [Path(str(package.__file__))]))
     return states
+
+
+def _label_of(path: Path) -> bytes:
+    """Return the comment of a .npz archive, by which the same command knows its own weights."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment
+    return b""
 
 
 def train(
@@ -61,27 +69,25 @@ def train(
     files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
     origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
     folder = work / f"{name}-{digest(origin)[:8]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with (
-            FileLock(folder / ".lock", blocking=False),
-            progress_bar(f"Training {name}") as show,
-            warnings.catch_warnings(),
-        ):
-            if mixed:  # Some links are drawn past where the fixed receiver is credible, on purpose.
-                warnings.simplefilter("ignore", ScenarioWarning)
-            training = Training(
-                env_id=env_id,
-                family=family,
-                fields=fields,
-                seed=seed,
-                steps=steps,
-                out=out,
-                folder=folder,
-                progress=show,
-                mixed=mixed,
-            )
-            spec.trainer(training, **settings)
-    except Timeout:
-        raise ValueError(f"the same training is already running in {folder}") from None
+    label = f"lighttune train {name} {digest([env_id, fields | files, seed, mixed, settings])}".encode()
+    check_file(out, lambda path: _label_of(path) == label, f"weights of {name} from this env, fields and seed")
+    if files:
+        console.print("Training plays all of the log or array, so rank the agent on another.")
+    with claimed_folder(folder, "a training"), progress_bar(f"Training {name}") as show:
+        training = Training(
+            env_id=env_id,
+            family=family,
+            fields=fields,
+            seed=seed,
+            steps=steps,
+            out=folder / "weights.npz",
+            folder=folder,
+            progress=show,
+            mixed=mixed,
+        )
+        spec.trainer(training, **settings)
+        with whole_file(out) as partial:
+            shutil.copyfile(training.out, partial)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.comment = label
     return folder

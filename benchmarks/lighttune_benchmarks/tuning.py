@@ -2,23 +2,26 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lighttune_agents.seeds import FIRST_TUNING_SEED
+from lighttune_agents.stored.writing import check_file, whole_file
 from lighttune_agents.tuned import FORMAT_VERSION, role_of
 from lighttune_benchmarks.harness.cell_metrics import measure_of
 from lighttune_benchmarks.harness.enrolment import Enrolment
 from lighttune_benchmarks.harness.runner import MAX_AGENTS, Plan, Workers
+from lighttune_benchmarks.harness.sources import played_by
 from lighttune_benchmarks.harness.store import Run
 from lighttune_benchmarks.harness.suite import Suite, conditions_of
 from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.standings import BLER_LIMIT, worst_bler
 from lighttune_benchmarks.search import Search
 from lighttune_gym import ENV_IDS
+from lighttune_gym.config.seeds import FIRST_TUNING_SEED
 
 _MARGIN = 0.005  # under the BLER limit, since the test seeds are other ones
 _ROUND_ENDS = (0, 0.42, 0.71, 1)  # as shares of the budget
@@ -29,8 +32,10 @@ Trial = dict[str, Any]
 def _scores(run: Run, rows: pd.DataFrame) -> pd.Series:
     """Return each agent's geometric mean over the scenarios, so that a gain of 1 % counts alike in each."""
     columns = {name: measure_of(ENV_IDS[own["env_id"]][0], own).column for name, own in run.about["conditions"].items()}
-    measured = pd.Series([getattr(row, columns[row.condition]) for row in rows.itertuples()]).fillna(0)
+    measured = pd.Series([getattr(row, columns[row.condition]) for row in rows.itertuples()], dtype=float)
     by_scenario = measured.groupby([rows.agent, rows.scenario]).mean()
+    if by_scenario.isna().all():
+        raise ValueError("no tuning episode has a packet to be scored by; give more seeds, or a longer episode_ms")
     return np.exp(np.log(by_scenario + 1e-12).groupby("agent").mean())
 
 
@@ -40,7 +45,7 @@ def _played(spec: str, suite: Suite, settings: list[dict[str, Any]], work: Path,
     for number, entrant in enumerate(entrants):
         entrant.label = f"trial {number}"
     plan = Plan(suite, entrants, only=True, reference=entrants[0].label, rerun=True)
-    with plan.open(None, work) as (store, _):
+    with plan.open(None, work) as store:
         run = plan.complete(store, workers)
     rows, by_label = episodes(run), dict(zip((entrant.label for entrant in entrants), settings, strict=True))
     if (rows.status != "ok").any():
@@ -52,7 +57,7 @@ def _played(spec: str, suite: Suite, settings: list[dict[str, Any]], work: Path,
             "parameters": parameters,
             "score": round(scores[label], 5),
             "throughput_mbps": round(throughputs[label], 3),
-            "worst_bler": round(blers[label], 4),
+            "worst_bler": None if np.isnan(blers[label]) else round(blers[label], 4),
         }
         for label, parameters in by_label.items()
     ]
@@ -65,6 +70,13 @@ def _by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
         condition = conditions_of(suite.model_copy(update={"scenarios": [row]}))[0]
         rows.setdefault((condition.family, role_of(condition.family, condition.resolved().traffic)), []).append(row)
     return {key: suite.model_copy(update={"scenarios": own}) for key, own in rows.items()}
+
+
+def _is_same_search(record: dict[str, Any], path: Path) -> bool:
+    stored = dict(json.loads(path.read_text("utf-8-sig")))
+    return "choices" in stored and all(
+        stored.get(key, record[key]) == record[key] for key in ("agent", "suite", "scenarios")
+    )
 
 
 def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Path, workers: Workers) -> dict[str, Any]:
@@ -80,6 +92,12 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False, "sweep": {}})
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "agent": entrant.label, "suite": suite.name}
     record |= {"suite_version": suite.version, "budget": {}, "choices": {}, "trials": {}}
+    conditions = conditions_of(suite)
+    record |= {"scenarios": sorted({one.scenario for one in conditions}), "played_ms": {}}
+    for played in played_by(conditions, suite.seed_range):
+        known = record["played_ms"].setdefault(played.digest, [])
+        known += [span for span in played.spans_ms if span not in known]
+    check_file(out, partial(_is_same_search, record), f"a tuning of {entrant.label} on these scenarios")
     for (family, role), own in _by_role(suite).items():
         if family not in entrant.plays_in:
             continue
@@ -96,7 +114,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
                 trials.append(trial)
         record["budget"][role] = {"configurations": len(trials), "conditions": len(conditions_of(own)), "space": space}
         record["budget"][role] |= {"seeds": suite.seeds, "first_seed": suite.first_seed}
-        within = [trial for trial in trials if trial["worst_bler"] <= BLER_LIMIT - _MARGIN]
+        within = [trial for trial in trials if (trial["worst_bler"] or 0) <= BLER_LIMIT - _MARGIN]
         record["choices"][role] = {
             track: max(entered, key=lambda trial: trial["score"])
             for track, entered in (("throughput", trials), ("bler", within))
@@ -105,6 +123,6 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
         record["trials"][role] = trials
     if not record["choices"]:
         raise ValueError(f"agent {name!r} runs only in the {' and '.join(entrant.families)} family")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
+    with whole_file(out) as path:
+        path.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
     return record

@@ -1,13 +1,15 @@
 """Who is served next. A scheduler knows reports, queues and past grants, and never the channel or an outcome."""
 
+import math
 from typing import Any
 
 from lighttune_gym.cell.queues import head_arrival_ms
 from lighttune_gym.cell.state import NO_USER, Cells, Settings
+from lighttune_gym.config.scenario import SPECIAL_SLOT
+from lighttune_gym.config.subjects import SCHEDULERS
 from lighttune_gym.jit import helper
 from lighttune_gym.link.state import Links
 from lighttune_gym.link.transmit import NO_PROCESS, free_process
-from lighttune_gym.scenario import SCHEDULERS
 
 _PROPORTIONAL_FAIR, _DEADLINE = (SCHEDULERS.index(name) for name in ("proportional-fair", "deadline"))
 
@@ -19,28 +21,32 @@ def fade_average(turn: Any, settings: Settings) -> None:
 
 
 @helper
-def charge(turn: Any, band_share: float, settings: Settings) -> None:
+def charge(turn: Any, band_share: float, slot_kind: int, settings: Settings) -> None:
     """Add a transmission to that average, as it is sent and at the reported rate.
 
     Waiting for the ACK would hand one user every slot of the HARQ round trip. Counting the block's own size would let
     an agent win airtime by sending less.
     """
-    turn["average_bits"] += settings.fairness_weight * band_share * turn["reported_bits"]
+    share = band_share * (settings.special_share if slot_kind == SPECIAL_SLOT else 1.0)
+    turn["average_bits"] += settings.fairness_weight * share * turn["reported_bits"]
 
 
 @helper
 def _priority(cells: Cells, link: int, slot: int) -> float:
     turn = cells.users[link]["turn"]
     if cells.settings.scheduler == _PROPORTIONAL_FAIR:
-        return turn["reported_bits"] / (turn["average_bits"] + 1e-3)
+        return turn["reported_bits"] / turn["average_bits"] if turn["average_bits"] else math.inf
     if cells.settings.scheduler == _DEADLINE:  # All packets have one budget, so the oldest is due first.
         return -head_arrival_ms(cells, link, slot)
     return 0.0
 
 
 @helper
-def next_user(cells: Cells, links: Links, cell: int) -> int:
-    """Return who gets the next new block, or NO_USER. Among equals it is the one who has waited longest."""
+def next_user(cells: Cells, links: Links, cell: int, slot_kind: int) -> int:
+    """Return who gets the next new block, or NO_USER. Among equals it is the one who has waited longest.
+
+    Each kind of slot has its own turn. One for all could lock to the pattern, and give one user every short slot.
+    """
     slot, n_ues = cells.states[cell]["slot"], cells.settings.n_ues
     best, best_priority, best_grant = NO_USER, 0.0, 0
     for ue in range(n_ues):
@@ -49,10 +55,10 @@ def next_user(cells: Cells, links: Links, cell: int) -> int:
         if not cells.users[link]["queue"]["ready_bits"] or turn["free_from_slot"] > slot:
             continue
         priority = _priority(cells, link, slot)
-        has_waited_longer = priority == best_priority and turn["last_grant"] < best_grant
+        has_waited_longer = priority == best_priority and turn["last_grant"][slot_kind] < best_grant
         is_better = best == NO_USER or priority > best_priority or has_waited_longer
         if is_better and free_process(links.processes[link], slot) != NO_PROCESS:
-            best, best_priority, best_grant = ue, priority, turn["last_grant"]
+            best, best_priority, best_grant = ue, priority, turn["last_grant"][slot_kind]
     return best
 
 

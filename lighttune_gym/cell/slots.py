@@ -92,7 +92,7 @@ def _send(cells: Cells, links: Links, air: Air, cell: int, ue: int, index: int) 
     for prb in range(grant["first_prb"], state["next_prb"]):
         cells.owners[cell, slot % SLOTS_REMEMBERED, prb] = ue + 1 if is_first else -ue - 1
     turn["free_from_slot"] = slot + 1
-    charge(turn, grant["n_prb"] / air.windows.n_prb, cells.settings)
+    charge(turn, grant["n_prb"] / air.windows.n_prb, process["slot_kind"], cells.settings)
 
     channel = channel_of(cells, air, cell, ue)
     transmit(links, link, index, air.windows, channel, air.timing, air.flat_formats, air.tables)
@@ -131,7 +131,7 @@ def _prepare_grant(cells: Cells, links: Links, air: Air, cell: int) -> int:
     grant["format"] = slot_kind * links.layout.n_per_kind + (n_prb - 1) * links.layout.n_actions + action
     grant["n_prb"], grant["payload_bits"] = n_prb, load(cells, link, index, slot, block_bits[n_prb])
     state["n_grants"] += 1
-    user["turn"]["last_grant"], user["turn"]["last_grant_slot"] = state["n_grants"], slot
+    user["turn"]["last_grant"][slot_kind], user["turn"]["last_grant_slot"] = state["n_grants"], slot
     return index
 
 

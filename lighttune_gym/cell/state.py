@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.config.subjects import SCHEDULERS, TRAFFICS
 from lighttune_gym.link.state import counts
-from lighttune_gym.scenario import SCHEDULERS, TRAFFICS, Scenario
 
 PIECES_PER_BLOCK = 16
 MAX_RETURNED_PIECES = 4096  # of one user
@@ -18,7 +19,7 @@ SLOTS_REMEMBERED = 128  # for pictures; a power of two
 BINS_PER_DECADE, LOWEST_DECADE, N_BINS = 200, -3, 2000
 NO_USER = -1
 # What a cell is doing.
-PLAYING, AWAITING_ACTION, ENDED = range(3)
+UNSTARTED, PLAYING, AWAITING_ACTION, ENDED = range(4)
 
 CELL = np.dtype(
     [
@@ -61,8 +62,8 @@ TURN = np.dtype(
     [
         ("reported_bits", np.float64),  # that the latest report promises on the whole band
         ("average_bits", np.float64),  # in a slot, at the reported rates
+        ("last_grant", np.int64, (2,)),  # in each kind of slot: its number in the cell, from 1
         *counts(
-            "last_grant",  # its number in the cell, from 1
             "last_grant_slot",
             "free_from_slot",  # A user receives one block a slot.
             "has_new_report",  # since its last step
@@ -104,6 +105,7 @@ class Settings(NamedTuple):
     episode_ms: float
     scheduler: int  # index into SCHEDULERS
     fairness_weight: float  # of one slot in the proportional-fair average
+    special_share: float  # what a special slot carries, of a full one
     traffic: int  # index into TRAFFICS
     packet_bits: float  # on average
     packet_gap_ms: float  # on average
@@ -137,7 +139,8 @@ def _settings(scenario: Scenario) -> Settings:
         slot_ms=scenario.slot_ms,
         episode_ms=scenario.episode_slots * scenario.slot_ms,
         scheduler=SCHEDULERS.index(scenario.scheduler),
-        fairness_weight=min(scenario.slot_ms / scenario.fairness_ms, 1.0),
+        fairness_weight=-math.expm1(-scenario.slot_ms / scenario.fairness_ms),
+        special_share=scenario.data_res(1, scenario.n_slot_kinds - 1) / scenario.data_res(1),
         traffic=TRAFFICS.index(scenario.traffic),
         packet_bits=1e6 * scenario.xr_mbps / scenario.xr_fps if is_video else 8.0 * scenario.file_bytes,
         packet_gap_ms=1e3 / (scenario.xr_fps if is_video else scenario.files_per_s),

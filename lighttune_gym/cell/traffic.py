@@ -5,8 +5,8 @@ from typing import Any
 
 from lighttune_gym.cell.state import Settings
 from lighttune_gym.channel.streams import random_bits, uniform
+from lighttune_gym.config.subjects import TRAFFICS
 from lighttune_gym.jit import helper
-from lighttune_gym.scenario import TRAFFICS
 
 FULL, FTP, XR = (TRAFFICS.index(name) for name in ("full", "ftp", "xr"))
 # TR 38.838 5.1.1: truncated Gaussians. A frame's size is in shares of the mean.

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym.channel.array import ArrayFading
+from lighttune_gym.channel.array import ArrayFading, open_array
 from lighttune_gym.channel.cdl import CdlFading
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.neighbours import Neighbour, Neighbourhood
+from lighttune_gym.channel.pieces import Pieces
 from lighttune_gym.channel.snr import SnrLog, SnrProcess
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
+from lighttune_gym.config.fields import Choice, Drawn
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.nr.propagation import CDL_PROFILES
-from lighttune_gym.scenario import Choice, Drawn, Scenario
 
 _FOREVER = 2**60
 
@@ -31,6 +33,18 @@ def _pick_by_ratio(field: Drawn, share: float) -> float:
     return pick(field, share)
 
 
+def log_pieces(scenario: Scenario, log: SnrLog, n_slots: int) -> Pieces:
+    """Cut a log into episodes of so many slots."""
+    return Pieces(log.edges_ms, n_slots * scenario.slot_ms, scenario.trace_end == "repeat")
+
+
+def array_pieces(scenario: Scenario, n_slots: int) -> Pieces:
+    """Do the same for the scenario's channel array."""
+    assert scenario.channel_array
+    edges_ms = np.array([0, len(open_array(scenario.channel_array))]) * scenario.slot_ms
+    return Pieces(edges_ms, n_slots * scenario.slot_ms, repeats=True)
+
+
 class Stretch(NamedTuple):
     """The channel between two switches."""
 
@@ -41,10 +55,17 @@ class Stretch(NamedTuple):
 
 
 class ChannelEpisode:
-    """The channel of one (scenario, key), at any slot. Agents have no way to change it."""
+    """The channel of one (scenario, key), at any slot. Agents have no way to change it.
 
-    def __init__(self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None = None) -> None:
-        self.scenario, self.key, self.n_slots, self._log = scenario, key, n_slots, log
+    Args:
+        seed: Chooses the piece of a log or a channel array; without it, the key does.
+        ue: The user's number in a cell.
+    """
+
+    def __init__(
+        self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None, seed: int | None, ue: int = 0
+    ) -> None:
+        self.scenario, self.key, self.n_slots, self._log, self._seed, self._ue = scenario, key, n_slots, log, seed, ue
         self.propagations: list[Propagation] = []
         self._starts: list[int] = []
         self._stretches: dict[int, Stretch] = {}
@@ -52,8 +73,9 @@ class ChannelEpisode:
             Neighbour(scenario, subkey(subkey(key, Stream.NEIGHBOURS), number))
             for number in range(scenario.interferers)
         ]
-        mean_inr_lin = scenario.interferer_load * sum(10 ** (one.inr_db / 10) for one in self._neighbours)
-        self.snr = SnrProcess(scenario, key, n_slots, log, mean_inr_lin)
+        self.mean_inr_lin = scenario.interferer_load * sum(10 ** (one.inr_db / 10) for one in self._neighbours)
+        log_start_ms = self._start_ms(log_pieces(scenario, log, n_slots)) if log else 0.0
+        self.snr = SnrProcess(scenario, key, n_slots, log, log_start_ms, self.mean_inr_lin)
         pedestrian_share = scenario.pedestrian_share
         is_walking = pedestrian_share and uniforms(subkey(key, Stream.PEDESTRIAN), 1).item() < pedestrian_share
         n_stretches = scenario.switches + 1
@@ -70,9 +92,14 @@ class ChannelEpisode:
                 )
             )
 
-    def copy(self) -> "ChannelEpisode":
-        """Return the same channel, with nothing computed yet."""
-        return ChannelEpisode(self.scenario, self.key, self.n_slots, self._log)
+    def _start_ms(self, pieces: Pieces) -> float:
+        if self._seed is not None and not self._ue:
+            return pieces.start_ms(self._seed)
+        return pieces.drawn_ms(uniforms(subkey(self.key, Stream.PIECE), 1).item(), shifts_short=self._ue > 0)
+
+    def copy(self, scenario: Scenario | None = None) -> "ChannelEpisode":
+        """Return the same channel, with nothing computed yet; for a scenario, if given, that has the same."""
+        return ChannelEpisode(scenario or self.scenario, self.key, self.n_slots, self._log, self._seed, self._ue)
 
     @property
     def changes(self) -> list[tuple[int, str]]:
@@ -100,7 +127,10 @@ class ChannelEpisode:
         scenario, propagation = self.scenario, self.propagations[number]
         key = subkey(subkey(self.key, Stream.FADING), number)
         if scenario.channel_array:
-            return ArrayFading(scenario.channel_array, propagation, scenario.channel_array_start_slot)
+            start_slot = scenario.channel_array_start_slot
+            if start_slot is None:
+                start_slot = round(self._start_ms(array_pieces(scenario, self.n_slots)) / scenario.slot_ms)
+            return ArrayFading(scenario.channel_array, propagation, start_slot)
         if propagation.profile in CDL_PROFILES:
             return CdlFading(scenario, propagation, key, self.snr.high_db)
         return TdlFading(scenario, propagation, key, last_slot, self.snr.high_db)

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lighttune_gym._lanes import LANES
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.nr.propagation import DelayProfile
-from lighttune_gym.scenario import Scenario
 
 MAX_KNOT_SLOTS = 16
 SPECULAR_DOPPLER = 0.7  # of the maximum; TR 38.901 7.7.2

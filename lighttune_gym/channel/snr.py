@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.channel.pieces import stretch_at
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
+from lighttune_gym.config.fields import Drawn
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.nr.tables import read_table
-from lighttune_gym.scenario import Drawn, Scenario
 
 _UMA_PERCENTILES = (10.0, 100.0)  # Users below these would be out of coverage.
 _MEDIAN_SAMPLES = 4095
@@ -19,7 +21,7 @@ class SnrLog(NamedTuple):
 
     times_ms: np.ndarray  # ascending from 0
     snr_db: np.ndarray
-    duration_ms: float
+    edges_ms: np.ndarray  # of its stretches, which lie end to end: the pauses are taken out
     median_db: float
     highest_db: float
     name: str
@@ -39,12 +41,14 @@ class SnrProcess:
     """The SNR that data and CSI measurements meet, before fading."""
 
     def __init__(
-        self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None, mean_inr_lin: float = 0.0
+        self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None, log_start_ms: float, mean_inr_lin: float
     ) -> None:
         self._scenario, self._key, self._log = scenario, key, log
         level, bias, start, self._path_phase, self._burst_phase = uniforms(subkey(key, Stream.EPISODE), 5).tolist()
         self.csi_bias_db = pick(scenario.csi_bias_db, bias)
-        self._log_start_ms = 1e3 * pick(scenario.trace_start_s, start)
+        self._log_start_ms = (
+            log_start_ms if scenario.trace_start_s is None else 1e3 * pick(scenario.trace_start_s, start)
+        )
         self._log_median_db = log.median_db if log else 0.0
         snr_db = scenario.snr_db
         self.level_db = self._log_median_db if snr_db is None else _level_db(snr_db, level, mean_inr_lin)
@@ -87,9 +91,13 @@ class SnrProcess:
         return self.level_db + float(np.median(self._log_change_db(self._log, times_ms)))
 
     def _log_change_db(self, log: SnrLog, times_ms: np.ndarray) -> np.ndarray:
-        # Measurements from before the first slot see the log's start.
-        log_ms = np.maximum(times_ms + self._log_start_ms, 0)
-        log_ms = log_ms % log.duration_ms if self._scenario.trace_end == "repeat" else log_ms
+        repeats = self._scenario.trace_end == "repeat"
+        start_ms = self._log_start_ms % log.edges_ms[-1] if repeats else self._log_start_ms
+        first_ms, end_ms = stretch_at(log.edges_ms, start_ms)
+        # Measurements from before the stretch see its start.
+        within_ms = np.maximum(times_ms + start_ms - first_ms, 0)
+        log_ms = first_ms + (within_ms % (end_ms - first_ms) if repeats else within_ms)
+        log_ms = np.minimum(log_ms, end_ms - 2e-6)
         return log.snr_db[np.searchsorted(log.times_ms, log_ms + 1e-6, "right") - 1] - self._log_median_db
 
     def _slow_change_db(self, slots: np.ndarray) -> np.ndarray:

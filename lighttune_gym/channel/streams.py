@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from lighttune_gym.config.fields import Drawn
 from lighttune_gym.jit import brief_kernel, helper
-from lighttune_gym.scenario import Drawn
 
 NORMAL_BITS = 12
 
@@ -28,6 +28,7 @@ class Stream:
     PEDESTRIAN = 11
     USERS = 12
     TRAFFIC = 13
+    PIECE = 14
 
 
 @helper

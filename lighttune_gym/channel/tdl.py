@@ -11,9 +11,9 @@ from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid,
 from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, SPECULAR_DOPPLER, Propagation, sample_offsets_ghz, sampling
 from lighttune_gym.channel.streams import uniforms
 from lighttune_gym.channel.tiles import to_tiles
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile, static_channel
-from lighttune_gym.scenario import Scenario
 
 _DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation
 _ROWS_AHEAD = 96  # drawn beyond what is asked for, so that the filter's run-in is paid seldom

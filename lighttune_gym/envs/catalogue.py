@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 
 if TYPE_CHECKING:
-    from lighttune_gym.scenario import Scenario
+    from lighttune_gym.config.scenario import Scenario
 
 
 def _steady(profile: str, delay_spread_ns: float, doppler_hz: float, **more: Any) -> dict[str, Any]:
@@ -27,7 +27,7 @@ _MODEM: dict[str, Any] = {
     "csi_period_ms": 20.0,
     "gnb_outer_loop": True,
 }
-_MODEM |= {"grant_miss_rate": 0.01, "ack_miss_rate": 0.01, "nack_to_ack_rate": 0.001}
+_MODEM |= dict.fromkeys(("grant_miss_rate", "ack_miss_rate", "nack_to_ack_rate"), "sinr")
 _MID_BAND = _MODEM | {"tdd_pattern": "DDDSU", "special_slot_symbols": 10, "n_tx": 32, "snr_db": (-10.0, 20.0)}
 _LOW_BAND = _MODEM | {"scs_khz": 15, "mcs_table": 1}
 
@@ -69,7 +69,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "Trace": {"profile": "AWGN", "n_tx": 1, "n_rx": 1, "snr_db": None},
     # linkgym's default scenario.
     "Siso": _steady("TDL-A", 100, 175, n_tx=1, n_rx=1, snr_db=(5.0, 20.0), episode_steps=1000)
-    | {"n_prb": 52, "mcs_table": 1, "dmrs_re_per_prb": 0, "ideal_receiver": True}
+    | {"n_prb": 52, "mcs_table": 1, "channel_estimation": "fixed", "dmrs_re_per_prb": 0, "ideal_receiver": True}
     | {"csi_period_ms": 0.5, "csi_delay_slots": 1, "csi_quantized": False, "csi_noise": False}
     | {"csi_wideband_mean": True, "harq_processes": 1, "harq_delay_slots": 1, "max_transmissions": 1},
 }
@@ -119,7 +119,7 @@ def with_table_text(fields: Mapping[str, Any]) -> dict[str, Any]:
     pandas = sys.modules.get("pandas")
     if pandas is None or not isinstance(fields.get("trace"), pandas.DataFrame | pandas.Series):
         return dict(fields)
-    from lighttune_gym.channel.logs.frame import text_of
+    from lighttune_gym.logs.frame import text_of
 
     return {**fields, "trace": text_of(fields["trace"])}
 
@@ -133,38 +133,42 @@ def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
     return resolve_scenario(family, preset, keywords | fields), family
 
 
-def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any]) -> "Scenario":
-    """Lay a user's fields over a preset."""
+def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any], least_steps: int | None = None) -> "Scenario":
+    """Lay a user's fields over a preset, and lengthen its episodes to so many steps."""
     from lighttune_gym.channel.array import open_array
-    from lighttune_gym.plausibility import check_cell, check_given, doubt_fixed_receiver
-    from lighttune_gym.scenario import both_speed_and_doppler, build_scenario, warn
+    from lighttune_gym.config.fields import plain
+    from lighttune_gym.config.plausibility import check_cell, check_fixed_receiver, refuse_idle
+    from lighttune_gym.config.scenario import build_scenario
+    from lighttune_gym.nr.propagation import FIXED_PROFILES
 
     if family not in _SHELVES or preset not in _SHELVES[family].presets:
         raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
-    fields = with_table_text(fields)
+    fields = plain(with_table_text(fields))
     given = build_scenario({name: fields[name] for name in ("trace", "channel_array") if name in fields})
     from_files: dict[str, Any] = {"snr_db": None} if given.trace else {}
     sizes = {}
     if given.channel_array:
         array = open_array(given.channel_array)
         sizes = dict(zip(("n_prb", "n_rx", "n_tx"), array.shape[1:], strict=True))
-        if array.dtype.kind != "c":
-            warn(
-                f"channel_array {str(given.channel_array)!r} is real, and is read as [slot, prb, rx, tx] of shape"
-                f" {array.shape}; if an axis holds real and imaginary parts, join them into complex numbers"
+        if array.dtype.kind != "c" and array.shape[-1] == 2:
+            raise ValueError(
+                f"channel_array {str(given.channel_array)!r} is real, and the last axis of {array.shape} may hold real"
+                " and imaginary parts; save it as complex numbers [slot, prb, rx, tx]"
             )
     # A user's speed or Doppler takes the place of all that the preset says of motion.
     motion = [name for name in ("speed_kmh", "doppler_hz") if fields.get(name) is not None]
-    if len(motion) == 2:
-        raise ValueError(both_speed_and_doppler(fields["speed_kmh"], fields["doppler_hz"]))
     overruled = ["speed_kmh", "doppler_hz", "pedestrian_share"] if motion else []
     overruled += ["budget_ms"] if fields.get("traffic") == "full" else []
+    overruled += ["delay_spread_ns"] if fields.get("profile") in [*FIXED_PROFILES] else []
     usual = {name: value for name, value in _SHELVES[family].presets[preset].items() if name not in overruled}
     scenario = build_scenario({**_SHELVES[family].defaults, **usual, **from_files, **sizes, **fields})
+    if least_steps and least_steps > scenario.episode_steps:
+        return resolve_scenario(family, preset, fields | {"episode_steps": least_steps})
     for name, size in sizes.items():
         if getattr(scenario, name) != size:
             raise ValueError(f"{name} must be {size}, as in channel_array [slot, prb, rx, tx], got {fields[name]!r}")
-    check_given(scenario, fields)
-    check_cell(scenario, fields, is_cell=family == "cell")
-    doubt_fixed_receiver(scenario)
+    refuse_idle(scenario, family, fields, usual)
+    if family == "cell":
+        check_cell(scenario)
+    check_fixed_receiver(scenario, was_chosen="channel_estimation" in fields)
     return scenario

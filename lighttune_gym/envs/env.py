@@ -1,15 +1,28 @@
 """One link, or one cell, as a Gymnasium environment."""
 
+import inspect
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
+from lighttune_gym.config.fields import plain
 from lighttune_gym.envs.catalogue import resolve_scenario
 from lighttune_gym.simulation import Simulation
 
 if TYPE_CHECKING:
     from lighttune_gym.envs.rendering import Display
+
+
+def _steps_asked_of_make() -> int | None:
+    """Return the `max_episode_steps` of the `gym.make` that is building this env.
+
+    Gymnasium tells it only to a TimeLimit around the env, which can cut an episode but cannot lengthen it.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not gym.make.__code__:
+        frame = frame.f_back
+    return frame and (frame.f_locals.get("max_episode_steps") or frame.f_locals["env_spec"].max_episode_steps)
 
 
 class LinkAdaptEnv(gym.Env):
@@ -27,7 +40,7 @@ class LinkAdaptEnv(gym.Env):
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(f"render_mode must be 'rgb_array', 'ansi' or None, got {render_mode!r}")
         self.render_mode = render_mode
-        self.scenario = resolve_scenario(family, preset, fields)
+        self.scenario = resolve_scenario(family, preset, fields, _steps_asked_of_make())
         self.simulation = Simulation(self.scenario, family)
         self.link = self.simulation.describe()
         self.observation_space, self.action_space = self.simulation.spaces()
@@ -39,8 +52,10 @@ class LinkAdaptEnv(gym.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Draw a new episode."""
+        seed = plain(seed)
         super().reset(seed=seed)
-        self.simulation.reset(self.np_random)
+        self.simulation.prepare(self.np_random, 0, seed)
+        self.simulation.run()
         self._steps_left = self.scenario.episode_steps
         observation, _, info = self.simulation.result()
         if self.render_mode:

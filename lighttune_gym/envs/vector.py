@@ -46,22 +46,20 @@ class LinkAdaptVectorEnv(VectorEnv):
                 f"links_per_channel must be 1 for cells, which step at their own pace, got {links_per_channel}"
             )
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
-        self.num_envs, self._group = num_envs, links_per_channel
-        self.scenario = resolve_scenario(family, preset, fields)
+        self.num_envs, self._group = int(num_envs), links_per_channel
+        if max_episode_steps == -1:  # Gymnasium then adds no limit to the env's own.
+            max_episode_steps = None
+        if max_episode_steps is not None and (not isinstance(max_episode_steps, Integral) or max_episode_steps < 1):
+            raise ValueError(f"max_episode_steps must be a number of steps from 1, or -1, got {max_episode_steps!r}")
+        self.scenario = resolve_scenario(family, preset, fields, max_episode_steps)
         self.simulation = Simulation(
             self.scenario, family, num_envs // links_per_channel, links_per_channel, threads=threads
         )
         self.link = self.simulation.describe()
         self.single_observation_space, self.single_action_space = self.simulation.spaces()
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        self._horizon = self.scenario.episode_steps
-        if max_episode_steps not in (None, -1):  # With -1, Gymnasium adds no limit to the env's own.
-            if not isinstance(max_episode_steps, Integral) or max_episode_steps < 1:
-                raise ValueError(
-                    f"max_episode_steps must be a number of steps from 1, or -1, got {max_episode_steps!r}"
-                )
-            self._horizon = min(self._horizon, int(max_episode_steps))
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._horizon = int(max_episode_steps or self.scenario.episode_steps)
         self._rngs: dict[int, np.random.Generator] = {}
         self._steps_left = np.zeros(num_envs, int)
 
@@ -80,7 +78,7 @@ class LinkAdaptVectorEnv(VectorEnv):
         for channel in mask[:: self._group].nonzero()[0].tolist():
             if seeds[channel * self._group] is not None or channel not in self._rngs:
                 self._rngs[channel] = seeding.np_random(seeds[channel * self._group])[0]
-        self._prepare(mask)
+        self._prepare(mask, seeds)
         self.simulation.run()
         observations, _, infos = self.simulation.results()
         return observations, _masked(infos, mask)
@@ -96,7 +94,7 @@ class LinkAdaptVectorEnv(VectorEnv):
         ended = self._steps_left == 0
         self._steps_left -= 1
         if np.count_nonzero(ended):
-            self._prepare(ended)
+            self._prepare(ended, [None] * self.num_envs)
         self.simulation.run()
         observations, rewards, infos = self.simulation.results()
         if self.link.cell:  # A cell's episode has no set number of steps.
@@ -104,9 +102,13 @@ class LinkAdaptVectorEnv(VectorEnv):
         terminated = np.zeros(self.num_envs, bool)
         return observations, rewards, terminated, self._steps_left == 0, _masked(infos, ~terminated)
 
-    def _prepare(self, mask: np.ndarray) -> None:
+    def _prepare(self, mask: np.ndarray, seeds: list[int | None]) -> None:
         simulation, channels = self.simulation, mask[:: self._group].nonzero()[0].tolist()
-        for_each(lambda channel: simulation.prepare(self._rngs[channel], channel), channels, simulation.threads)
+
+        def prepare(channel: int) -> None:
+            simulation.prepare(self._rngs[channel], channel, seeds[channel * self._group])
+
+        for_each(prepare, channels, simulation.threads)
         self._steps_left[mask] = self._horizon
 
 

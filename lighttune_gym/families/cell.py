@@ -12,6 +12,8 @@ from lighttune_gym.cell.schedulers import next_user
 from lighttune_gym.cell.slots import Air, channel_of, has_windows, hear_all, open_slot, send_grant, send_retransmissions
 from lighttune_gym.cell.state import AWAITING_ACTION, ENDED, NO_USER, PLAYING, Cells
 from lighttune_gym.cell.traffic import draw_packet
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.config.subjects import MAX_BUDGET_MS
 from lighttune_gym.families import slot as slot_family
 from lighttune_gym.families.observation import continued
 from lighttune_gym.families.stepping import NEW_EPISODE, NO_ACTION, Exchange, Rules, scale
@@ -19,8 +21,7 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.link.hear import forget_step
 from lighttune_gym.link.info import ObservationField
 from lighttune_gym.link.state import Links
-from lighttune_gym.link.timing import Timing, report_in_force
-from lighttune_gym.scenario import MAX_BUDGET_MS, Scenario
+from lighttune_gym.link.timing import Timing, phase_of, report_in_force
 
 _SHORTEST_MS = 0.01  # that the logarithmic scale shows
 _TIME_MS = (math.log10(_SHORTEST_MS), math.log10(MAX_BUDGET_MS), "log")
@@ -48,7 +49,7 @@ def _fields(timing: Timing) -> dict[str, ObservationField]:
 
 @helper
 def _begin_episode(cells: Cells, links: Links, cell: int) -> None:
-    cells.states[cell]["action"] = NO_ACTION
+    cells.states[cell]["status"], cells.states[cell]["action"] = PLAYING, NO_ACTION
     for link in range(cell * cells.settings.n_ues, (cell + 1) * cells.settings.n_ues):
         links.states[link]["clock"]["step"] = links.states[link]["heard"]["report_number"] = -1
         forget_step(links.states[link]["heard"], links.feedback[link])
@@ -104,7 +105,8 @@ def _play(records: np.ndarray, cells: Cells, links: Links, air: Air, cell: int) 
             open_slot(cells, air, cell)
         if not send_retransmissions(cells, links, air, cell):
             return
-        ue = next_user(cells, links, cell) if state["next_prb"] < air.windows.n_prb else NO_USER
+        slot_kind = phase_of(state["slot"], air.timing)["slot_kind"]
+        ue = next_user(cells, links, cell, slot_kind) if state["next_prb"] < air.windows.n_prb else NO_USER
         if ue != NO_USER:
             state["status"], state["ue"] = AWAITING_ACTION, ue
             return

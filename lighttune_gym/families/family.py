@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.link.info import LinkInfo, ObservationField
 from lighttune_gym.link.timing import Timing
-from lighttune_gym.scenario import Scenario
 
 
 class Report(NamedTuple):

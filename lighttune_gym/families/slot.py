@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_gym._bound import Stored, unpacked
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.families.family import Family, Report
 from lighttune_gym.families.observation import AVERAGED_PERIODS, CQI, PAST_REPORTS, RANK, SINR_DB, laid_out, push
 from lighttune_gym.families.stepping import STALLED, STEPPED, advance, publish, take_report
@@ -16,7 +17,6 @@ from lighttune_gym.link.state import ATTEMPT_ROW, FEEDBACK_ROW, Links
 from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots, report_in_force, slots_until
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.capacity import capacity_bits, sinr_db_at
-from lighttune_gym.scenario import Scenario
 
 _MCS = (-1, 28, "integer")
 _RECENT_BLOCKS, _AVERAGED_BLOCKS = 8, 64

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_gym._bound import Stored, unpacked
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.families.family import Family, Report
 from lighttune_gym.families.observation import AVERAGED_PERIODS, CQI, PAST_REPORTS, RANK, SINR_DB, laid_out, push
 from lighttune_gym.families.stepping import STALLED, STEPPED, advance, publish, take_report
@@ -13,7 +14,6 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.link.info import LinkInfo, ObservationField
 from lighttune_gym.link.timing import Timing, answers_at_once, carrier_phases, data_slots
 from lighttune_gym.nr.tables import mcs_of_cqi
-from lighttune_gym.scenario import Scenario
 
 
 def _timing(scenario: Scenario) -> Timing:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lighttune_gym.channel.episode import ChannelEpisode
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import kernel
 from lighttune_gym.link.timing import Timing
 from lighttune_gym.link.windows import ChannelBank, Windows, add_slot_information
 from lighttune_gym.phy.decoding import Tables, success_chance
-from lighttune_gym.scenario import Scenario
 
 _SLOTS_PER_STEP = 20  # looked at, at the most
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import FULL_SLOT, Scenario
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy.formats import FORMAT, build_formats, kept_formats
-from lighttune_gym.scenario import FULL_SLOT, Scenario
 
 _of_every_width = lru_cache(maxsize=4)(build_formats)  # Each holds megabytes.
 
@@ -30,10 +30,10 @@ def level_formats(
     schemes, ranks = mcs_schemes(scenario.mcs_table), scenario.ranks
     levels = tuple((level, schemes[mcs]) for level, mcs in mcs_of_level.items())
     data_res = tuple(scenario.data_res(rank, kind) for rank in ranks)
-    if every_width:
-        formats = _of_every_width(levels, ranks, range(1, scenario.n_prb + 1), data_res, scenario.max_transmissions)
-    else:
-        formats = kept_formats(levels, ranks, (scenario.n_prb,), data_res, scenario.max_transmissions)
+    build, widths = (
+        (_of_every_width, range(1, scenario.n_prb + 1)) if every_width else (kept_formats, (scenario.n_prb,))
+    )
+    formats = build(levels, ranks, widths, data_res, scenario.max_transmissions, 0.1, scenario.soft_buffer_bits)
     grid = formats.reshape(-1, len(ranks), len(levels)).copy()
     grid["mcs"], grid["slot_kind"] = list(mcs_of_level.values()), kind
     if scenario.channel_estimation == "wiener":

@@ -3,14 +3,14 @@
 import math
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.link.grants import level_formats
 from lighttune_gym.phy.formats import thresholds_db
-from lighttune_gym.scenario import Scenario
 
 
 class ObservationField(NamedTuple):
@@ -33,7 +33,7 @@ class CellInfo:
     budget_ms: float | None
     fields: tuple[str, ...]  # with which the observation continues that of the slot family
     slot_kinds: tuple[int, ...]  # for each slot of the TDD pattern
-    sizes_bits: np.ndarray  # [kind of slot, action, PRBs from 0]
+    sizes_bits: np.ndarray = field(repr=False)  # [kind of slot, action, PRBs from 0]
 
     def block_bits(self, slot: int) -> np.ndarray:
         """Return [action, PRBs from 0]: the size of a block in that slot."""
@@ -41,11 +41,11 @@ class CellInfo:
 
     def widths(self, slot: int, queue_bits: float, free_prbs: int) -> np.ndarray:
         """Return how many PRBs each action's grant would take."""
-        is_enough = self.block_bits(slot)[:, 1 : free_prbs + 1] >= queue_bits
-        return np.where(is_enough.any(axis=1), is_enough.argmax(axis=1) + 1, free_prbs)
+        is_enough = self.block_bits(slot)[:, : free_prbs + 1] >= max(queue_bits, 1)
+        return np.where(is_enough.any(axis=1), is_enough.argmax(axis=1), free_prbs)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LinkInfo:
     """The link as an agent may know it; nothing here tells the channel. Arrays run over the actions."""
 
@@ -76,10 +76,26 @@ class LinkInfo:
     dmrs_symbols: int | None = None  # from which the UE estimates the channel; None with the "fixed" receiver
     peak_bits: float = 1.0  # the most that a step can deliver, by which the reward is scaled
 
+    regime: str = "steady"  # or "changing", "field" or "fresh": the kind of deployment, for which one may be tuned
+
+    def __repr__(self) -> str:
+        shown: tuple[str, ...] = (
+            "family",
+            "regime",
+            "ranks",
+            "n_actions",
+            "mcs_table",
+            "n_prb",
+            "slot_ms",
+            "csi_period_slots",
+        )
+        shown += ("csi_delay_slots", "harq_delay_slots", "harq_processes", "max_transmissions", "cell")
+        return f"LinkInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
     @property
     def observation_size(self) -> int:
         """How many numbers the fields take."""
-        return sum(math.prod(field.shape) for field in self.fields.values())
+        return sum(math.prod(own.shape) for own in self.fields.values())
 
     @property
     def n_actions(self) -> int:
@@ -108,7 +124,7 @@ class LinkInfo:
     def without_queue(self) -> "LinkInfo":
         """Return a cell's link with only the slot family's fields, which come first in the observation."""
         hidden = self.cell.fields if self.cell else ()
-        return replace(self, fields={name: field for name, field in self.fields.items() if name not in hidden})
+        return replace(self, fields={name: own for name, own in self.fields.items() if name not in hidden})
 
     def thresholds_db(self, bler: float = 0.1) -> np.ndarray:
         """Return the AWGN SINR at which each action's first transmission has the given block error rate."""
@@ -174,5 +190,6 @@ def describe_link(
         _formats=formats,
         n_ports=scenario.n_tx,
         peak_bits=peak_bits,
+        regime=scenario.regime,
         dmrs_symbols=scenario.dmrs_symbols if scenario.channel_estimation == "wiener" else None,
     )

@@ -6,11 +6,11 @@ from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.cdl import CdlFading
 from lighttune_gym.channel.episode import Stretch
 from lighttune_gym.channel.neighbours import Interference
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.phy.decoding import Tables
 from lighttune_gym.phy.estimation import Estimator, fill_advantages
 from lighttune_gym.phy.interference import whitened
 from lighttune_gym.phy.receiver import Receiver, precoding, receive
-from lighttune_gym.scenario import Scenario
 
 
 def precodes_rays(scenario: Scenario, stretch: Stretch) -> bool:

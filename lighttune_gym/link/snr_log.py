@@ -8,12 +8,12 @@ import numpy as np
 
 from lighttune_gym.channel.array import file_stamp
 from lighttune_gym.channel.snr import SnrLog
+from lighttune_gym.config.scenario import Scenario, warn
 from lighttune_gym.phy.csi import CQI_STEP_DB, N_CQI, cqi_formats
 from lighttune_gym.phy.receiver import receiver_of
-from lighttune_gym.scenario import Scenario, warn
 
 _OF_THE_FILE = [name for name in Scenario.model_fields if name.startswith("trace")]
-_OF_THE_PLAYING = ("trace_start_s", "trace_end", "trace_cqi_table")
+_OF_THE_PLAYING = ("trace_start_s", "trace_end")
 
 
 def snr_log_of(scenario: Scenario) -> SnrLog | None:
@@ -28,7 +28,14 @@ def snr_log_of(scenario: Scenario) -> SnrLog | None:
     options = {name: getattr(scenario, name) for name in _OF_THE_FILE if name not in _OF_THE_PLAYING}
     log, is_cqi, cautions = _parsed(Scenario.model_construct(**options), stamp)
     for caution in cautions:
-        warn(caution)
+        warn(f"trace {log.name}: {caution}")
+    if is_cqi != bool(scenario.trace_cqi_table):
+        raise ValueError(
+            f"trace {log.name} holds CQIs, which stand for up to 6 dB more in a 256-QAM network; give trace_cqi_table=1"
+            " (64-QAM, as in most LTE), 2 (256-QAM, as in most NR), 3 or 4"
+            if is_cqi
+            else f"trace_cqi_table needs a log of CQIs, got {scenario.trace_cqi_table} for {log.summary}"
+        )
     if not is_cqi:
         return log
     snr_db = _snr_db_of_cqi(log.snr_db, scenario)
@@ -38,11 +45,11 @@ def snr_log_of(scenario: Scenario) -> SnrLog | None:
 @lru_cache(maxsize=8)
 def _parsed(options: Scenario, stamp: Any) -> tuple[SnrLog, bool, list[str]]:
     """Read a file once, for all the scenarios that read it alike. A log of CQIs still holds those."""
-    from lighttune_gym.channel.trace import name_of, read_log  # pandas is slow to import
+    from lighttune_gym.logs.trace import name_of, read_log  # pandas is slow to import
 
     trace, summary, cautions = read_log(options)
     median, highest = float(np.median(trace.values)), float(trace.values.max())
-    log = SnrLog(trace.times_ms, trace.values, trace.duration_ms, median, highest, name_of(options.trace), summary)
+    log = SnrLog(trace.times_ms, trace.values, trace.edges_ms, median, highest, name_of(options.trace), summary)
     return log, trace.kind == "cqi", cautions
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.link.control import ControlErrors, control_errors
 from lighttune_gym.link.grants import Layout
 from lighttune_gym.link.timing import Timing
-from lighttune_gym.scenario import Scenario
 
 
 def counts(*names: str) -> np.dtype:
@@ -108,14 +109,6 @@ FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW, MCS_ROW = range(len(F
 HELD_ROW, PASSED_ROW = range(2)
 
 
-class ControlErrors(NamedTuple):
-    """Chances, for each transmission."""
-
-    grant_miss_rate: float
-    ack_miss_rate: float
-    nack_to_ack_rate: float
-
-
 class Links(NamedTuple):
     """The state of several links; the first axis of each array is the link."""
 
@@ -156,5 +149,5 @@ def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_block
         latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
         max_transmissions=scenario.max_transmissions,
         layout=layout,
-        control=ControlErrors(scenario.grant_miss_rate, scenario.ack_miss_rate, scenario.nack_to_ack_rate),
+        control=control_errors(scenario),
     )

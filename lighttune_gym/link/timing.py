@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.scenario import FULL_SLOT, SPECIAL_SLOT, Scenario
 from lighttune_gym.jit import helper
-from lighttune_gym.scenario import FULL_SLOT, SPECIAL_SLOT, Scenario
 
 PHASE = np.dtype(
     [
@@ -37,10 +37,9 @@ def slots_until(is_wanted: list[bool], slot: int) -> int:
 
 
 def report_waits(scenario: Scenario) -> list[int]:
-    """Return for each slot of the pattern how many have passed since an uplink slot ended, if reports need one."""
+    """Return for each slot of the pattern how many have passed since an uplink slot ended; in FDD, none."""
     backwards = [kind == "U" for kind in reversed(scenario.tdd_pattern)]
-    are_waiting = scenario.special_slot_symbols and any(backwards)
-    return [slots_until(backwards, -slot) if are_waiting else 0 for slot in range(len(backwards))]
+    return [slots_until(backwards, -slot) if any(backwards) else 0 for slot in range(len(backwards))]
 
 
 def carrier_phases(scenario: Scenario) -> np.ndarray:
@@ -50,8 +49,8 @@ def carrier_phases(scenario: Scenario) -> np.ndarray:
     for slot, kind in enumerate(scenario.tdd_pattern):
         if kind == "D" or (kind == "S" and scenario.special_slot_symbols):
             phases["slot_kind"][slot] = SPECIAL_SLOT if kind == "S" else FULL_SLOT
-            # In TDD the answer waits for an uplink slot, and is of use from the slot after that.
-            ready_slot = slot + scenario.harq_delay_slots - 1
+            # In TDD the answer waits for an uplink slot, which the gNB then has to process.
+            ready_slot = slot + scenario.harq_delay_slots - 1 - scenario.gnb_processing_slots
             wait_slots = slots_until(is_uplink, ready_slot) if any(is_uplink) else 0
             phases["feedback_wait_slots"][slot] = scenario.harq_delay_slots + wait_slots
     phases["report_wait_slots"] = report_waits(scenario)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lighttune_gym.channel.streams import uniform
 from lighttune_gym.jit import helper
+from lighttune_gym.link.control import happens
 from lighttune_gym.link.state import HELD_ROW, PASSED_ROW, Links
 from lighttune_gym.link.timing import Timing, phase_of
 from lighttune_gym.link.windows import Windows, add_slot_information
@@ -46,11 +47,6 @@ def latest_sent(links: Links, link: int) -> np.void:
 
 
 @helper
-def _happens(chance: float, key: int, index: int) -> bool:
-    return chance > 0 and uniform(key, index) < chance
-
-
-@helper
 def _decodes(
     process: Any, soft: np.ndarray, slot: int, windows: Windows, channel: int, block_format: Any, tables: Tables
 ) -> bool:
@@ -83,16 +79,17 @@ def transmit(
     truth, heard, grant, slot = state["truth"], state["heard"], process["grant"], state["clock"]["slot"]
     block_format, attempt = formats[grant["format"]], process["failed_attempts"] + 1
     control, key = links.control, windows.headers[channel]["control_key"]
+    sinr_lin = windows.mean_sinr_lin[channel, slot - windows.headers[channel]["start"]]
 
     # A UE that misses the grant receives nothing and stays silent, which the gNB takes as a NACK.
-    has_grant = not _happens(control.grant_miss_rate, key, 2 * slot)
+    has_grant = not happens(control.grant_miss, sinr_lin, key, 2 * slot)
     decoded = has_grant and not process["is_decoded"]
     if decoded:
         process["is_decoded"] = decoded = _decodes(
             process, links.soft[link, index], slot, windows, channel, block_format, tables
         )
-    is_misheard = _happens(
-        control.ack_miss_rate if process["is_decoded"] else control.nack_to_ack_rate, key, 2 * slot + 1
+    is_misheard = happens(
+        control.ack_miss if process["is_decoded"] else control.nack_to_ack, sinr_lin, key, 2 * slot + 1
     )
     ack = has_grant and process["is_decoded"] != is_misheard
     is_last = ack or attempt == links.max_transmissions

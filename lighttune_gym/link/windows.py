@@ -12,6 +12,7 @@ from lighttune_gym.channel.episode import ChannelEpisode, Stretch
 from lighttune_gym.channel.fading import Fading
 from lighttune_gym.channel.streams import Stream, subkey
 from lighttune_gym.channel.tiles import count_tiles
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import helper
 from lighttune_gym.link.knots import PLACE, place_knots
 from lighttune_gym.link.reception import Reception, precodes_rays
@@ -31,7 +32,6 @@ from lighttune_gym.phy.decoding import (
 )
 from lighttune_gym.phy.estimation import Estimator
 from lighttune_gym.phy.receiver import receiver_of
-from lighttune_gym.scenario import Scenario
 
 MAX_WINDOW_SLOTS = 1024
 _RESPONSE_BYTES = 1_100_000  # of a window's frequency responses
@@ -63,6 +63,7 @@ class Windows(NamedTuple):
 
     headers: np.ndarray  # [channel] WINDOW
     places: np.ndarray  # [channel, slot - start] PLACE
+    mean_sinr_lin: np.ndarray  # [channel, slot - start]: before fading, over the neighbours' mean power
     reports: np.ndarray  # [channel, report - first_report]; includes the one that is due at `end`
     profiles: np.ndarray  # [channel, rank - 1, row, 4]
     by_symbol: BySymbol | None
@@ -115,6 +116,18 @@ def add_slot_information(
     _add(windows.by_symbol, channel, place["knot"], block_format, profile, span, tables, out)
 
 
+def _growth(scenario: Scenario) -> int:
+    return _CDL_GROWTH if scenario.profile in CDL_PROFILES else 1
+
+
+def bytes_of_a_channel(scenario: Scenario) -> int:
+    """Return about how much memory a window takes. With several ranks it keeps its responses and its interferers'."""
+    profiles = scenario.ranks[-1] * _PROFILE_ROWS * 16
+    responses = _RESPONSE_BYTES * (1 + scenario.interferers / 4) if len(scenario.ranks) > 1 else 0
+    by_symbol = scenario.ranks[-1] * scenario.n_slot_kinds * MAX_WINDOW_SLOTS * SYMBOLS_PER_SLOT * 4
+    return int(_growth(scenario) * (profiles + responses) + by_symbol * (scenario.channel_estimation == "wiener"))
+
+
 class ChannelBank:
     """Keeps a window on each of several channels of one scenario."""
 
@@ -125,7 +138,7 @@ class ChannelBank:
         self._reports_wait = bool(self._report_waits.any())
         self.tables = decoding_tables(2 if scenario.mcs_table == 4 else 1)
         self._meter, self._receiver = CsiMeter(scenario, self.tables), receiver_of(scenario)
-        self._growth = _CDL_GROWTH if scenario.profile in CDL_PROFILES else 1
+        self._growth = _growth(scenario)
         by_symbol = None
         if scenario.channel_estimation == "wiener":
             shape = n_channels, self._ranks[-1], window_slots + 1, scenario.n_slot_kinds, SYMBOLS_PER_SLOT
@@ -134,6 +147,7 @@ class ChannelBank:
         self.windows = Windows(
             headers=np.zeros(n_channels, WINDOW),
             places=np.zeros((n_channels, window_slots), PLACE),
+            mean_sinr_lin=np.zeros((n_channels, window_slots), np.float32),
             reports=np.zeros((n_channels, n_reports), REPORT),
             profiles=np.zeros((n_channels, self._ranks[-1], self._growth * _PROFILE_ROWS, 4), np.float32),
             by_symbol=by_symbol,
@@ -191,6 +205,7 @@ class ChannelBank:
             start, limits, (self._period_slots, spacing), snr_lin, breaks, knots, windows.places[channel]
         )
         knots = knots[:n_knots]
+        windows.mean_sinr_lin[channel, :n_slots] = snr_lin[1:-1] / (1 + episode.mean_inr_lin)
 
         first_report, n_known = int(self._in_force(start)), len(known_reports)
         reports = windows.reports[channel, : end // self._period_slots - first_report + 1]

@@ -12,6 +12,14 @@ _PILOTS = {
 }
 
 
+def least_k1_slots(scs_khz: int) -> int:
+    """Return the fewest slots from a PDSCH to its answer that leave the UE its N1 (TS 38.214 Table 5.3-1).
+
+    N1 is 13 symbols up to 30 kHz, 20 at 60 kHz and 24 at 120 kHz, with further DM-RS symbols.
+    """
+    return 2 if scs_khz <= 30 else 3
+
+
 def pdsch_symbols(n_symbols: int, downlink_symbols: int = SYMBOLS_PER_SLOT) -> range:
     """Return the symbols of a PDSCH that follows up to two of control, in a slot with so many downlink symbols."""
     first = min(2, SYMBOLS_PER_SLOT - n_symbols)

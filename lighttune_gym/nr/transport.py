@@ -18,6 +18,11 @@ _LIFTING_SIZES = np.sort([a << j for a in (2, 3, 5, 7, 9, 11, 13, 15) for j in r
 _RV_START = np.array([(0, 17, 33, 56), (0, 13, 25, 43)])
 
 
+_LBRM_PRBS = (32, 66, 107, 135, 162, 217, 273)  # Table 5.4.2.1-1
+
+Limits = float | np.ndarray  # one for all code blocks, or [block]
+
+
 class CodeBlock(NamedTuple):
     """One LDPC code block as it is sent."""
 
@@ -74,24 +79,33 @@ def transport_block(scheme: Scheme, *, n_prb: int, rank: int, data_re_per_prb: i
     return TransportBlock(size_bits, n_blocks, CodeBlock(info_bits, coded_bits, base_graph, scheme.bits_per_symbol))
 
 
-def _buffers(info_bits: np.ndarray, base_graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def soft_buffer_bits(schemes: Sequence[Scheme], *, carrier_prbs: int, max_layers: int) -> float:
+    """Return the coded bits that a UE keeps of one transport block: TBS_LBRM / R_LBRM of TS 38.212 5.4.2.1."""
+    highest = Scheme(max(scheme.bits_per_symbol for scheme in schemes), 948)
+    n_prb = next((size for size in _LBRM_PRBS if size >= carrier_prbs), _LBRM_PRBS[-1])
+    return _size_bits(highest, 156 * n_prb * max_layers) * 3 / 2
+
+
+def _buffers(info_bits: np.ndarray, base_graph: np.ndarray, most_bits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """Return each code block's buffer length, and [block, transmission] where each of four starts."""
     is_first_graph = base_graph == 1
     used_columns = np.select([is_first_graph, info_bits > 640, info_bits > 560, info_bits > 192], [22, 10, 9, 8], 6)
     systematic_columns, sent_columns = np.where(is_first_graph, 22, 10), np.where(is_first_graph, 66, 50)
     lifting = _LIFTING_SIZES[_LIFTING_SIZES.searchsorted(info_bits / used_columns)]
     first_filler, n_fillers = info_bits - 2 * lifting, systematic_columns * lifting - info_bits
-    starts = _RV_START[base_graph - 1][:, REDUNDANCY_VERSIONS] * lifting[:, None]
+    lengths = np.minimum(sent_columns * lifting, most_bits).astype(np.int64)  # N_cb
+    columns = _RV_START[base_graph - 1][:, REDUNDANCY_VERSIONS] * lengths[:, None] // (sent_columns * lifting)[:, None]
+    starts = columns * lifting[:, None]
     without_fillers = np.maximum(np.minimum(starts, first_filler[:, None]), starts - n_fillers[:, None])
-    return sent_columns * lifting - n_fillers, without_fillers
+    return lengths - n_fillers, without_fillers
 
 
-def circular_buffer(block: CodeBlock) -> tuple[int, list[int]]:
+def circular_buffer(block: CodeBlock, most_bits: float = math.inf) -> tuple[int, list[int]]:
     """Return the buffer's length and where each of four transmissions starts, filler bits left out.
 
-    TS 38.212 5.2.2 and 5.4.2.1, with a full soft buffer.
+    TS 38.212 5.2.2 and 5.4.2.1; `most_bits` is N_ref, the code block's share of a limited soft buffer.
     """
-    lengths, starts = _buffers(np.array([block.info_bits]), np.array([block.base_graph]))
+    lengths, starts = _buffers(np.array([block.info_bits]), np.array([block.base_graph]), most_bits)
     return lengths.item(), starts[0].tolist()
 
 
@@ -102,10 +116,10 @@ class Repetitions(NamedTuple):
     times: np.ndarray
 
 
-def repetitions(blocks: CodeBlocks, transmissions: int) -> Repetitions:
+def repetitions(blocks: CodeBlocks, transmissions: int, most_bits: Limits = math.inf) -> Repetitions:
     """Count how often each buffer's bits have been sent, after so many transmissions."""
     info_bits, coded_bits, base_graph, _ = np.asarray(blocks).T
-    lengths, starts = _buffers(info_bits, base_graph)
+    lengths, starts = _buffers(info_bits, base_graph, most_bits)
     lengths, starts = lengths[:, None], starts[:, np.arange(transmissions) % len(REDUNDANCY_VERSIONS)]
     laps, rest = np.divmod(coded_bits[:, None], lengths)
     edges = np.sort(np.hstack([starts, (starts + rest) % lengths, lengths]))  # The first transmission starts at 0.

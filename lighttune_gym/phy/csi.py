@@ -9,6 +9,7 @@ import numpy as np
 from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import brief_kernel, helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.beams import BeamSearch, thinned
@@ -16,7 +17,6 @@ from lighttune_gym.phy.decoding import Tables, add_band_information, effective_s
 from lighttune_gym.phy.formats import kept_formats
 from lighttune_gym.phy.interference import whitened
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
-from lighttune_gym.scenario import Scenario
 
 N_CQI = 15
 NO_SIGNAL_DB = -30.0
@@ -268,7 +268,7 @@ class CsiMeter:
             responses, snr_lin = fading.response(slots), episode.snr.at(slots, for_csi=True)
             if neighbourhood:
                 responses, _ = whitened(responses, neighbourhood.at(slots), np.ones(len(slots)), scenario.receiver)
-            truth = episode.snr.csi_bias_db, fading.delay_spread_ns, fading.doppler_hz
+            truth = episode.snr.csi_bias_db, fading.taps.spread_ns, fading.doppler_hz
             _estimate(
                 responses, slots, snr_lin, band.shares, truth, self._n_pilots, noise_key, normal_quantiles(), reports
             )

@@ -15,10 +15,10 @@ import numpy as np
 
 from lighttune_gym.channel.doppler import bessel_j0
 from lighttune_gym.channel.fading import SPECULAR_DOPPLER, Fading
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.nr.propagation import DelayProfile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX, SYMBOLS_PER_SLOT
-from lighttune_gym.scenario import Scenario
 
 _WIDEST_BUNDLE_PRBS = 4  # that a UE filters over, even if the precoder is wideband
 _PORTS_BY_COMB = {1: (1,), 2: (2,), 3: (2, 1), 4: (2, 2)}

@@ -6,12 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from lighttune_gym.config.subjects import MAX_TRANSMISSIONS
 from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
 from lighttune_gym.nr.tables import Scheme
 from lighttune_gym.nr.transport import transport_block
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit
 from lighttune_gym.phy.waterfall import waterfalls_db
-from lighttune_gym.scenario import MAX_TRANSMISSIONS
 
 CERTAIN_WIDTHS = 5.5  # this far from the half point, an outcome is taken as certain (2e-8)
 
@@ -53,6 +53,7 @@ def build_formats(
     data_res_by_rank: tuple[int, ...],
     transmissions: int,
     bler_target: float = 0.1,
+    soft_buffer_bits: float = np.inf,
 ) -> np.ndarray:
     """Return a FORMAT for each PRB count, rank and (level, scheme), the level changing fastest."""
     blocks = [
@@ -73,7 +74,7 @@ def build_formats(
     formats["sweeps_per_block"] = np.rint(formats["data_re_per_prb"] / 12) / formats["n_code_blocks"]
     code_blocks = np.array([block.code_block for block in blocks])
     for attempt in range(transmissions):
-        half_db, width_db = waterfalls_db(code_blocks, attempt + 1)
+        half_db, width_db = waterfalls_db(code_blocks, attempt + 1, soft_buffer_bits / formats["n_code_blocks"])
         formats["half_db"][:, attempt], formats["width_db"][:, attempt] = half_db, width_db
         for name, sign in ("safe_information", 1), ("hopeless_information", -1):
             edge_db = half_db + sign * CERTAIN_WIDTHS * width_db

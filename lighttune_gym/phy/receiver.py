@@ -6,9 +6,9 @@ import numpy as np
 
 from lighttune_gym._lanes import LANES, Lanes, at_least, conj, empty_lanes, load_complex, power, spread, store
 from lighttune_gym.channel.streams import uniform
+from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy.decoding import fill_profiles
-from lighttune_gym.scenario import Scenario
 
 # A channel estimate that averages G pilots has an error of 1/G of the noise, which adds to it: 1.25 dB for G = 3.
 _ESTIMATION_LOSS_LIN = 1 + 1 / 3

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lighttune_gym.nr.transport import CodeBlocks, repetitions
+from lighttune_gym.nr.transport import CodeBlocks, Limits, repetitions
 from lighttune_gym.phy.information import capacity_limits_db
 
 __all__ = ["CALIBRATED_TRANSMISSIONS", "FIT_PATH", "monomials"]
@@ -35,10 +35,11 @@ def _fit() -> dict[str, dict]:
     return json.loads(FIT_PATH.read_text("utf-8"))
 
 
-def waterfalls_db(blocks: CodeBlocks, transmissions: int) -> tuple[np.ndarray, np.ndarray]:
+def waterfalls_db(blocks: CodeBlocks, transmissions: int, most_bits: Limits = np.inf) -> tuple[np.ndarray, np.ndarray]:
     """Return each block's half point and width after so many transmissions, in dB of effective SINR.
 
     The error rate is Q((SINR - half point) / width). Past four transmissions the gap of the fourth is kept.
+    A buffer limited to `most_bits` raises the capacity limit, and keeps the gap.
     """
     depth = str(min(transmissions, CALIBRATED_TRANSMISSIONS))
     info_bits, _, base_graph, _ = np.asarray(blocks).T
@@ -48,7 +49,7 @@ def waterfalls_db(blocks: CodeBlocks, transmissions: int) -> tuple[np.ndarray, n
         on_first, on_second = np.array(model["coefficients"][depth]) @ monomials(blocks, model["degree"]).T
         return np.where(base_graph == 1, on_first, on_second)
 
-    sent = repetitions(blocks, transmissions)
+    sent = repetitions(blocks, transmissions, most_bits)
     limit_db = capacity_limits_db(blocks, sent)
     too_few_bits = info_bits > _HIGHEST_RATE * np.sum(sent.n_bits, axis=1, where=sent.times > 0)
     return np.where(too_few_bits, NEVER_DB, limit_db + evaluate("gap_db")), np.exp(evaluate("log_width_db"))

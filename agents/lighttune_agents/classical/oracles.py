@@ -12,7 +12,7 @@ _RATE_WEIGHT = 1 / 32
 _CANDIDATES, _CLOSE = 8, 0.93  # at most so many actions, within this share of the best estimate, are played in full
 _LOOP_SLOTS = 1.1  # that a block takes under the gNB's loop, which holds a BLER of 10 %
 _CAUTION = 20  # so a first attempt that fails once in a hundred costs a fifth of the rate
-_SMOOTHING_STEPS = (1, 3, 9)
+_SMOOTHING_STEPS = (1, 3, 9, 33)
 
 
 def _as_the_loop_would(link: LinkInfo, delivered: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -36,11 +36,12 @@ def _constant_candidates(link: LinkInfo, hindsight: Hindsight) -> list[int]:
     return ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
 
 
-def _best_reports(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
-    """Return the best of some sequences of a UE's reports, each played in full.
+def _best_plan(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
+    """Return the best of some sequences of actions, each played in full.
 
-    The outlook samples a period's slots, so its best action follows noise where periods are alike; and the gNB's loop
-    answers to the reports. The candidates of `best-fixed` are among the sequences, so this is never below it.
+    The outlook samples a period's slots, takes a retransmission to meet the first attempt's channel, and does not know
+    how the gNB's loop answers to reports. So its best action may follow noise, and smoothed outlooks are tried too.
+    The candidates of `best-fixed` are among the sequences, so this is never below it.
     """
     outlook = hindsight.outlook
     plans = [np.full(outlook.shape[1], action) for action in _constant_candidates(link, hindsight)]
@@ -51,7 +52,18 @@ def _best_reports(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
             plans += [np.where(link.action_rank <= rank, rates, -1).argmax(axis=1) for rank in link.ranks]
         else:
             plans.append((link.block_bits * delivered / slots).argmax(axis=1))
+    plans += [_priced_plan(link, outlook)] if link.family == "slot" else []
     return plans[hindsight.delivered_bits(np.array(plans)).argmax()]
+
+
+def _priced_plan(link: LinkInfo, outlook: np.ndarray) -> np.ndarray:
+    """Return each slot's best action, if a retransmission displaces a later block that is worth the recent mean."""
+    plan, bits_per_slot = [], 0.0
+    for delivered, slots in zip(*outlook, strict=True):
+        bits = link.block_bits * delivered
+        plan.append(action := int((bits - bits_per_slot * slots if bits_per_slot else bits / slots).argmax()))
+        bits_per_slot += (_RATE_WEIGHT if bits_per_slot else 1) * (float(bits[action] / slots[action]) - bits_per_slot)
+    return np.array(plan)
 
 
 def _best_constant(link: LinkInfo, hindsight: Hindsight) -> int:
@@ -85,25 +97,12 @@ class Genie(_Oracle):
         if link.cell:
             self._next_grant, self._has_packets = self._episode.next_grant, link.cell.traffic != "full"
             return
-        self._steps = zip(*self._episode.outlook, strict=True)
-        self._bits_per_slot = 0.0
-        self._plan = iter(_best_reports(link, self._episode).tolist()) if link.family == "ue" else None
+        self._plan = iter(_best_plan(link, self._episode).tolist())
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        if self._link.cell:
-            return self._for_the_grant()
-        if self._plan:
+        if not self._link.cell:
             return next(self._plan)
-        delivered, slots = next(self._steps)
-        bits = self._link.block_bits * delivered
-        if not self._bits_per_slot:
-            action = int((bits / slots).argmax())
-        else:
-            # A retransmission displaces a later block, which is worth the recent mean.
-            action = int((bits - self._bits_per_slot * slots).argmax())
-        rate = float(bits[action] / slots[action])
-        self._bits_per_slot += (_RATE_WEIGHT if self._bits_per_slot else 1) * (rate - self._bits_per_slot)
-        return action
+        return self._for_the_grant() if self._link.read(observation, "new_block") else 0
 
     def _for_the_grant(self) -> int:
         """Return the action that delivers most for each PRB that it takes, retransmissions included."""

@@ -14,8 +14,8 @@ from lighttune_agents.lighttune.online import TIE, OnlineTuner
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol import Share, parameters, within
-from lighttune_agents.seeds import first_training_seed
 from lighttune_gym import scenario_of
+from lighttune_gym.config.seeds import first_training_seed
 
 BLER_CLASSES = np.array([0, 0.1, 0.3, 0.6, 1])
 

@@ -84,7 +84,7 @@ class ForwardForwardClassifier(ClassifierMixin, BaseEstimator):
         if is_first:
             self._begin(np.asarray(classes))
         if len(unknown := np.setdiff1d(targets, self.classes_)):
-            raise ValueError(f"y must hold the classes {self.classes_}, got {unknown}")
+            raise ValueError(f"y must hold the classes {self.classes_[:20].tolist()}, got {unknown[:4].tolist()}")
         for sample, label in zip(samples, self.classes_.searchsorted(targets), strict=True):
             self.tuner_.observe(sample, self.model_.predict(sample), label)
         return self

@@ -113,14 +113,19 @@ class ForwardForward:
         if array.shape[-1] != self.n_features or not math.isfinite(array.sum()):
             raise ValueError(
                 f"features must be {self.n_features} finite numbers a sample,"
-                f" got shape {array.shape} of {array.ravel()[:8]}"
+                f" got shape {array.shape} of {array.ravel()[:4].tolist()}"
             )
         return array
 
     def _labelled(self, features: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         samples, classes = self._checked(features), np.asarray(labels)
-        if classes.shape != samples.shape[:-1] or not classes.size or not np.isin(classes, range(self.n_classes)).all():
-            raise ValueError(f"labels must be {len(samples)} classes from 0 to {self.n_classes - 1}, got {classes}")
+        if classes.shape != samples.shape[:-1] or not classes.size:
+            raise ValueError(f"labels must be one for each sample, of shape {samples.shape[:-1]}, got {classes.shape}")
+        if len(wrong := classes[~np.isin(classes, range(self.n_classes))]):
+            raise ValueError(
+                f"labels must be whole classes from 0 to {self.n_classes - 1}, got {wrong.item(0)!r} and"
+                f" {len(wrong) - 1} more that are not; cut a continuous target into classes first"
+            )
         return samples.reshape(-1, self.n_features), classes.astype(np.int64).reshape(-1)
 
     def goodness(self, features: ArrayLike) -> np.ndarray:

@@ -1,5 +1,6 @@
 """LightTune's online loop: one update when a late label shows that a prediction was far off."""
 
+import math
 from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
@@ -60,7 +61,11 @@ class OnlineTuner:
 
     def update(self, features: ArrayLike, target: float) -> None:
         """Take one step toward the class nearest to the target, whatever the error was."""
-        label, n_classes = int(target), self.model.n_classes
+        n_classes = self.model.n_classes
+        if not (math.isfinite(target) if self._values else target in range(n_classes)):
+            wanted = "a finite value" if self._values else f"a whole class from 0 to {n_classes - 1}"
+            raise ValueError(f"target must be {wanted}, got {target!r}")
+        label = int(target)
         if self._values:
             distances = [abs(value - target) for value in self._values]
             label = next(label for label, distance in enumerate(distances) if distance <= min(distances) + 2 * TIE)

@@ -17,8 +17,9 @@ from stable_baselines3.common.utils import LinearSchedule
 from lighttune_agents.rl.mixed import MixedLinks
 from lighttune_agents.rl.recipe import SIZES, ppo_settings, save_policy, unfitted_env
 from lighttune_agents.rl.shaping import Shaped
-from lighttune_agents.seeds import first_training_seed
 from lighttune_agents.spec import Training
+from lighttune_agents.stored.writing import whole_file
+from lighttune_gym.config.seeds import first_training_seed
 
 _CHECKPOINT_S = 20
 _STEPS = {
@@ -118,8 +119,8 @@ def train_policy(algorithm: str, training: Training) -> None:
     def save() -> None:
         state = {"parameters": model.get_parameters(), "steps": model.num_timesteps}
         state |= {"mean": torch.tensor(task.mean), "whitening": torch.tensor(task.whitening)}
-        torch.save(state, work / "checkpoint.partial")
-        (work / "checkpoint.partial").replace(checkpoint)
+        with whole_file(checkpoint) as partial_path:
+            torch.save(state, partial_path)
 
     def report(done: int) -> None:
         nonlocal saved_at

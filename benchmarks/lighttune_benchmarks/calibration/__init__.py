@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lighttune_agents import require
+from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks.calibration.fit import fit
 from lighttune_benchmarks.calibration.information import write_information
 from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure_missing, read_points
@@ -15,10 +16,17 @@ from lighttune_gym.phy.waterfall import FIT_PATH
 
 def calibrate(folder: Path, jobs: int) -> dict[int, float]:
     """Write the information curves, the measured points and the fit; return the fit's errors in dB."""
+    with claimed_folder(folder, "a calibration", [INFORMATION_PATH.name, FIT_PATH.name], POINTS_PATH.name) as claimed:
+        points = _measured(folder, jobs)
+        with claimed.writing() as stage:
+            write_information(stage / INFORMATION_PATH.name)
+            return fit(read_points(points), stage / FIT_PATH.name)
+
+
+def _measured(folder: Path, jobs: int) -> Path:
     points, total = folder / POINTS_PATH.name, len(grid())
     if (done := len(read_points(points))) < total:
         require("calibration")
-    folder.mkdir(parents=True, exist_ok=True)
     stamp = folder / "chain.txt"
     sources = [file_digest(Path(__file__).with_name(name)) for name in ("chain.py", "measure.py")]
     chain = digest([sources, state_of_package("sionna")])
@@ -27,9 +35,8 @@ def calibrate(folder: Path, jobs: int) -> dict[int, float]:
         raise ValueError(f"{folder} holds points of another chain or another Sionna; choose another --out")
     if done < total:
         stamp.write_text(chain, "utf-8")
-    write_information(folder / INFORMATION_PATH.name)
     with progress_bar("Waterfalls") as show:
         show(done, total)
         for count, _ in enumerate(measure_missing(points, jobs), done + 1):
             show(count, total)
-    return fit(read_points(points), folder / FIT_PATH.name)
+    return points

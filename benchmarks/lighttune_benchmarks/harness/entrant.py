@@ -16,6 +16,7 @@ from lighttune_benchmarks.harness.digests import check_unchanged, digest, file_d
 from lighttune_benchmarks.harness.importing import FromSource
 from lighttune_benchmarks.harness.model import as_agent
 from lighttune_gym import LinkInfo
+from lighttune_gym.config.seeds import agent_seed
 
 OBJECT = "an object"  # in place of a fingerprint: what an object depends on cannot be known
 SAVED_MODEL = Path(__file__).with_name("saved_model.py").resolve()  # the agent file that plays a .zip
@@ -40,6 +41,7 @@ class Entrant:
     by_training: list[dict[str, Any]] = field(default_factory=list)  # further parameters of each, if given as files
     search_space: dict[str, Any] = field(default_factory=dict)
     search_start: dict[str, Any] = field(default_factory=dict)  # its own values of those parameters
+    training_seeds: list[list[int]] = field(default_factory=list)  # (first, end) of the episodes that it has met
     swept: dict[str, Any] = field(default_factory=dict)  # by the sweep's names
     live: Callable[..., Any] | None = None  # makes an agent that exists only in this process
 
@@ -75,7 +77,7 @@ class Entrant:
         check_unchanged(self.user_files)
         parameters = self.parameters | self._parameters_of(training)
         spec = self.spec()
-        build = partial(construct, self.label if self.file else self.name, spec.factory)
+        build = partial(construct, self.name, spec.factory)
         if (
             "tuned_for" in parameters
             and not spec.is_tuned
@@ -90,7 +92,7 @@ class Entrant:
         return {"training": training} if self.trainings > 1 else {}
 
     def started(self, training: int, link: LinkInfo, seed: int, hindsight: Any) -> Any:
-        """Return a fresh agent that is ready for an episode's first step."""
+        """Return a fresh agent that is ready for an episode's first step; `seed` is the episode's."""
 
         def build() -> Any:
             agent = self.build(training)
@@ -99,7 +101,7 @@ class Entrant:
             return agent
 
         agent = PerUser(build, "cell" in self.families) if link.cell and not self.whole_cell else build()
-        agent.reset(link, seed)
+        agent.reset(link, agent_seed(seed))
         return agent
 
     def described(self, all_trainings: bool) -> "Entrant":
@@ -117,6 +119,8 @@ class Entrant:
         elif all_trainings and "training" not in self.parameters:
             known.trainings = spec.trainings
         trained = [agent, *map(known.build, range(1, known.trainings))]
+        met = [seeds for one in trained if isinstance(seeds := getattr(one, "training_seeds", None), range)]
+        known.training_seeds = [[seeds.start, seeds.stop] for seeds in met]
         files = {str(Path(path).resolve()) for one in trained for path in getattr(one, "files", ())}
         contents = {path: file_digest(path) for path in files}
         if self.home:

@@ -12,12 +12,13 @@ from lighttune_benchmarks.harness.cell_metrics import cell_metrics
 from lighttune_benchmarks.harness.digests import check_unchanged
 from lighttune_benchmarks.harness.entrant import Entrant
 from lighttune_benchmarks.harness.generators import seed_all
-from lighttune_benchmarks.harness.metrics import link_metrics
+from lighttune_benchmarks.harness.metrics import link_metrics, share
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.recording import Recorder, finite, metrics_of
-from lighttune_benchmarks.harness.sources import scenario_for_seed
+from lighttune_benchmarks.harness.stopwatch import Stopwatch
 from lighttune_benchmarks.harness.suite import Condition
 from lighttune_gym import CellHindsight, CellSimulation, Hindsight, Simulation
+from lighttune_gym.config.seeds import agent_seed
 
 Result = dict[str, Any]
 _BEAT_S = 0.25
@@ -48,8 +49,7 @@ class _Player:
         self._simulation, self._index, self._link = simulation, link, simulation.describe()
         self._n_actions = self._link.n_actions
         self.error: str | None = None
-        self.seconds = self._predicted = 0.0
-        self._n_predicted = self.n_steps = 0
+        self.stopwatch, self._predicted, self._n_predicted = Stopwatch(), 0.0, 0
         self.predictions: list[float] = []
 
     def start(self, entrant: Entrant, training: int, seed: int, hindsight: Hindsight | CellHindsight) -> None:
@@ -65,8 +65,7 @@ class _Player:
         try:
             started = perf_counter()
             action = self.agent.act(observation, info)
-            self.seconds += perf_counter() - started
-            self.n_steps += 1
+            self.stopwatch.add(perf_counter() - started)
             predicted = getattr(self.agent, "predicted_bler", None)
             if predicted is not None and not math.isnan(predicted):
                 if not 0 <= predicted <= 1:
@@ -109,7 +108,7 @@ class _Player:
 
 def rehearse(condition: Condition) -> None:
     """Load all that an episode of the condition needs."""
-    simulation = Simulation(scenario_for_seed(condition, 0), condition.family)
+    simulation = Simulation(condition.resolved(), condition.family)
     simulation.reset(0)
     simulation.step(simulation.n_actions - 1)
     simulation.describe()
@@ -122,7 +121,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
         heartbeat: Called whenever progress was made, with whether the next call should follow soon.
     """
     check_unchanged(task.condition.files)
-    scenario, family = scenario_for_seed(task.condition, task.seed), task.condition.family
+    scenario, family = task.condition.resolved(), task.condition.family
     # One more link always sends the lowest level, to tell whether a BLER limit can be met at all.
     simulation = Simulation(scenario, family, links_per_channel=len(task.players) + 1)
     simulation.reset(task.seed)
@@ -136,7 +135,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
             hindsight.outlook  # noqa: B018  (It takes long, through no fault of the agent's.)
         heartbeat(not (entrant.oracle and entrant.is_built_in))
         if not entrant.is_built_in:  # It plays alone.
-            seed_all(task.seed)
+            seed_all(agent_seed(task.seed))
         players[link].start(entrant, training, task.seed, hindsight)
     heartbeat(True)
     run = _run_cells if isinstance(simulation, CellSimulation) else _run_links
@@ -145,7 +144,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
     heartbeat(False)
 
     floor = periods[-1, -1]
-    shared = {"snr_db": hindsight.snr_db, "floor_bler": float(floor["first_failed"] / max(floor["first_sent"], 1))}
+    shared = {"snr_db": hindsight.snr_db, "floor_bler": share(floor["first_failed"], floor["first_sent"])}
     return [
         task.result(link, **shared, error=player.error)
         if player.error
@@ -155,7 +154,7 @@ def play(task: Task, heartbeat: Callable[[bool], None] = lambda is_watched: None
             **_metrics(simulation, link, periods[:, link], player),
             **own_columns[link],
             curves=player.curves(periods[:, link]),
-            act_us=1e6 * player.seconds / max(player.n_steps, 1),
+            act_us=player.stopwatch.steady_us(),
         )
         for link, player in enumerate(players)
     ]

@@ -3,7 +3,6 @@
 import copy
 import gc
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, GeneratorType, ModuleType
@@ -58,16 +57,7 @@ def _fresh(agents: Sequence[Any], /, training: int = 0, **changed: Any) -> Any:
     return _copy(agents[training])
 
 
-def _warn_of_test_seeds(agent: Any, seeds: range) -> None:
-    if any(seed in seeds for seed in getattr(agent, "training_seeds", ())):
-        warnings.warn(
-            f"the model was trained with seed={agent.training_seeds[0]}, so it has met episodes on which it is now"
-            " scored; train with a seed from 1_000_000_000",
-            stacklevel=2,
-        )
-
-
-def live_entrant(given: Any, seeds: range, wrappers: Wrappers | None = None) -> Entrant:
+def live_entrant(given: Any, wrappers: Wrappers | None = None) -> Entrant:
     """Wrap an agent, an agent's class, a model, or a list of one agent's trainings. Each episode runs on a copy."""
     if isinstance(given, type):
         build = partial(construct, given.__name__, given)
@@ -78,8 +68,6 @@ def live_entrant(given: Any, seeds: range, wrappers: Wrappers | None = None) -> 
         raise ValueError(f"an agent's trainings must be 1 to {MAX_TRAININGS} agents or models, got {given!r:.80}")
     name = type(getattr(trainings[0], "agent", trainings[0])).__name__
     agents = [as_agent(one, wrappers) for one in trainings]
-    for agent in agents:
-        _warn_of_test_seeds(agent, seeds)
     entrant = Entrant(name, name, live=partial(_fresh, agents))
     entrant.by_training = [{"training": training} for training in range(len(agents))] if agents[1:] else []
     try:

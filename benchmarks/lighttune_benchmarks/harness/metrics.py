@@ -26,9 +26,9 @@ def link_metrics(simulation: Simulation, link: int, truths: np.ndarray, predicte
     row = {
         "throughput_mbps": bits.sum() / duration_ms / 1e3,
         "settled_throughput_mbps": bits[warm_up:].sum() / (duration_ms - warm_up * period_ms) / 1e3,
-        "first_bler": _share(failed.sum(), sent.sum()),
-        "residual_bler": _share(final["dropped_blocks"], final["finished_blocks"]),
-        "mean_rank": _share(final["rank_sum"], final["started_blocks"]),
+        "first_bler": share(failed.sum(), sent.sum()),
+        "residual_bler": share(final["dropped_blocks"], final["finished_blocks"]),
+        "mean_rank": share(final["rank_sum"], final["started_blocks"]),
     }
     if (delivered := simulation.latencies()[link].cumsum())[-1]:
         row["latency_p50_ms"], row["latency_p99_ms"] = (
@@ -40,7 +40,7 @@ def link_metrics(simulation: Simulation, link: int, truths: np.ndarray, predicte
         bler, predicted = failed[scored] / sent[scored], predicted[scored]
         errors, calm = np.abs(predicted - bler), bler <= ALARM_BLER
         row["prediction_mae"], row["constant_mae"] = errors.mean(), np.abs(bler - np.median(bler)).mean()
-        row["false_alarm_rate"] = _share(np.count_nonzero(predicted[calm] > ALARM_BLER + 1e-9), calm.sum())
+        row["false_alarm_rate"] = share(np.count_nonzero(predicted[calm] > ALARM_BLER + 1e-9), calm.sum())
         if len(errors) >= _MISS_BINS:
             series["misses"] = [
                 round(float(part.mean()), 3) for part in np.array_split(errors >= MISS_ERROR, _MISS_BINS)
@@ -53,13 +53,15 @@ def link_metrics(simulation: Simulation, link: int, truths: np.ndarray, predicte
         if starts:
             near = np.add.outer(starts, np.arange(-PERIODS_BEFORE, PERIODS_AFTER))
             throughputs_mbps = np.rint(bits[near].mean(axis=0) / period_ms / 1e2) / 10
-            blers = np.round(failed[near].mean(axis=0) / np.maximum(sent[near].mean(axis=0), 1e-9), 2)
+            with np.errstate(invalid="ignore"):  # A period in which nothing was sent has no BLER.
+                blers = np.round(failed[near].sum(axis=0) / sent[near].sum(axis=0), 2)
             series[kind] = [throughputs_mbps.tolist(), blers.tolist()]
     return {name: None if value is None else float(value) for name, value in row.items()} | {"series": series}
 
 
-def _share(part: Any, whole: Any) -> float | None:
-    return part / whole if whole else None
+def share(part: Any, whole: Any) -> float | None:
+    """Return a ratio; a share of nothing is None."""
+    return float(part / whole) if whole else None
 
 
 def _recovery_loss_mbit(bits: np.ndarray, changes: list[int]) -> float | None:

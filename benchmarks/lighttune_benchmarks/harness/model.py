@@ -65,10 +65,18 @@ def _described(wrapper: Any) -> str:
     return type(wrapper).__name__ + (f" {settings}" if settings else "")
 
 
+def are_unscaled(observations: Any) -> bool:
+    """Tell [env, element] as our envs give them: within -1 to 1, and each first element a whole rank."""
+    if not isinstance(observations, np.ndarray) or observations.ndim != 2:
+        return False
+    ranks = (observations[:, 0] + 1) * 2
+    return bool(np.abs(observations).max() <= 1) and np.allclose(ranks, np.rint(ranks).clip(1, 4), atol=1e-4)
+
+
 def _check_normalizer(model: Any) -> None:
     normalizer = model.get_vec_normalize_env()
     # A saved model keeps this even though it does not keep the statistics.
-    was_normalized = model._last_original_obs is not None
+    was_normalized = model._last_original_obs is not None and not are_unscaled(model._last_obs)
     is_fitted = normalizer is not None and (not normalizer.norm_obs or normalizer.obs_rms.count >= 1)
     if was_normalized and not is_fitted:
         raise ValueError(
@@ -77,6 +85,11 @@ def _check_normalizer(model: Any) -> None:
         )
     if normalizer is not None and not was_normalized and model.num_timesteps and normalizer.norm_obs:
         raise ValueError("the model's env has a VecNormalize under which it was not trained; load it without")
+
+
+def seeds_met(seed: int | None, n_envs: int, n_steps: int) -> range:
+    """Return the episodes with which a training began: Stable-Baselines3 gives its own seed to the envs."""
+    return range(seed, seed + n_envs) if seed is not None and n_steps else range(0)
 
 
 class _Stage:
@@ -107,6 +120,8 @@ class _Stage:
 
 class PolicyAgent:
     """Acts greedily, and carries a recurrent policy's state."""
+
+    training_seeds = range(0)
 
     def __init__(self, policy: Any, stages: tuple[_Stage, ...] = ()) -> None:
         self._policy, self._stages, self._env = policy, stages, None
@@ -180,8 +195,7 @@ class ModelAgent(PolicyAgent):
             self.serve(getattr(self._trained_behind[0].unwrapped, "observation_space", self._space))
         kinds = [stage.kind for stage in self._stages]
         self._seen = {(): model._last_obs, ("VecNormalize",): model._last_original_obs}.get(tuple(kinds))
-        is_seeded = model.seed is not None and model.num_timesteps
-        self.training_seeds = range(model.seed, model.seed + model.n_envs) if is_seeded else range(0)
+        self.training_seeds = seeds_met(model.seed, model.n_envs, model.num_timesteps)
 
     def fit_to(self, env: Any) -> None:
         """Refuse other wrappers than those of the training, and give a normaliser the statistics that it had there."""
@@ -206,12 +220,8 @@ class ModelAgent(PolicyAgent):
                 wrapper.update_running_mean = False
 
     def _has_seen_such(self, link: LinkInfo) -> bool:
-        """A rank is a whole number, unless a wrapper has rescaled it."""
-        if self._seen is None or not all(isinstance(one, _OF_ACTIONS) for one in layers(self._env)):
-            return True
-        rank = link.fields["ri"]
-        ranks = (self._seen[:, rank.start] + 1) * rank.high / 2
-        return np.allclose(ranks, np.rint(ranks).clip(1, 4), atol=1e-4)
+        is_known = self._seen is not None and all(isinstance(one, _OF_ACTIONS) for one in layers(self._env))
+        return not is_known or are_unscaled(self._seen)
 
 
 def as_agent(agent: Any, wrappers: Wrappers | None = None) -> Any:

@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import warnings
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,8 +22,7 @@ def metrics_of(agent: Any) -> dict[str, float]:
     if given is None or not isinstance(given, Mapping):  # The first test is far quicker.
         return {}
     if len(given) > MAX_METRICS:
-        warnings.warn(f"an agent's metrics may have {MAX_METRICS} keys; one has more, and none is kept", stacklevel=1)
-        return {}
+        raise ValueError(f"an agent's metrics may have {MAX_METRICS} keys, got {len(given)}")
     for name, value in given.items():
         with suppress(TypeError, ValueError, RuntimeError, OverflowError):
             if not isinstance(value, str | bytes):
@@ -44,11 +42,15 @@ class Recorder:
         self.actions: list[int] = []
         self._ends: list[int] = []  # among the actions
         self._metrics: list[dict[str, float]] = []
+        self._names: dict[str, None] = {}
 
     def end_period(self, agent: Any) -> None:
         """Note how things stand."""
         self._ends.append(len(self.actions))
         self._metrics.append(metrics_of(agent))
+        self._names |= dict.fromkeys(self._metrics[-1])
+        if len(self._names) > MAX_METRICS:
+            raise ValueError(f"an agent's metrics may have {MAX_METRICS} keys in an episode, got {len(self._names)}")
 
     def curves(self, simulation: Simulation, action_level: np.ndarray, truths: np.ndarray) -> dict[str, str]:
         """Return each curve, packed; `truths` is [period], the link's truth at the end of each."""
@@ -65,7 +67,7 @@ class Recorder:
                 "mean_rank": added["rank_sum"] / added["started_blocks"],
                 "mean_level": np.diff(level_sums) / np.diff([0, *self._ends]),
             }
-        for name in list(dict.fromkeys(name for metrics in self._metrics for name in metrics))[:MAX_METRICS]:
+        for name in self._names:
             curves[OWN + name] = np.array([metrics.get(name, np.nan) for metrics in self._metrics])
         return {name: _packed(values) for name, values in curves.items()}
 

@@ -1,13 +1,16 @@
 """Turns a suite and agents into episodes, and plays those that the run's folder lacks."""
 
+import warnings
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, count, product
 from pathlib import Path
 from typing import Any
 
 from lighttune_agents import names, require
+from lighttune_agents.stored.writing import NotOursError
+from lighttune_agents.tuned import read_tuning
 from lighttune_benchmarks.console import announce_compiling, console, progress_bar
 from lighttune_benchmarks.harness.digests import digest, software
 from lighttune_benchmarks.harness.enrolment import Enrolment
@@ -18,8 +21,8 @@ from lighttune_benchmarks.harness.inputs import settled, state_of
 from lighttune_benchmarks.harness.local import MAX_JOBS, play_locally, usable_cores
 from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
-from lighttune_benchmarks.harness.sources import announce_sources
-from lighttune_benchmarks.harness.store import BEST_CLASSICAL, KEY, OtherRunError, Run, Store, open_store, records
+from lighttune_benchmarks.harness.sources import announce_sources, played_by
+from lighttune_benchmarks.harness.store import BEST_CLASSICAL, KEY, Run, Store, open_store, records
 from lighttune_benchmarks.harness.suite import Condition, Suite, conditions_of
 from lighttune_benchmarks.harness.sweep import Sweep, agent_points, count_points, swept_agents
 from lighttune_gym import SIMULATOR_REVISION
@@ -94,7 +97,7 @@ class Plan:
         self.suite, self.conditions = suite, conditions_of(suite)
         self._files = {path for condition in self.conditions for path in condition.files}
         self.seeds, self._record = suite.seed_range, record
-        announce_sources(self.conditions, self.seeds)
+        self.played = list(played_by(self.conditions, self.seeds))
         with Enrolment(suite.tuned_for, suite.all_trainings, timeout_s) as enrolment:
             named = [agent if isinstance(agent, Entrant) else enrolment.entrant(agent) for agent in agents]
             is_derived = (reference or suite.reference) == BEST_CLASSICAL
@@ -119,6 +122,7 @@ class Plan:
         if len(self.entrants) > MAX_AGENTS:
             raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
         self._check_size()
+        self._announce_what_was_seen()
         ranking = suite.model_dump(include={"overall", "best_classical"}, exclude_defaults=True)
         self.about: dict[str, Any] = {
             "suite": {"name": suite.name, "version": suite.version, **ranking},
@@ -133,6 +137,21 @@ class Plan:
         played = {entrant.label for entrant in [*named, *[self.reference] * record]}
         self._published = [] if rerun else self._take_published(played)
 
+    def _announce_what_was_seen(self) -> None:
+        tuned_on = {}
+        for label, entrant in self.entrants.items():
+            if (path := str(entrant.parameters.get("tuned_for"))) in entrant.user_files and self.played:
+                with suppress(ValueError):  # A user's own agent may mean something else by that parameter.
+                    tuned_on[label] = read_tuning(Path(path)).played_ms
+            for first, end in entrant.training_seeds:
+                if first < end and first < self.seeds.stop and self.seeds.start < end:
+                    warnings.warn(
+                        f"{label} was trained with seed={first}, so it has met episodes on which it is now scored;"
+                        " train with a seed from 1_000_000_000, or score it on fresh seeds",
+                        stacklevel=2,
+                    )
+        announce_sources(self.played, len(self.seeds), tuned_on)
+
     def _check_size(self) -> None:
         n_players = sum(entrant.trainings for entrant in self.entrants.values())
         if (n_rows := n_players * len(self.conditions) * len(self.seeds)) > MAX_ROWS:
@@ -146,7 +165,7 @@ class Plan:
     def _take_published(self, named: set[str]) -> list[Result]:
         """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
         run = published_run(self.suite.name)
-        if run is None or run.about["simulator"] != self.about["simulator"]:
+        if run is None:
             return []
         if run.about["packages"]["code"] != self.about["packages"]["code"]:
             console.print("lighttune-gym was edited after its results were published, so those are played again.")
@@ -186,7 +205,7 @@ class Plan:
                     yield Task(condition, seed, players, self._record)
 
     @contextmanager
-    def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[tuple[Store, Path]]:
+    def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[Store]:
         """Open the run in a folder, or else in one under `parent` that only this very configuration uses."""
         name = "".join(letter if letter.isalnum() else "-" for letter in self.suite.name)[:60]
         usual = parent / f"{name}-{digest(self.about | {'reference': None, 'made': None})[:8]}"
@@ -196,12 +215,12 @@ class Plan:
                 try:
                     store = stack.enter_context(open_store(candidate, self.about))
                     store.check_inputs(lambda agent, key: state_of(key, self.entrants[agent].file))
-                except OtherRunError:
+                except NotOursError:
                     if folder:
                         raise
                     continue
                 store.forget_objects()
-                yield store, candidate
+                yield store
                 return
 
     def complete(self, store: Store, workers: Workers) -> Run:
@@ -245,5 +264,5 @@ class Plan:
 
     def run(self, folder: Path, workers: Workers) -> Run:
         """Start or resume the run in a folder."""
-        with self.open(folder) as (store, _):
+        with self.open(folder) as store:
             return self.complete(store, workers)

@@ -1,7 +1,9 @@
 """Loads the policy in a Stable-Baselines3 .zip from its plain parts. The library's own loader would unpickle it."""
 
+import base64
 import io
 import json
+import pickletools
 import re
 import zipfile
 from typing import Any
@@ -10,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from lighttune_agents import require
-from lighttune_benchmarks.harness.model import PolicyAgent
+from lighttune_benchmarks.harness.model import PolicyAgent, are_unscaled, seeds_met
 
 require("rl")
 
@@ -42,12 +44,19 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _policy(archive: zipfile.ZipFile) -> Any:
+def _last_observations(data: dict[str, Any]) -> np.ndarray:
+    """Find the array's bytes among the pickle's instructions, none of which is run."""
+    pickled = base64.b64decode(data["_last_obs"][":serialized:"])
+    payloads = [value for _, value, _ in pickletools.genops(pickled) if isinstance(value, bytes | bytearray)]
+    return np.frombuffer(max(payloads, key=len), np.float32).reshape(data["n_envs"], -1)
+
+
+def _agent(archive: zipfile.ZipFile) -> PolicyAgent:
     if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
         raise ValueError(f"it unpacks to more than {_MAX_BYTES} bytes")
     data = json.loads(archive.read("data"))
-    if data.get("_last_original_obs") is not None:
-        raise ValueError("it was trained under VecNormalize")
+    if data.get("_last_original_obs") is not None and not are_unscaled(_last_observations(data)):
+        raise ValueError("its observations were scaled by VecNormalize")
     if (module := data["policy_class"]["__module__"]) not in _POLICIES:
         raise ValueError(f"its policy is of {module}")
     seen, acting = data["observation_space"], data["action_space"]
@@ -57,14 +66,16 @@ def _policy(archive: zipfile.ZipFile) -> Any:
     spaces = gym.spaces.Box(-1, 1, tuple(seen["_shape"]), np.float32), gym.spaces.Discrete(int(acting["n"]))
     policy = _POLICIES[module](*spaces, lambda _: 0.0, **_settings(data["policy_kwargs"]))
     policy.load_state_dict(torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True))
-    return policy
+    agent = PolicyAgent(policy)
+    agent.training_seeds = seeds_met(data.get("seed"), data["n_envs"], data["num_timesteps"])
+    return agent
 
 
 def load(path: str) -> PolicyAgent:
     """Return the agent of a model that was trained on the plain env."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return PolicyAgent(_policy(archive))
+            return _agent(archive)
     except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is not a model saved by Stable-Baselines3: {error}") from None
     except (ValueError, RuntimeError, TypeError) as error:

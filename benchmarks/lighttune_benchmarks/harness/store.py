@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
+from lighttune_agents.stored.writing import Folder, NotOursError, claimed_folder
 from lighttune_benchmarks.harness.entrant import OBJECT
 
 FORMAT_VERSION = 2
 FILE_NAME = "results.sqlite"
+_DERIVED = ("report.html", "episodes.csv", "leaderboard.md", "leaderboard.tex")
+_DERIVED_FROM = [f"{stem}.{kind}" for stem in ("leaderboard", "sweep", "curves") for kind in ("csv", "pdf", "png")]
 BEST_CLASSICAL = "best-classical"  # a row that reports derive, and that may be the reference
 KEY = ["condition", "seed", "agent", "training"]
 CELL_METRICS = [
@@ -31,10 +33,6 @@ _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "
 _JSON_COLUMNS = ("series", "metrics", "curves")
 _TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | dict.fromkeys(["error", *_JSON_COLUMNS], "TEXT")
 _PLAIN_COLUMNS = [name for name in _TYPES if name not in _JSON_COLUMNS]
-
-
-class OtherRunError(ValueError):
-    """A folder holds rows that came from something else."""
 
 
 class Run(NamedTuple):
@@ -75,7 +73,9 @@ def summarised(found: Iterable[str]) -> str:
 
 def _read_about(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
     (found,) = database.execute("PRAGMA user_version").fetchone()
-    if not 1 <= found <= FORMAT_VERSION:
+    if not found:
+        raise NotOursError(f"{path} is not a results file")
+    if found > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {found}, and this release reads 1 to {FORMAT_VERSION}")
     return json.loads(database.execute("SELECT about FROM run").fetchone()[0])
 
@@ -118,8 +118,8 @@ def read_run(path: Path) -> Run:
 class Store:
     """A run that is being written."""
 
-    def __init__(self, database: sqlite3.Connection, path: Path, about: dict[str, Any]) -> None:
-        self._database, self._path = database, path
+    def __init__(self, database: sqlite3.Connection, folder: Folder, about: dict[str, Any]) -> None:
+        self._database, self.folder, self._path = database, folder, folder.path / FILE_NAME
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             columns = ", ".join(f"{name} {kind}" for name, kind in _TYPES.items())
             with database:
@@ -128,7 +128,7 @@ class Store:
                 database.execute("CREATE TABLE run (about TEXT)")
                 database.execute(f"CREATE TABLE episodes ({columns}, PRIMARY KEY ({', '.join(KEY)})) WITHOUT ROWID")
                 database.execute("INSERT INTO run VALUES (?)", [json.dumps(about)])
-        self._stored, self._about = _read_about(database, path), about
+        self._stored, self._about = _read_about(database, self._path), about
         defining = (
             {k: v for k, v in side.items() if k not in ("reference", "made", "inputs")}
             for side in (self._stored, about)
@@ -141,7 +141,7 @@ class Store:
         _migrate(database)
 
     def _refuse(self, why: str, detail: str) -> None:
-        raise OtherRunError(f"{self._path.parent} holds another run{why}; choose another --out. {detail}")
+        raise NotOursError(f"{self._path.parent} holds another run{why}; choose another --out. {detail}")
 
     def check_inputs(self, state_of: Callable[[str, str], str]) -> None:
         """Refuse if anything that an agent has read differs now; `state_of` takes the agent and the input."""
@@ -198,15 +198,15 @@ class Store:
 def open_store(folder: Path, about: dict[str, Any]) -> Iterator[Store]:
     """Start or resume the run in a folder, which no other process may write to meanwhile."""
     path = folder / FILE_NAME
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", blocking=False), closing(sqlite3.connect(path, timeout=60)) as database:
-            yield Store(database, path, json.loads(json.dumps(about)))
-    except Timeout:
-        raise ValueError(f"another run is writing to {folder}; wait for it, or choose another --out") from None
+        with (
+            claimed_folder(folder, "a run", [*_DERIVED, *_DERIVED_FROM], sign=FILE_NAME) as claimed,
+            closing(sqlite3.connect(path, timeout=60)) as database,
+        ):
+            yield Store(database, claimed, json.loads(json.dumps(about)))
     except sqlite3.OperationalError as error:
         raise OSError(
             f"cannot write {path}: {error}. Finished episodes are kept, and the same command resumes"
         ) from None
     except sqlite3.DatabaseError as error:
-        raise ValueError(f"{path} is not a results file: {error}") from None
+        raise NotOursError(f"{path} is not a results file: {error}") from None

@@ -9,15 +9,18 @@ from typing import Annotated, Any, Literal, NamedTuple
 import gymnasium as gym
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from lighttune_benchmarks.console import console
 from lighttune_benchmarks.harness.digests import file_digest
 from lighttune_benchmarks.harness.options import storable
 from lighttune_benchmarks.harness.sweep import checked_sweep, count_points, field_points
 from lighttune_gym import ENV_IDS, FAMILIES, Scenario, scenario_of
+from lighttune_gym.config.plausibility import IdleFieldError
+from lighttune_gym.config.seeds import fresh_seed
 from lighttune_gym.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
-MAX_CONDITIONS = 20_000
+MAX_CONDITIONS, _NO_STEP_LIMIT = 20_000, 10**9
 _CUSTOM_AGENTS = ("fixed", "illa", "olla", "cqi-tune", "ppo")  # for envs without a suite or an agent
 _QUICK_STEPS = {"ue": 100, "slot": 4000}
 
@@ -130,6 +133,8 @@ def load_suite(name: str | Path) -> Suite:
     path = SUITES / f"{name}.toml" if name in suite_names() else Path(name)
     if not path.is_file():
         raise ValueError(f"suite must be one of {', '.join(suite_names())} or a TOML file, got {str(name)!r}")
+    if name in suite_names() and Path(name).is_file():
+        console.print(f"Taking the shipped suite {name}; for the file of that name, write ./{name}")
     table = read_toml(path, "suite")
     if isinstance(rows := table.get("scenarios"), list):
         table["scenarios"] = [lower_keys(row) if isinstance(row, dict) else {"env": row} for row in rows]
@@ -148,6 +153,16 @@ def _has_own_snr(row: Row) -> bool:
     env_id, given = base_of(row.env)
     family, preset = ENV_IDS[env_id]
     return family == "cell" or preset == "Trace" or bool({"snr_db", "trace"} & {*given, *row.fields})
+
+
+def chosen_first_seed(first_seed: int | None, is_fresh: bool) -> int | None:
+    """Return the given first seed, or a fresh one."""
+    if not is_fresh:
+        return first_seed
+    if first_seed is not None:
+        raise ValueError(f"give a first seed or fresh seeds, got both, and the first seed {first_seed}")
+    console.print(f"The seeds count from {(seed := fresh_seed())}; give that as the first seed to resume or repeat.")
+    return seed
 
 
 def choose_suite(
@@ -206,7 +221,7 @@ def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) ->
             raise ValueError(
                 f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
             )
-    elif "episode_steps" in fields:
+    elif "episode_steps" in fields and scenario.episode_steps < _NO_STEP_LIMIT:
         raise ValueError(
             "a benchmark plays a cell for episode_ms (milliseconds), since agents take different numbers of steps;"
             f" got episode_steps={fields['episode_steps']!r}"
@@ -218,8 +233,18 @@ def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) ->
         )
 
 
+def _without_idle(env_id: str, fields: dict[str, Any], idle: dict[str, IdleFieldError]) -> tuple[Scenario, str]:
+    """Take out of the fields those that have no effect, and note them."""
+    while True:
+        try:
+            return scenario_of(env_id, **fields)
+        except IdleFieldError as error:
+            idle[error.name] = error
+            del fields[error.name]
+
+
 def conditions_of(suite: Suite) -> list[Condition]:
-    """Expand a suite, checking every field and file."""
+    """Expand a suite, checking every field and file. A field must have an effect in some condition."""
     n_points = count_points(suite.sweep, "") * sum(
         len((suite.snr_db if row.snr_db is None else row.snr_db) or ()) or 1 for row in suite.scenarios
     )
@@ -228,6 +253,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
             f"a run may have {MAX_CONDITIONS} conditions (scenarios, SNRs and swept values), got {n_points}"
         )
     conditions: dict[str, Condition] = {}
+    idle: dict[str, IdleFieldError] = {}
     for row in suite.scenarios:
         env_id, fields = base_of(row.env)
         fields = fields | suite.fields | row.fields
@@ -236,7 +262,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
         snrs_db: Sequence[Any] = (suite.snr_db if row.snr_db is None else row.snr_db) or [None]
         for snr_db, swept in product(snrs_db, field_points(suite.sweep)):
             own = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
-            scenario, family = scenario_of(env_id, **own)
+            scenario, family = _without_idle(env_id, own, idle)
             _check_length(scenario, family, own)
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label
@@ -244,6 +270,10 @@ def conditions_of(suite: Suite) -> list[Condition]:
             condition = Condition(storable(name), label, env_id, own, files, swept)
             if conditions.setdefault(condition.name, condition) != condition:
                 raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
+    for name, error in idle.items():
+        default = Scenario.model_fields[name].default
+        if all(one.fields.get(name, default) == default for one in conditions.values()):
+            raise error
     if len(conditions) * suite.seeds > MAX_EPISODES:
         raise ValueError(
             f"a run may have {MAX_EPISODES} episodes, got {len(conditions)} conditions of {suite.seeds} seeds"

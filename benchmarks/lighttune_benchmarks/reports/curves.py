@@ -1,18 +1,21 @@
 """Recorded curves, for each episode and as means over seeds."""
 
+import json
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
 from lighttune_benchmarks.harness.recording import OWN, unpacked
 from lighttune_benchmarks.harness.store import Run
-from lighttune_benchmarks.reports.rows import FIRST_COLUMNS, column_for, episodes, swept_names
+from lighttune_benchmarks.reports.rows import FIRST_COLUMNS, columns_for, episodes, swept_names
 
 
-def _named(stored: str, swept: list[str]) -> dict[str, np.ndarray]:
-    return {
-        column_for(name.removeprefix(OWN), swept) if name.startswith(OWN) else name: values
-        for name, values in unpacked(stored).items()
-    }
+def _named(recorded: pd.Series, swept: list[str]) -> Iterator[dict[str, np.ndarray]]:
+    names = (name.removeprefix(OWN) for stored in recorded for name in json.loads(stored) if name.startswith(OWN))
+    columns = {OWN + name: column for name, column in columns_for(names, swept).items()}
+    return ({columns.get(name, name): values for name, values in unpacked(stored).items()} for stored in recorded)
 
 
 def _joined(keys: pd.DataFrame, parts: list[dict[str, np.ndarray]]) -> pd.DataFrame:
@@ -33,14 +36,16 @@ def curves_of(run: Run) -> pd.DataFrame:
     rows, swept = episodes(run).dropna(subset="curves"), swept_names(run)
     if rows.empty:
         raise ValueError("the run has no curves; play it with --record, or with record=True")
-    return _joined(rows[[*FIRST_COLUMNS[:-1], *swept]], [_named(stored, swept) for stored in rows.curves])
+    return _joined(rows[[*FIRST_COLUMNS[:-1], *swept]], list(_named(rows.curves, swept)))
 
 
 def mean_curves(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the same as means over seeds and trainings, with `condition` and `snr`; empty without curves."""
     swept, recorded, parts = swept_names(run), rows.dropna(subset="curves"), []
-    for _, own in recorded.groupby(["condition", "agent"], sort=False):
-        played = [_named(stored, swept) for stored in own.curves]
+    groups = list(recorded.groupby(["condition", "agent"], sort=False).groups.values())
+    in_order = _named(recorded.curves[[row for group in groups for row in group]], swept)
+    for group in groups:
+        played = list(islice(in_order, len(group)))
         names = dict.fromkeys(name for one in played for name in one)
         by_name = {name: np.ma.masked_invalid([one[name] for one in played if name in one]) for name in names}
         parts.append({name: values.mean(axis=0).filled(np.nan).astype(np.float32) for name, values in by_name.items()})

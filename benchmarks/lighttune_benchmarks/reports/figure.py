@@ -71,7 +71,7 @@ def _draw_against_snr(scores: Any, gains: Any, board: Board, names: Sequence[str
     by_snr, x = [board.comparison(conditions[label,]) for label in snrs_db], list(snrs_db.values())
     for place, name in enumerate(names):
         band = np.array([own.interval(name) for own in by_snr]).T
-        _draw_line(scores, place, name, x, [own.means[name] for own in by_snr], list(band))
+        _draw_line(scores, place, name, x, [own.means.get(name, np.nan) for own in by_snr], list(band))
         gain, *ends = 100 * np.array([own.gain(name, board.reference) for own in by_snr]).T
         _draw_line(gains, place, name, x, gain, ends)
     _finish(scores, True, xlabel="SNR (dB)", ylabel=board.measure.heading)
@@ -84,7 +84,7 @@ def _draw_by_scenario(scores: Any, gains: Any, board: Board, names: Sequence[str
     for place, name in enumerate(names):
         style = _style(place, name) | {"linestyle": ""}
         x = ticks + 0.6 * ((place + 0.5) / len(names) - 0.5)  # side by side, so that intervals do not hide each other
-        scores.plot(x, [own.means[name] for own in by_scenario], **style)
+        scores.plot(x, [own.means.get(name, np.nan) for own in by_scenario], **style)
         gain, low, high = 100 * np.array([own.gain(name, board.reference) for own in by_scenario]).T
         gains.plot(x, gain, **style)
         gains.vlines(x, low, high, color=style["color"], linewidth=1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from lighttune_agents.stored.writing import Folder
 from lighttune_benchmarks.harness.store import BEST_CLASSICAL, FILE_NAME, Run
 from lighttune_benchmarks.reports import text
 from lighttune_benchmarks.reports.curves import mean_curves
@@ -16,6 +17,7 @@ from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.series import recorded_series
 from lighttune_benchmarks.reports.standings import TRACKS, Board, boards
 from lighttune_benchmarks.reports.sweeps import ALL, sweep_axes, sweep_points
+from lighttune_gym import SIMULATOR_REVISION
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _N_PRINTED, _N_DRAWN = 7, 3  # of the best agents
@@ -24,8 +26,10 @@ Tables = list[tuple[Board, pd.DataFrame]]
 
 def _title(run: Run) -> str:
     suite, seeds = run.about["suite"], run.about["seeds"]
+    revision = run.about.get("simulator", {}).get("revision", 1)
     return (
-        f"Suite {suite['name']} v{suite['version']}: {len(run.about['conditions'])} conditions, {seeds['count']} seeds"
+        f"Suite {suite['name']} v{suite['version']}: {len(run.about['conditions'])} conditions, {seeds['count']} seeds,"
+        f" simulator revision {revision}{' (since corrected)' * (revision < SIMULATOR_REVISION)}"
     )
 
 
@@ -57,8 +61,13 @@ def _write_tables(title: str, tables: Tables, folder: Path) -> list[str]:
     return ["leaderboard.md", "leaderboard.tex"]
 
 
-def write_reports(run: Run, folder: Path) -> Tables:
+def write_reports(run: Run, folder: Folder) -> Tables:
     """Write `report.html`, `episodes.csv` and the leaderboard, and the files of a sweep and of recorded curves."""
+    with folder.writing() as stage:
+        return _write_all(run, stage)
+
+
+def _write_all(run: Run, folder: Path) -> Tables:
     rows, title = episodes(run), _title(run)
     tables = [(board, board.table()) for board in boards(run, rows)]
     files = [

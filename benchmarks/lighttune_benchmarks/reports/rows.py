@@ -19,9 +19,16 @@ def swept_names(run: Run, side: str | None = None) -> list[str]:
     return list(dict.fromkeys(name for own in owners for name in own.get("swept", ())))
 
 
-def column_for(metric: str, swept: Iterable[str]) -> str:
-    """Return the column of an agent's own metric: its name, unless that is taken."""
-    return f"agent_{metric}" if metric in _TAKEN or metric in swept else metric
+def columns_for(metrics: Iterable[str], swept: Iterable[str]) -> dict[str, str]:
+    """Return the column of each of the agents' own metrics: its name, with `agent_` before it until that is free."""
+    names, taken = list(dict.fromkeys(metrics)), {*_TAKEN, *swept}
+    columns = {name: name for name in names if name not in taken}
+    for name in sorted(taken.intersection(names)):
+        column = name
+        while column in taken or column in columns.values():
+            column = f"agent_{column}"
+        columns[name] = column
+    return columns
 
 
 def as_cell(value: Any) -> Any:
@@ -46,8 +53,7 @@ def episodes(run: Run) -> pd.DataFrame:
             rows[name] = rows[side].map({key: as_cell(own.get("swept", {}).get(name)) for key, own in owners})
     stored, swept = rows.metrics.dropna(), swept_names(run)
     own = pd.DataFrame(map(json.loads, stored), index=stored.index, dtype=float)
-    own.columns = [column_for(name, swept) for name in own.columns]
-    return rows.join(own.loc[:, ~own.columns.duplicated()])
+    return rows.join(own.rename(columns=columns_for(own.columns, swept)))
 
 
 def public_columns(rows: pd.DataFrame) -> pd.DataFrame:

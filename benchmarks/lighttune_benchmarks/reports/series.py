@@ -49,7 +49,7 @@ def stored_series(board: Board) -> Iterator[Series]:
         for kind, values in json.loads(stored).items():
             found.setdefault((condition, kind), {}).setdefault(agent, []).append(values)
     for (condition, kind), played in found.items():
-        means = {agent: np.mean(values, axis=0) for agent, values in played.items()}
+        means = {agent: np.ma.masked_invalid(values).mean(axis=0).filled(np.nan) for agent, values in played.items()}
         if kind in _DISTRIBUTIONS:
             yield Series(
                 "distributions",

@@ -25,7 +25,7 @@ def worst_bler(rows: pd.DataFrame) -> pd.Series:
     """Return each agent's highest first-transmission BLER over the scenarios, where the limit can be met."""
     feasible = rows[rows.groupby("condition").floor_bler.transform("mean") <= BLER_LIMIT]
     worst = feasible.groupby(["agent", "scenario"]).first_bler.mean().groupby("agent").max()
-    return worst.reindex(rows.agent.unique(), fill_value=0.0)
+    return worst.reindex(rows.agent.unique())
 
 
 def _kind(condition: dict[str, Any]) -> tuple[str, Measure]:
@@ -56,6 +56,8 @@ class Board:
         self.own = [name for name, agent in self.agents.items() if name in named or not is_built_in(agent["name"])]
         self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
         self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
+        if self.is_geometric and len({*self._scenarios}) > 1:
+            self.title += ", geometric mean over the scenarios"
         self.notes: dict[str, str] = {}
         self._values: dict[str, np.ndarray] = {}  # [metric, training, condition, seed]
         values, is_failed = self.rows[METRICS].to_numpy(), (self.rows.status != "ok").to_numpy()
@@ -72,8 +74,7 @@ class Board:
         self.best_classical: dict[str, str] = {}
         if run.about["suite"].get("best_classical") or self.reference == BEST_CLASSICAL:
             self._derive_best_classical()
-        # An episode without a packet has no score, whoever plays it.
-        self._scores = {name: np.nan_to_num(own[METRICS.index(measure.column)]) for name, own in self._values.items()}
+        self._scores = {name: own[METRICS.index(measure.column)] for name, own in self._values.items()}
         # [agent, metric, condition]
         no_rows = np.zeros((0, len(METRICS), len(self.conditions)))
         self._sums = np.array([np.nansum(own, axis=(1, 3)) for own in self._values.values()] or no_rows)
@@ -129,8 +130,9 @@ class Board:
         if self.reference not in self._scores:
             return {}
         places = {name: place for place, name in enumerate(self.conditions)}
-        means = np.array([score.mean(axis=(0, 2)) for score in self._scores.values()])
-        sums = np.array([means[:, [places[name] for name in names]].sum(axis=1) for names in groups]).T
+        column = METRICS.index(self.measure.column)
+        means = _mean(self._sums[:, column], self._counts[:, column])
+        sums = np.array([np.nansum(means[:, [places[name] for name in names]], axis=1) for names in groups]).T
         base = np.broadcast_to(sums[list(self._scores).index(self.reference)], sums.shape)
         return dict(zip(self._scores, _mean(sums, base) - 1, strict=True))
 
@@ -151,7 +153,20 @@ class Board:
             _mean(self._sums[:, floor].sum(axis=0), self._counts[:, floor].sum(axis=0)) <= BLER_LIMIT
         )
         members = (self._scenarios[:, None] == np.unique(self._scenarios)) & is_feasible[:, None]
-        return np.nan_to_num(_mean(self._sums[:, first] @ members, self._counts[:, first] @ members)).max(axis=1)
+        return np.fmax.reduce(_mean(self._sums[:, first] @ members, self._counts[:, first] @ members), axis=1)
+
+    def _means(self, chosen: np.ndarray) -> np.ndarray:
+        """Return [agent, metric]. Throughputs are joined over the scenarios as the ranked figure is."""
+        means = _mean(self._sums[..., chosen].sum(axis=2), self._counts[..., chosen].sum(axis=2))
+        if self.is_geometric:
+            members = (self._scenarios[:, None] == np.unique(self._scenarios[chosen])) & chosen[:, None]
+            rates = [place for place, name in enumerate(METRICS) if name.endswith("_mbps")]
+            by_scenario = _mean(self._sums[:, rates] @ members, self._counts[:, rates] @ members)
+            with np.errstate(divide="ignore"):
+                means[:, rates] = np.exp(
+                    _mean(np.nansum(np.log(by_scenario), axis=2), np.sum(by_scenario >= 0, axis=2))
+                )
+        return means
 
     def _note(self, name: str, is_ranked: bool) -> str:
         agent = self.agents[name]
@@ -161,10 +176,10 @@ class Board:
     def standings(self, conditions: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
         """Return each agent's figures, the best first, over all conditions or the given ones."""
         chosen, comparison = self._chosen(conditions), self.comparison(conditions)
-        means = _mean(self._sums[..., chosen].sum(axis=2), self._counts[..., chosen].sum(axis=2))
+        means = self._means(chosen)
         worst = dict(zip(self._scores, self._worst_blers(chosen).tolist(), strict=True))
         ranks = comparison.ranks(self._entries("throughput", list(self._scores)))
-        capped_ranks = comparison.ranks(self._entries("bler", [name for name in worst if worst[name] <= BLER_LIMIT]))
+        capped_ranks = comparison.ranks(self._entries("bler", [name for name in worst if not worst[name] > BLER_LIMIT]))
         compared = [
             "rank",
             "capped_rank",
@@ -182,13 +197,13 @@ class Board:
         for name, own in zip(self._scores, means.tolist(), strict=True):
             row = rows[name]
             row |= zip(METRICS, own, strict=True)
-            row |= {self.measure.column: comparison.means[name]} if self.is_geometric else {}
+            row[self.measure.column] = comparison.means.get(name, np.nan)
             row["worst_bler"], row["rank"], row["capped_rank"] = (
                 worst[name],
                 ranks.get(name, np.nan),
                 capped_ranks.get(name, np.nan),
             )
-            if self.reference in self._scores:
+            if self.reference in comparison.means:
                 row |= zip(_GAINS, comparison.gain(name, self.reference), strict=True)
                 row["iqm"] = comparison.interquartile_mean(name, self.reference)
                 row["chance_better"] = comparison.chance_of_improvement(name, self.reference)
@@ -215,7 +230,7 @@ class Board:
 
     def snrs_db(self) -> dict[str, float]:
         """Return each SNR label's mean SNR, ascending."""
-        return self.rows.groupby("snr").snr_db.mean().fillna(0).sort_values().to_dict()
+        return self.rows.groupby("snr").snr_db.mean().dropna().sort_values().to_dict()
 
 
 def boards(run: Run, rows: pd.DataFrame | None = None) -> list[Board]:

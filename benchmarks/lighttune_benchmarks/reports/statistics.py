@@ -8,6 +8,14 @@ from scipy.special import stdtrit
 CONFIDENCE = 0.95
 
 
+def _filled(score: np.ndarray) -> np.ndarray:
+    """Stand in for episodes without a score, so that each condition's mean and its variance are those of the others."""
+    has_score = ~np.isnan(score)
+    counts = has_score.sum(axis=2, keepdims=True)
+    means = np.nansum(score, axis=2, keepdims=True) / np.maximum(counts, 1)
+    return np.where(has_score, means + (score - means) * score.shape[2] / np.maximum(counts, 1), means)
+
+
 def _geometric(score: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Weigh each condition so that the mean becomes the geometric mean of the groups' means.
 
@@ -31,9 +39,15 @@ class Comparison:
     """
 
     def __init__(self, scores: Mapping[str, np.ndarray], groups: Sequence[str] | None = None) -> None:
-        self._scores = weighted = scores
-        if groups is not None:
-            numbers = np.unique(groups, return_inverse=True)[1]
+        # An episode without a packet has no score, whoever plays it.
+        has_score = np.any([~np.isnan(score).all(axis=0) for score in scores.values()] or [[[False]]], axis=0)
+        conditions, seeds = has_score.any(axis=1), has_score.any(axis=0)
+        self._scores = scores = {
+            agent: score[:, conditions][..., seeds] for agent, score in scores.items() if seeds.any()
+        }
+        weighted = scores = {agent: _filled(score) for agent, score in scores.items()}
+        if groups is not None and scores:
+            numbers = np.unique(np.array(groups)[conditions], return_inverse=True)[1]
             weighted = {agent: _geometric(score, numbers) for agent, score in scores.items()}
         self._by_seed = {agent: score.mean(axis=(0, 1)) for agent, score in weighted.items()}
         self._by_training = {agent: score.mean(axis=(1, 2)) for agent, score in weighted.items()}
@@ -54,11 +68,15 @@ class Comparison:
 
     def interval(self, agent: str) -> tuple[float, float]:
         """Return the ends of the interval of an agent's own mean."""
+        if agent not in self.means:
+            return np.nan, np.nan
         half = self._half_width(self._by_seed[agent], {agent: 1.0})
         return self.means[agent] - half, self.means[agent] + half
 
     def gain(self, agent: str, reference: str) -> tuple[float, float, float]:
         """Return the ratio of the means minus 1, and the ends of its interval; NaN where there is none."""
+        if agent not in self.means:
+            return np.nan, np.nan, np.nan
         base = self.means[reference]
         if agent == reference or base == 0:
             return (0.0, 0.0, 0.0) if base else (np.nan, np.nan, np.nan)
@@ -77,7 +95,9 @@ class Comparison:
         """Rank by the mean; an agent that cannot be told apart from the first of the group above joins that group."""
         ranks: dict[str, int] = {}
         leader = None
-        for place, agent in enumerate(sorted(agents, key=lambda agent: -self.means[agent]), 1):
+        for place, agent in enumerate(
+            sorted(filter(self.means.__contains__, agents), key=lambda agent: -self.means[agent]), 1
+        ):
             if leader is None or self.told_apart(leader, agent):
                 leader, ranks[agent] = agent, place
             ranks[agent] = ranks[leader]
@@ -85,11 +105,12 @@ class Comparison:
 
     def interquartile_mean(self, agent: str, reference: str) -> float:
         """Return that of the episodes' throughputs, each over the reference's mean in its condition."""
-        scale = self._scores[reference].mean(axis=(0, 2))
+        scale = np.nanmean(self._scores[reference], axis=(0, 2))
         scores = self._scores[agent][:, scale > 0] / scale[scale > 0, None]
+        scores = scores[~np.isnan(scores)]
         quarter = scores.size // 4
         return float(np.sort(scores, axis=None)[quarter : scores.size - quarter].mean()) if scores.size else np.nan
 
     def chance_of_improvement(self, agent: str, reference: str) -> float:
         """Return the share of paired episodes that the agent wins; a tie counts half."""
-        return float(np.mean(np.sign(self._scores[agent][:, None] - self._scores[reference]) + 1) / 2)
+        return float(np.nanmean(np.sign(self._scores[agent][:, None] - self._scores[reference]) + 1) / 2)

@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lighttune_agents.lighttune import CollapseWarning
+from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks.harness.runner import Workers
 from lighttune_benchmarks.reports.text import markdown_table
 from lighttune_benchmarks.reproduction.cost import cost_rows
@@ -34,7 +35,13 @@ def _cost(runs: Runs, n_periods: int) -> Iterator[Part]:
 def reproduce(folder: Path, quick: bool, workers: Workers) -> None:
     """Run what the folder lacks, and write `report.md` with its plots."""
     n_periods = 30 if quick else 300
-    runs = run_experiments(folder, n_periods, quick, workers)
+    with claimed_folder(folder, "a reproduction", ["report.md", "figure-*.png"]) as claimed:
+        runs = run_experiments(folder, n_periods, quick, workers)
+        with claimed.writing() as stage:
+            _write_report(runs, n_periods, quick, stage)
+
+
+def _write_report(runs: Runs, n_periods: int, quick: bool, folder: Path) -> None:
     texts = [
         "# LightTune, reproduced",
         f"Episodes of {n_periods} periods on test seeds; ± is a 95 % interval over seeds.",

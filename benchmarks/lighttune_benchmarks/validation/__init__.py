@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks.console import announce_compiling
 from lighttune_benchmarks.reports.text import markdown_table, print_table
 from lighttune_benchmarks.validation.bit_level import half_points
@@ -41,7 +42,17 @@ GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
 
 def validate(folder: Path, quick: bool) -> bool:
     """Print every check, write the plots and `validation.md`, and return whether no miss is unexplained."""
-    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        claimed_folder(folder, "a validation", ["validation.md", *(f"{name}.png" for name in GROUPS)]) as claimed,
+        claimed.writing() as stage,
+    ):
+        done = _check_all(stage, quick)
+    n_passed, n_explained = sum(check.passed for check in done), sum(check.is_explained for check in done)
+    print(f"{n_passed} of {len(done)} checks passed, and {n_explained} miss for a known reason. Plots are in {folder}")
+    return n_passed + n_explained == len(done)
+
+
+def _check_all(folder: Path, quick: bool) -> list[Check]:
     announce_compiling()
     sections, done = [], []
     for name, group in GROUPS.items():
@@ -53,6 +64,4 @@ def validate(folder: Path, quick: bool) -> bool:
         sections.append(f"## {title}\n\n{markdown_table(rows, (0, 1, 4))}\n![]({name}.png)\n")
         done += checks
     (folder / "validation.md").write_text("\n".join(sections), "utf-8")
-    n_passed, n_explained = sum(check.passed for check in done), sum(check.is_explained for check in done)
-    print(f"{n_passed} of {len(done)} checks passed, and {n_explained} miss for a known reason. Plots are in {folder}")
-    return n_passed + n_explained == len(done)
+    return done

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lighttune_agents.seeds import FIRST_VALIDATION_SEED
+from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 
 DATA = Path(__file__).parent / "data"
 FIRST_SEED = FIRST_VALIDATION_SEED

@@ -18,7 +18,7 @@ _EPISODE_SLOTS = 1000
 _ONE_PRECODER = "000001"
 # The standard sets no upper limit, so those are our own guesses at its implementation margin.
 _GUESSED_LIMIT = Finding("the upper limit is our own guess, and 1024QAM is given more margin", 4.5, 6.2)
-_SPARE_DB = {"default": (0.5, 4.0), "ideal": (2.5, 5.5), "wiener": (0.0, 4.5)}
+_SPARE_DB = {"fixed": (0.5, 4.0), "ideal": (2.5, 5.5), "wiener": (0.0, 4.5)}
 _ALIGNMENT_DB = 0.3  # beyond the companies' own range
 _FIELDS = ("doppler_hz", "n_tx", "n_rx", "n_prb", "scs_khz", "mcs_table", "n_symbols", "harq_processes")
 
@@ -33,7 +33,8 @@ def _spare_db(row: Any, receiver: str, quick: bool) -> float:
     if receiver == "wiener":
         fields |= {"channel_estimation": "wiener", "dmrs_symbols": 1 + row.additional_dmrs}
     else:
-        fields |= {"dmrs_re_per_prb": row.dmrs_re_per_prb, "ideal_receiver": receiver == "ideal"}
+        fields |= {"channel_estimation": "fixed", "dmrs_re_per_prb": row.dmrs_re_per_prb}
+        fields |= {"ideal_receiver": receiver == "ideal"}
 
     def shortfall(spare_db: float) -> float:
         seeds, at_snr = range(FIRST_SEED, FIRST_SEED + n_episodes), fields | {"snr_db": row.snr_db - spare_db}
@@ -50,7 +51,7 @@ def _linear_tests() -> pd.DataFrame:
 
 def _margin(row: Any, receiver: str, quick: bool) -> Check:
     name = f"{row.spec_table} {row.test}, {row.propagation}, {row.modulation} rank {row.rank}, {receiver}"
-    finding = _GUESSED_LIMIT if row.modulation == "1024QAM" and receiver != "default" else None
+    finding = _GUESSED_LIMIT if row.modulation == "1024QAM" and receiver != "fixed" else None
     required = f"{row.target:.0%} at {row.snr_db:g} dB"
     return Check(name, required, _spare_db(row, receiver, quick), *_SPARE_DB[receiver], finding=finding)
 
@@ -58,7 +59,7 @@ def _margin(row: Any, receiver: str, quick: bool) -> Check:
 def pdsch_margins(quick: bool) -> Iterator[Check]:
     """The required SNR minus the one at which we reach the required throughput, in dB."""
     for row in _linear_tests().query("doppler_hz <= 400").iloc[:: 9 if quick else 1].itertuples():
-        yield from (_margin(row, receiver, quick) for receiver in ("default", "ideal"))
+        yield from (_margin(row, receiver, quick) for receiver in ("fixed", "ideal"))
 
 
 def wiener_margins(quick: bool) -> Iterator[Check]:
@@ -78,7 +79,7 @@ def _follow(
     row: Any, snr_db: float, subset: str, quick: bool, rank: int = 0, cqi: int = 0, **fields: Any
 ) -> tuple[float, float, np.ndarray]:
     """Report what the UE measures, or the given rank or CQI; return bits, BLER and the measured CQIs."""
-    fields = {"n_prb": 52} | fields
+    fields = {"n_prb": 52, "channel_estimation": "wiener", **fields}
     n_steps = 3000 if quick else 20_000
     env: Any = gym.make(
         _ENV_ID,

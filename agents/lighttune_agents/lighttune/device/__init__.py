@@ -4,6 +4,7 @@ import copy
 import math
 import textwrap
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from lighttune_agents.lighttune.calibration import contrast
 from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.lighttune.forward_forward import ForwardForward
 from lighttune_agents.lighttune.online import OnlineTuner
-from lighttune_agents.seeds import FIRST_VALIDATION_SEED
+from lighttune_agents.stored.writing import Folder, claimed_folder
+from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 
 __all__ = ["export_agent", "export_classifier"]
 
@@ -52,7 +54,11 @@ def _literal(value: Any) -> str:
     return f"{single if abs(single) > 1e-37 else 0.0}f"  # Compilers warn of denormal constants.
 
 
-def _write(folder: Path, model: ForwardForward, **context: Any) -> list[Path]:
+def _claimed(folder: Path) -> AbstractContextManager[Folder]:
+    return claimed_folder(Path(folder), "an export", list(_FILES))
+
+
+def _write(folder: Folder, model: ForwardForward, **context: Any) -> list[Path]:
     layers = model.layers()
     if (n_weights := sum(layer.size for layer in layers)) > _MAX_WEIGHTS:
         raise ValueError(f"a model to export may have {_MAX_WEIGHTS} weights, got {n_weights}")
@@ -64,10 +70,10 @@ def _write(folder: Path, model: ForwardForward, **context: Any) -> list[Path]:
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     templates.filters["c"] = _literal
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, template in _FILES.items():
-        (folder / name).write_text(templates.get_template(template).render(context), "utf-8")
-    return [folder / name for name in _FILES]
+    with folder.writing() as stage:
+        for name, template in _FILES.items():
+            (stage / name).write_text(templates.get_template(template).render(context), "utf-8")
+    return [folder.path / name for name in _FILES]
 
 
 def export_classifier(model: ForwardForward, folder: Path, **tuning: Any) -> list[Path]:
@@ -78,7 +84,8 @@ def export_classifier(model: ForwardForward, folder: Path, **tuning: Any) -> lis
         vectors.append(_Sample(sample, int(tuner.model.predict(sample)), label))
         if label >= 0:
             tuner.update(sample, label)
-    return _write(folder, model, agent=None, vectors=vectors, **tuner.settings)
+    with _claimed(folder) as claimed:
+        return _write(claimed, model, agent=None, vectors=vectors, **tuner.settings)
 
 
 def _recorded(agent: CqiTune, env: Any, seed: int) -> Iterator[_Event]:
@@ -109,8 +116,12 @@ def export_agent(agent: Any, env: Any, folder: Path, n_episodes: int = 8) -> lis
             " for any other ForwardForward, export its .npz file"
         )
     model = copy.deepcopy(agent.model)
-    vectors = [event for number in range(n_episodes) for event in _recorded(agent, env, FIRST_VALIDATION_SEED + number)]
-    lag_slots = link.csi_delay_slots + link.harq_delay_slots + len(env.scenario.tdd_pattern)
-    context = {"n_pending": math.ceil(lag_slots / link.csi_period_slots) + 3, "link": link, "vectors": vectors}
-    context |= {"features": features, "selector": selector, "levels_around": features.LEVELS_AROUND["ue"]}
-    return _write(folder, model, agent=agent, **context, **agent.tuner.settings)
+    # A period is settled by the answer to a later block, which may first have to wait for a free HARQ process.
+    round_trip_slots = link.harq_delay_slots + 2 * len(env.scenario.tdd_pattern)
+    n_pending = math.ceil((link.csi_delay_slots + 2 * round_trip_slots) / link.csi_period_slots) + 3
+    context = {"n_pending": n_pending, "link": link, "features": features, "selector": selector}
+    context |= {"levels_around": features.LEVELS_AROUND["ue"]}
+    with _claimed(folder) as claimed:
+        seeds = range(FIRST_VALIDATION_SEED, FIRST_VALIDATION_SEED + n_episodes)
+        vectors = [event for seed in seeds for event in _recorded(agent, env, seed)]
+        return _write(claimed, model, agent=agent, vectors=vectors, **context, **agent.tuner.settings)

@@ -8,6 +8,7 @@ static const float class_blers[CLASSES] = {{ agent.class_values | c }};
 static float running_weight(int32_t count, int32_t horizon) { return 1 / (float)(count < horizon ? count : horizon); }
 
 static void take_report(lighttune_rank *own, float sinr_db, int32_t n_reports) {
+    if (!is_within(sinr_db, -100, 100)) sinr_db = own->mean_db + own->deviation_db;
     if (n_reports > 1) {
         const float now_db = sinr_db - own->mean_db, weight = running_weight(n_reports, {{ features.SCATTER_REPORTS }});
         own->power += weight * (now_db * now_db - own->power);
@@ -98,7 +99,9 @@ static float median_bler(const lighttune_state *state, const float *features) {
 lighttune_choice lighttune_decide(lighttune_state *state, int reported_rank, const float *sinr_db) {
     lighttune_decision *decision = &state->pending[state->n_reports % LIGHTTUNE_PENDING];
     decision->period = state->n_reports++;
-    state->reported_rank = reported_rank;
+    if (!state->reported_rank) state->reported_rank = link_ranks[0];
+    for (int row = 0; row < RANKS; row++)
+        if (link_ranks[row] == reported_rank) state->reported_rank = reported_rank;
     for (int column = 0; column < 4; column++) take_report(&state->ranks[column], sinr_db[column], state->n_reports);
 
     const int action = decision->action = choose(state), rank = link_ranks[action / LEVELS];
@@ -133,7 +136,7 @@ static void move_lift(lighttune_state *state, int action, float bler) {
 }
 
 void lighttune_learn(lighttune_state *state, int32_t period, float bler) {
-    if (period < 0 || state->pending[period % LIGHTTUNE_PENDING].period != period) return;
+    if (!is_within(bler, 0, 1) || period < 0 || state->pending[period % LIGHTTUNE_PENDING].period != period) return;
     lighttune_decision *decision = &state->pending[period % LIGHTTUNE_PENDING];
     decision->period = -1;
 {% if not agent.frozen %}

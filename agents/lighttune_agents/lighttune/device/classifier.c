@@ -76,8 +76,21 @@ static int largest(const float *values) {
 
 static float limited(float value, float low, float high) { return value < low ? low : value > high ? high : value; }
 
+/* Written so that a NaN fails. */
+static int is_within(float value, float low, float high) { return value >= low && value <= high; }
+
+static int are_usable(const float *features) {
+    for (int index = 0; index < FEATURES; index++)
+        if (!is_within(features[index], -LIGHTTUNE_MAX_FEATURE, LIGHTTUNE_MAX_FEATURE)) return 0;
+    return 1;
+}
+
 int lighttune_predict(const lighttune_state *state, const float *features, float *chances) {
     float goodness[CLASSES];
+    if (!are_usable(features)) {
+        for (int label = 0; label < CLASSES; label++) chances[label] = 1.0f / CLASSES;
+        return -1;
+    }
     fill_goodness(state->weights, features, goodness);
 {% if calibration | length > 1 %}
     /* Ordered classes: proportional odds on a score that rises with the class. */
@@ -139,6 +152,7 @@ static float input_of(int layer, int row, const float *features, int label, cons
 }
 
 void lighttune_update(lighttune_state *state, const float *features, int label) {
+    if (label < 0 || label >= CLASSES || !are_usable(features)) return;
     const int negative = negative_for(state, features, label);
     float shared[FIRST_WIDTH], right_slopes[WIDEST], wrong_slopes[WIDEST];
     outputs right, wrong;
@@ -159,6 +173,7 @@ void lighttune_update(lighttune_state *state, const float *features, int label) 
             const float wrong_input = input_of(layer, row, features, negative, &wrong);
             for (int neuron = 0; neuron < widths[layer]; neuron++, index++) {
                 const float slope = right_input * right_slopes[neuron] + wrong_input * wrong_slopes[neuron];
+                if (!is_within(slope, -1e6f, 1e6f)) continue; /* A diverging step would end in NaN. */
 {% if rule == "sgd" %}
                 state->weights[index] -= learning_rate * slope;
 {% elif rule == "one-step" %}

@@ -1,4 +1,4 @@
-"""Reads a log's column of times."""
+"""Reads a log's column of times, and splits the log at its pauses."""
 
 import re
 import warnings
@@ -8,22 +8,33 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from lighttune_gym.channel.logs.cells import numbers, refuse_first, refuse_thousands, words
+from lighttune_gym.logs.table import numbers, refuse_first, words
 
 _UNIT_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "msec": 1.0, "millis": 1.0, "milliseconds": 1.0}
 _UNIT_MS |= {"s": 1e3, "sec": 1e3, "seconds": 1e3}
 _DAY_MS = 86_400_000
 _LATE_ROWS = 5  # So many in a row may be behind the clock; after more, the clock was set back.
+_PAUSE_STEPS, _LEAST_PAUSE_MS = 10, 250.0  # A longer time without a value is a pause.
 _TWO_DIGIT_YEAR = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d\d)(?=[ ,T])"
 
 
-class Clock(NamedTuple):
-    """The time of each row, in the order in which they happened."""
+class Timeline(NamedTuple):
+    """The rows that are played, in the order in which they happened, with the pauses taken out."""
 
+    rows: np.ndarray  # their places in the log
     times_ms: np.ndarray  # ascending from 0
-    duration_ms: float
-    is_reversed: bool  # The file has the newest row first.
-    caution: str | None
+    edges_ms: np.ndarray  # of the stretches between pauses
+
+
+def refuse_thousands(cells: pd.Series, commas_are_decimal: bool) -> None:
+    """Refuse a column in which "1,000", or "1.000" in a log with decimal commas, may well be a thousand."""
+    for mark in ",." if commas_are_decimal else ",":
+        is_marked = cells.str.contains(mark, regex=False)
+        is_grouped = cells[is_marked].str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
+        # A program that writes three decimals writes them in every row.
+        is_decimal = mark == "," and commas_are_decimal and is_marked[cells != ""].all()
+        if len(is_grouped) and is_grouped.all() and not is_decimal:
+            refuse_first(cells, is_marked, f"a number without a thousands separator ({mark!r} may be a decimal mark)")
 
 
 def stamps_ms(cells: pd.Series, name: str, unit: str | None, commas_are_decimal: bool) -> pd.Series:
@@ -78,34 +89,40 @@ def _dates_ms(cells: pd.Series) -> pd.Series:
     return min(whole, key=lambda reading_ms: reading_ms.abs().max())
 
 
-def clock_of(stamps: pd.Series, cells: pd.Series) -> Clock:
-    """Make times that only advance."""
-    steps_ms = stamps.diff()
-    is_reversed = (steps_ms < 0).sum() > (steps_ms > 0).sum()
-    stamps = stamps[::-1] if is_reversed else stamps
-    steps_ms, caution = stamps.diff(), None
-    if (is_back := steps_ms < 0).any():
-        if is_back.sum() > max(3, len(stamps) / 5):
-            refuse_first(cells, is_back, "a time at or after that of the row before (many do not: sort the log)")
-        is_late = stamps < stamps.cummax()
-        if is_late.groupby((~is_late).cumsum()).sum().max() <= _LATE_ROWS:
-            stamps, remedy = stamps.cummax(), "those rows take the time of the row before"
-        else:
-            usual_ms = steps_ms[steps_ms > 0].median()
-            stamps, remedy = steps_ms.mask(is_back, usual_ms).fillna(0).cumsum(), "the rest follows on from there"
-        place = f"{cells.index.name} {is_back.idxmax()}"
-        caution = f"its clock steps back {is_back.sum()} time(s), first in {place}; {remedy}"
-    times_ms, last_ms = _spread_repeats(stamps.to_numpy() - stamps.iloc[0])
-    return Clock(times_ms, float(times_ms[-1] + last_ms), is_reversed, caution)
-
-
-def _spread_repeats(stamps_ms: np.ndarray) -> tuple[np.ndarray, float]:
-    """Share the log's usual step among the rows of one timestamp; return the times and the last row's length."""
-    distinct_ms, firsts, counts = np.unique(stamps_ms, return_index=True, return_counts=True)
-    if len(distinct_ms) < 2:
+def timeline_of(stamps: pd.Series, has_value: np.ndarray, is_new_link: np.ndarray) -> Timeline:
+    """Split a log where it pauses, where its clock is set back, and where its user gets a new identity."""
+    order = np.arange(len(stamps))
+    if (stamps.diff() < 0).sum() > (stamps.diff() > 0).sum():  # The newest row is first.
+        order, is_new_link = order[::-1], np.roll(is_new_link, -1)
+    stamps, has_value, starts = stamps.iloc[order], has_value[order], is_new_link[order]
+    is_back, is_late = stamps.diff() < 0, stamps < stamps.cummax()
+    if is_back.sum() > max(3, len(stamps) / 5):
+        refuse_first(
+            stamps.astype(str), is_back, "a time at or after that of the row before (many do not: sort the log)"
+        )
+    if is_late.groupby((~is_late).cumsum()).sum().max() <= _LATE_ROWS:
+        stamps = stamps.cummax()
+    gaps_ms = np.diff(stamps.to_numpy())
+    if len(stamps) > 1 and not (gaps_ms > 0).any():
         raise ValueError("its time never advances; give trace_step_ms (milliseconds a row)")
-    gaps_ms = np.diff(distinct_ms)
-    usual_ms = float(np.median(gaps_ms))
-    steps_ms = np.minimum(np.append(gaps_ms, usual_ms), usual_ms) / counts
-    within = np.arange(len(stamps_ms)) - firsts.repeat(counts)
-    return stamps_ms + within * steps_ms.repeat(counts), float(steps_ms[-1])
+
+    # Rows of one timestamp share the step up to the next.
+    firsts = np.flatnonzero(np.r_[True, gaps_ms != 0])
+    counts, usual_ms = np.diff(firsts, append=len(stamps)), _usual_ms(gaps_ms)
+    until_next_ms = np.r_[gaps_ms[firsts[1:] - 1], usual_ms]
+    shares_ms = (np.where(until_next_ms > 0, np.minimum(until_next_ms, usual_ms), usual_ms) / counts).repeat(counts)
+    times_ms = stamps.to_numpy() + (np.arange(len(stamps)) - firsts.repeat(counts)) * shares_ms
+
+    # A row without a value is held like any other, unless it lies in a pause.
+    pause_ms = max(_PAUSE_STEPS * max(usual_ms, _usual_ms(np.diff(stamps[has_value]))), _LEAST_PAUSE_MS)
+    measured_ms = pd.Series(times_ms).where(has_value)
+    around_ms = measured_ms.bfill().fillna(times_ms[-1]) - measured_ms.ffill().fillna(times_ms[0])
+    is_kept = (around_ms.abs() <= pause_ms).to_numpy()
+    times_ms, shares_ms, gaps_ms = times_ms[is_kept], shares_ms[is_kept], np.diff(times_ms[is_kept])
+    ends = (gaps_ms < 0) | (gaps_ms > pause_ms) | (np.diff(starts.cumsum()[is_kept]) > 0)
+    closed_ms = np.r_[0, np.where(ends, shares_ms[:-1], gaps_ms).cumsum()]
+    return Timeline(order[is_kept], closed_ms, np.r_[0, closed_ms[1:][ends], closed_ms[-1] + shares_ms[-1]])
+
+
+def _usual_ms(gaps_ms: np.ndarray) -> float:
+    return float(np.median(gaps_ms[gaps_ms > 0])) if (gaps_ms > 0).any() else 0.0

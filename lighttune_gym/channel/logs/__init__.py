@@ -1,1 +1,0 @@
-"""The parts of the reader of measured logs: the table in a file or a DataFrame, its clock, and whose rows it holds."""

@@ -1,0 +1,1 @@
+"""What a user sets: a scenario's fields, the shipped presets, scenario files and the ranges of seeds."""

@@ -1,0 +1,33 @@
+"""The ranges of episode seeds, which never meet. Test seeds count from 0."""
+
+import hashlib
+import secrets
+
+__all__ = [
+    "FIRST_TRAINING_SEED",
+    "FIRST_TUNING_SEED",
+    "FIRST_VALIDATION_SEED",
+    "agent_seed",
+    "first_training_seed",
+    "fresh_seed",
+]
+
+FIRST_TUNING_SEED = 2_000_000
+FIRST_VALIDATION_SEED = 3_000_000
+FIRST_TRAINING_SEED = 1_000_000_000
+_SEEDS_PER_TRAINING = 1_000_000_000
+
+
+def first_training_seed(training: int = 0) -> int:
+    """Return the first episode seed of the training with that number."""
+    return FIRST_TRAINING_SEED + training * _SEEDS_PER_TRAINING
+
+
+def fresh_seed() -> int:
+    """Return a first seed that no one has played, or can guess. It lies above those of every training."""
+    return 2**61 + secrets.randbelow(2**60)
+
+
+def agent_seed(episode_seed: int) -> int:
+    """Return the seed that agents get. It is a short hash, so the episode's own can only be guessed."""
+    return int.from_bytes(hashlib.blake2s(f"agent {episode_seed}".encode(), digest_size=4).digest()) >> 1

@@ -1,0 +1,405 @@
+"""Every field of a scenario, stated once. The checks of users' values and the manual's tables come from here."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, InstanceOf
+
+from lighttune_gym.config.fields import (
+    ABSOLUTE,
+    Choice,
+    Drawn,
+    Duration,
+    Flag,
+    Means,
+    Needs,
+    Only,
+    Share,
+    Subject,
+    TableText,
+    among,
+    being,
+    drawn,
+    within,
+)
+from lighttune_gym.nr.codebook import Panel
+from lighttune_gym.nr.propagation import (
+    CDL_PROFILES,
+    CORRELATIONS,
+    CROSS_POLAR_CORRELATIONS,
+    FIXED_PROFILES,
+    SCALABLE_PROFILES,
+)
+
+MAX_TRANSMISSIONS, MAX_DOPPLER_HZ, MAX_BUDGET_MS = 8, 4000, 10_000.0
+SCHEDULERS, TRAFFICS = ("round-robin", "proportional-fair", "deadline"), ("full", "ftp", "xr")
+
+
+def _with(name: str) -> Needs:
+    return Needs(name, lambda scenario: getattr(scenario, name))
+
+
+def _where(name: str, *values: str) -> Needs:
+    return Needs(f"{name}={' or '.join(map(repr, values))}", lambda scenario: getattr(scenario, name) in values)
+
+
+def _has_correlated_taps(scenario: Any) -> bool:
+    tapped = {*scenario.profiles} - {*CDL_PROFILES}
+    is_own = tapped - {"AWGN"} and not scenario.channel_array and scenario.n_tx * scenario.n_rx > 1
+    return bool(is_own or (tapped and scenario.interferers and scenario.interferer_fading))
+
+
+_FADES = Needs("a profile that fades", lambda s: s.profiles != ("AWGN",) or s.channel_array)
+_MOVES = Needs(_FADES.what, lambda s: _FADES.holds(s) or not s.doppler_hz)
+_SCALES = Needs(
+    "a profile that scales", lambda s: {*s.profiles} & {*SCALABLE_PROFILES, *CDL_PROFILES} or s.channel_array
+)
+_BURSTS, _NEIGHBOURS, _LOG = _with("interference_db"), _with("interferers"), _with("trace")
+_CELL, _PACKETS = Only("LinkAdaptCell", ("cell",)), _where("traffic", "ftp", "xr")
+_Column = Annotated[int | str | None, being("a column's name, or its number from 0")]
+_ControlRate = Annotated[Share | Literal["sinr"], being("a share from 0 to 1, or 'sinr'")]
+
+
+class Fading(Subject):
+    """Fading and antennas"""
+
+    profile: Annotated[
+        Choice,
+        *among(*SCALABLE_PROFILES, *CDL_PROFILES, *FIXED_PROFILES, "AWGN"),
+        Means("The names without a hyphen are the fixed profiles of TS 38.101-4"),
+    ] = "TDL-B"
+    delay_spread_ns: Annotated[Drawn, *drawn(0.1, 10_000, "nanoseconds"), _SCALES, Means("The RMS spread")] = 50.0
+    doppler_hz: Annotated[Drawn, *drawn(0, MAX_DOPPLER_HZ, "hertz"), _MOVES, Means("The maximum Doppler")] = 30.0
+    speed_kmh: Annotated[Drawn | None, *drawn(0, 2000, "km/h"), _MOVES, Means("In place of `doppler_hz`")] = None
+    pedestrian_share: Annotated[Share, _FADES, Means("The chance that the link moves at 3 km/h instead")] = 0.0
+    carrier_ghz: Annotated[
+        float,
+        within(0.1, 100, "gigahertz"),
+        Needs("speed_kmh or pedestrian_share", lambda s: s.speed_kmh is not None or s.pedestrian_share),
+        Means("Turns a speed into a Doppler"),
+    ] = 3.5
+    correlation: Annotated[
+        Choice,
+        *among(*CORRELATIONS, *CROSS_POLAR_CORRELATIONS),
+        Needs("several antennas on a TDL profile", _has_correlated_taps),
+        Means("Between the antennas; `xp` is cross-polarised"),
+    ] = "low"
+    switches: Annotated[
+        int,
+        within(0, 1000, "a number of changes"),
+        Needs("fading by a profile", lambda s: s.profiles != ("AWGN",) and not s.channel_array),
+        Means("How often the fading is drawn anew within an episode"),
+    ] = 0
+    channel_array: Annotated[
+        Path | None, ABSOLUTE, being("the path of a .npy file"), Means("[Your own fading](logs.md#channel-arrays)")
+    ] = None
+    channel_array_start_slot: Annotated[
+        int | None,
+        within(0, 2**40, "a slot"),
+        _with("channel_array"),
+        Means("By default [each episode has its own](logs.md#where-episodes-start)"),
+    ] = None
+    n_tx: Annotated[Literal[1, 2, 4, 8, 16, 32], being("1, 2, 4, 8, 16 or 32 antennas"), Means("The gNB's ports")] = 4
+    panel: Annotated[
+        Panel | None,
+        being("(N1, N2), the columns and rows of cross-polarised elements"),
+        Means("(4, 1) or (2, 2) at 8 ports; (4, 2) or (8, 1) at 16; (8, 2), (4, 4) or (16, 1) at 32"),
+    ] = None
+    n_rx: Annotated[Literal[1, 2, 4], being("1, 2 or 4 antennas"), Means("The UE's")] = 4
+
+
+class Snr(Subject):
+    """The SNR over time"""
+
+    snr_db: Annotated[
+        Drawn | Literal["uma"] | None,
+        *drawn(-50, 80, "dB", ", or 'uma'"),
+        Means(
+            'The mean for each receive antenna, before fading and precoding. "uma" draws an SINR from the urban macro'
+            " curve of TR 38.901's calibration, above its tenth percentile (-4.6 to 26 dB), and adds the interferers'"
+            " mean noise rise, which the curve already holds"
+        ),
+    ] = (0.0, 40.0)
+    path_loss_swing_db: Annotated[float, within(0, 60, "dB"), Means("Driving past evenly spaced sites")] = 0.0
+    path_loss_period_ms: Annotated[Duration, _with("path_loss_swing_db"), Means("From site to site")] = 20_000.0
+    shadowing_db: Annotated[float, within(0, 20, "dB"), Means("The deviation of log-normal shadowing")] = 0.0
+    shadowing_ms: Annotated[Duration, _with("shadowing_db"), Means("Its exponential correlation time")] = 2500.0
+    blockages: Annotated[
+        int, within(0, 1000, "a number of blockages"), Means("One in each equal part of the episode")
+    ] = 0
+    blockage_db: Annotated[Drawn, *drawn(0, 60, "dB"), _with("blockages"), Means("Their depth")] = (10.0, 20.0)
+    blockage_ms: Annotated[Duration, _with("blockages"), Means("Their length, up to a third of that part")] = 1500.0
+
+
+class Interference(Subject):
+    """Interference"""
+
+    interference_db: Annotated[float, within(0, 60, "dB of noise rise"), Means("Bursts of white noise")] = 0.0
+    interference_duty: Annotated[Share, _BURSTS, Means("Their share of the time")] = 0.3
+    interference_seen: Annotated[Share, _BURSTS, Means("The share of them that reports see")] = 0.1
+    interferers: Annotated[int, within(0, 16, "a number of neighbours"), Means("Each has a channel of its own")] = 0
+    inr_db: Annotated[Drawn, *drawn(-30, 50, "dB"), _NEIGHBOURS, Means("Each one's power over the noise")] = (0.0, 10.0)
+    interferer_load: Annotated[Share, _NEIGHBOURS, Means("Each one's share of the time")] = 0.5
+    interferer_fading: Annotated[Flag, _NEIGHBOURS, Means("Otherwise static, as in the standard's tests")] = True
+    interference_burst_ms: Annotated[
+        Duration,
+        Needs("interference_db or interferers", lambda s: s.interference_db or s.interferers),
+        Means("The length of a burst of either kind"),
+    ] = 25.0
+
+
+class Log(Subject):
+    """A measured log"""
+
+    trace: Annotated[
+        Path | InstanceOf[TableText] | None,
+        BeforeValidator(lambda log: TableText(log["text"]) if isinstance(log, dict) and "text" in log else log),
+        ABSOLUTE,
+        being("the path of a log file, or a DataFrame"),
+        Means("[The SNR or CQI over time](logs.md). An index of times or with a name counts as a column"),
+    ] = None
+    trace_column: Annotated[_Column, _LOG, Means("By default the downlink's SNR or SINR, else the CQI")] = None
+    trace_kind: Annotated[
+        Literal["snr", "snr_linear", "cqi"] | None,
+        being("'snr', 'snr_linear' or 'cqi'"),
+        _LOG,
+        Means('Where the column\'s name does not say; "snr" is in dB'),
+    ] = None
+    trace_cqi_table: Annotated[
+        int | None,
+        within(1, 4, "a table number"),
+        _LOG,
+        Means("Needed for CQIs: 1 for a 64-QAM network, 2 for 256-QAM"),
+    ] = None
+    trace_where: Annotated[
+        tuple[tuple[int | str, int | float | str], ...] | None,
+        BeforeValidator(lambda table: tuple(table.items()) if isinstance(table, Mapping) else table),
+        being("a table of column: value, such as {'RNTI': 1}"),
+        _LOG,
+        Means("Picks one link of several"),
+    ] = None
+    trace_missing: Annotated[
+        tuple[float | str, ...] | None,
+        BeforeValidator(lambda marks: [marks] if isinstance(marks, int | float | str) else marks),
+        being("a list of the numbers or texts that mark a gap"),
+        _LOG,
+        Means("Beside empty cells, `-`, `NaN` and the like"),
+    ] = None
+    trace_time_column: Annotated[
+        _Column,
+        Needs("trace, and no trace_step_ms", lambda s: s.trace and not s.trace_step_ms),
+        Means("By default the one named timestamp or time"),
+    ] = None
+    trace_time_unit: Annotated[
+        Literal["s", "ms", "us", "ns"] | None, being("'s', 'ms', 'us' or 'ns'"), _LOG, Means("Of bare numbers")
+    ] = None
+    trace_step_ms: Annotated[
+        float | None, within(0.01, 1e6, "milliseconds"), _LOG, Means("For each row; the log's times are then ignored")
+    ] = None
+    trace_start_s: Annotated[
+        Drawn | None,
+        *drawn(0, 1e7, "seconds"),
+        _LOG,
+        Means("Pauses are not counted. By default [each episode has its own](logs.md#where-episodes-start)"),
+    ] = None
+    trace_end: Annotated[
+        Literal["repeat", "hold"],
+        being("'repeat' or 'hold'"),
+        _LOG,
+        Means("Where an episode outlasts its stretch of the log"),
+    ] = "repeat"
+
+
+class Carrier(Subject):
+    """Carrier and transmission"""
+
+    n_prb: Annotated[int, within(1, 275, "a number of PRBs"), Means("The band")] = 273
+    scs_khz: Annotated[Literal[15, 30, 60, 120], being("15, 30, 60 or 120 kHz"), Means("The subcarrier spacing")] = 30
+    mcs_table: Annotated[int, within(1, 4, "a table number"), Means("Of the MCS and of the CQI")] = 2
+    n_symbols: Annotated[
+        int, within(2, 14, "a number of OFDM symbols"), Means("Of the PDSCH, after up to two of control")
+    ] = 12
+    tdd_pattern: Annotated[
+        str, being("up to 80 slots of D, S and U", pattern="^[DSU]{1,80}$"), Means('"D" alone is FDD')
+    ] = "D"
+    special_slot_symbols: Annotated[
+        int,
+        within(0, 13, "a number of downlink symbols"),
+        Needs("an S in tdd_pattern", lambda s: "S" in s.tdd_pattern),
+        Means("Of an S slot, which then carries a shorter block"),
+    ] = 0
+    precoder: Annotated[
+        Literal["reported", "random"],
+        being("'reported' or 'random'"),
+        Means('"random" draws one for each slot and bundle'),
+    ] = "reported"
+    prb_bundle: Annotated[
+        Literal[2, 4, "wideband"],
+        being("2 or 4 PRBs, or 'wideband'"),
+        Needs(
+            "precoder='random', or a channel estimated by 'wiener'",
+            lambda s: s.precoder == "random" or (s.channel_estimation == "wiener" and not s.ideal_receiver),
+        ),
+        Means("They share a precoder and a channel estimate"),
+    ] = 2
+    codebook_subset: Annotated[
+        str | None, being("a string of 0 and 1", pattern="^[01]+$"), Means("The standard's mask, bit 0 on the right")
+    ] = None
+
+
+class Receiver(Subject):
+    """Receiver"""
+
+    channel_estimation: Annotated[
+        Literal["fixed", "wiener"],
+        being("'fixed' or 'wiener'"),
+        Means(
+            '"fixed" is a loss of 1.25 dB at any speed. It is the default without fading, on a `channel_array`, and'
+            " where `dmrs_re_per_prb` is changed"
+        ),
+    ] = "wiener"
+    dmrs_symbols: Annotated[
+        int,
+        within(1, 4, "a number of OFDM symbols"),
+        _where("channel_estimation", "wiener"),
+        Means("Each takes 6 resource elements of a PRB, and 12 from rank 3. By default 1 where 2 do not fit"),
+    ] = 2
+    dmrs_re_per_prb: Annotated[
+        int,
+        within(0, 48, "a number of resource elements"),
+        Needs(
+            "channel_estimation='fixed'; with 'wiener', give dmrs_symbols",
+            lambda s: s.channel_estimation == "fixed" or s.dmrs_re_per_prb in (6 * s.dmrs_symbols, 12 * s.dmrs_symbols),
+        ),
+        Means("The pilots' overhead"),
+    ] = 12
+    receiver: Annotated[
+        Literal["mmse", "irc"],
+        being("'mmse' or 'irc'"),
+        _NEIGHBOURS,
+        Means('"irc" rejects the interferers by their covariance'),
+    ] = "mmse"
+    ideal_receiver: Annotated[
+        Flag, Means('The channel is known, and there is no EVM floor. With "wiener", leakage stays')
+    ] = False
+    full_sampling: Annotated[Flag, Means("Evaluate every PRB and slot")] = False
+    full_search: Annotated[
+        Flag,
+        Needs("reported precoders for 8 ports or more", lambda s: s.n_tx > 4 and s.precoder == "reported"),
+        Means("Try every precoder"),
+    ] = False
+
+
+class Feedback(Subject):
+    """Feedback"""
+
+    csi_period_ms: Annotated[float, within(0.125, 1280, "milliseconds"), Means("10 in the gNB's ids")] = 80.0
+    csi_delay_slots: Annotated[int, within(0, 1000, "a number of slots"), Means("From measuring to use")] = 8
+    csi_quantized: Annotated[
+        Flag, Only("LinkAdaptSlot and LinkAdaptCell", ("slot", "cell")), Means("The gNB gets a CQI, and not the SINR")
+    ] = True
+    csi_noise: Annotated[Flag, Means("Measurements are noisy")] = True
+    csi_wideband_mean: Annotated[Flag, Means("Report the linear mean SINR, and not the effective one")] = False
+    csi_bias_db: Annotated[Drawn, *drawn(-30, 30, "dB"), Means("Added to every measurement")] = 0.0
+    harq_processes: Annotated[int, within(1, 32, "a number of processes"), Means("For each user")] = 16
+    harq_delay_slots: Annotated[
+        int,
+        within(1, 1000, "a number of slots"),
+        Means("The least time from a block to the use of its answer. In TDD, [4 by default](environments.md#timing)"),
+    ] = 8
+    gnb_processing_slots: Annotated[
+        int,
+        within(0, 1000, "a number of slots"),
+        Needs("a U in tdd_pattern", lambda s: "U" in s.tdd_pattern),
+        Means("The part of that time after the answer's U slot: 1, unless you give `harq_delay_slots`"),
+    ] = 0
+    max_transmissions: Annotated[
+        int, within(1, MAX_TRANSMISSIONS, "a number of transmissions"), Means("Of one block")
+    ] = 4
+    grant_miss_rate: Annotated[
+        _ControlRate, Means('It is heard as a NACK. "sinr" [follows the SINR](link-model.md#a-real-modems-losses)')
+    ] = 0.0
+    ack_miss_rate: Annotated[_ControlRate, Means("So is this")] = 0.0
+    nack_to_ack_rate: Annotated[_ControlRate, Means("The block is then lost, and earns nothing")] = 0.0
+    gnb_outer_loop: Annotated[
+        Flag, Only("UE's LinkAdapt", ("ue",)), Means("The gNB runs its own OLLA on top of the report")
+    ] = False
+
+
+class Cell(Subject):
+    """The cell"""
+
+    n_ues: Annotated[
+        int,
+        within(1, 64, "a number of users"),
+        _CELL,
+        Means("The first has the channel that the same seed gives a single link"),
+    ] = 10
+    episode_ms: Annotated[float, within(1, 1e8, "milliseconds"), _CELL, Means("The episode's length")] = 5000.0
+    scheduler: Annotated[
+        Literal["round-robin", "proportional-fair", "deadline"],
+        being("'round-robin', 'proportional-fair' or 'deadline'"),
+        _CELL,
+        Means("The last serves the oldest packet first"),
+    ] = "proportional-fair"
+    fairness_ms: Annotated[
+        Duration, _CELL, _where("scheduler", "proportional-fair"), Means("The time constant of its average")
+    ] = 100.0
+    traffic: Annotated[
+        Literal["full", "ftp", "xr"], being("'full', 'ftp' or 'xr'"), _CELL, Means("Full buffers, files or video")
+    ] = "full"
+    file_bytes: Annotated[
+        int, within(1, 10**9, "a number of bytes"), _CELL, _where("traffic", "ftp"), Means("FTP model 3")
+    ] = 500_000
+    files_per_s: Annotated[
+        float,
+        within(0.001, 10_000, "files a second"),
+        _CELL,
+        _where("traffic", "ftp"),
+        Means("Poisson arrivals, for each user"),
+    ] = 5.0
+    xr_mbps: Annotated[
+        float,
+        within(0.001, 10_000, "Mbit/s"),
+        _CELL,
+        _where("traffic", "xr"),
+        Means("TR 38.838: a packet a frame, whose size has a deviation of 10.5 % within ±50 %"),
+    ] = 30.0
+    xr_fps: Annotated[
+        float,
+        within(1, 1000, "frames a second"),
+        _CELL,
+        _where("traffic", "xr"),
+        Means("An arrival has a deviation of 2 ms within ±4 ms"),
+    ] = 60.0
+    budget_ms: Annotated[
+        float | None, within(0.1, MAX_BUDGET_MS, "milliseconds"), _CELL, _PACKETS, Means("Each packet's deadline")
+    ] = None
+    rlc_delay_ms: Annotated[
+        float, within(0, 1000, "milliseconds"), _CELL, Means("Until a lost block is back in the queue")
+    ] = 20.0
+    queue_packets: Annotated[
+        int,
+        within(1, 65_536, "a number of packets"),
+        _CELL,
+        _PACKETS,
+        Means("A queue refuses further ones, and drops lost blocks past 4,096. Both are counted"),
+    ] = 1024
+
+
+class Episode(Subject):
+    """Episode and reward"""
+
+    episode_steps: Annotated[
+        int,
+        within(1, 10**9, "a number of steps"),
+        Means("20,000 in the gNB's ids. A larger `max_episode_steps` takes its place"),
+    ] = 500
+    bler_penalty: Annotated[
+        float, within(0, 100, "a share of the peak reward"), Means("For each first transmission's NACK")
+    ] = 0.0
+    undelayed_reward: Annotated[Flag, Means("Credit bits in the step that sends them")] = False
+
+
+SUBJECTS = (Fading, Snr, Interference, Log, Carrier, Receiver, Feedback, Cell, Episode)

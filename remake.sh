@@ -5,6 +5,12 @@ set -euo pipefail
 cd "$(dirname "$0")"
 data=agents/lighttune_agents/data
 
+# Runs a command for a file in results/, which then takes a shipped one's place.
+ship() {
+    lighttune "${@:2}" --out "results/shipped/$(basename "$1")"
+    cp "results/shipped/$(basename "$1")" "$1"
+}
+
 calibration() {
     lighttune calibrate --out results/calibration
     cp results/calibration/{information,waterfall}.json lighttune_gym/phy/data/
@@ -15,35 +21,35 @@ weights() {
     for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
         family=${pair%:*} random=${pair#*:}-Random-v0 narrow=${pair#*:}-TDLA30-v0
         for agent in cqi-tune backprop-tune mlp-se; do
-            lighttune train $agent --env $narrow --out $data/$agent-$family.npz
+            ship $data/$agent-$family.npz train $agent --env $narrow
         done
         for agent in cqi-tune-broad backprop-tune-broad; do
-            lighttune train $agent --env $random --mixed --out $data/$agent-$family.npz
+            ship $data/$agent-$family.npz train $agent --env $random --mixed
         done
         for agent in dqn recurrent-ppo; do
-            lighttune train $agent --env $random --out $data/$agent-$family.npz
+            ship $data/$agent-$family.npz train $agent --env $random
         done
         for seed in 0 1 2; do
-            lighttune train ppo --env $random --seed $seed --out $data/ppo-$seed-$family.npz
+            ship $data/ppo-$seed-$family.npz train ppo --env $random --seed $seed
         done
-        lighttune train ppo-mixed --env $random --out $data/ppo-mixed-$family.npz
-        lighttune train ppo --env $narrow --out $data/ppo-narrow-$family.npz
-        lighttune train lighttune-plus --env $narrow --steps 1000 --out $data/lighttune-plus-narrow-$family.npz
+        ship $data/ppo-mixed-$family.npz train ppo-mixed --env $random
+        ship $data/ppo-narrow-$family.npz train ppo --env $narrow
+        ship $data/lighttune-plus-narrow-$family.npz train lighttune-plus --env $narrow --steps 1000
     done
-    lighttune train lighttune-plus --env LinkAdapt-Random-v0 --mixed --out $data/lighttune-plus-ue.npz
-    lighttune train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 2000 --out $data/lighttune-plus-slot.npz
-    lighttune train ppo-mixed --env LinkAdaptCell-FullBuffer-v0 --out $data/ppo-mixed-cell.npz
-    lighttune train nostradamus --mixed --out $data/nostradamus-slot.npz
-    lighttune train ppo --env LinkAdaptSlot-Siso-v0 --out $data/ppo-siso-slot.npz
+    ship $data/lighttune-plus-ue.npz train lighttune-plus --env LinkAdapt-Random-v0 --mixed
+    ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 2000
+    ship $data/ppo-mixed-cell.npz train ppo-mixed --env LinkAdaptCell-FullBuffer-v0
+    ship $data/nostradamus-slot.npz train nostradamus --mixed
+    ship $data/ppo-siso-slot.npz train ppo --env LinkAdaptSlot-Siso-v0
     for threshold in 0 2 4; do
-        lighttune train cqi-tune --threshold $threshold --out $data/cqi-tune-t$threshold-ue.npz
+        ship $data/cqi-tune-t$threshold-ue.npz train cqi-tune --threshold $threshold
     done
-    lighttune train cqi-tune --loss softplus --out $data/cqi-tune-softplus-ue.npz
+    ship $data/cqi-tune-softplus-ue.npz train cqi-tune --loss softplus
 }
 
 tune_on() {
     for agent in "${@:3}"; do
-        lighttune tune --agent "$agent" --suite "$1" --seeds "$2" --out "$data/tuned/$agent-$1.json"
+        ship "$data/tuned/$agent-$1.json" tune --agent "$agent" --suite "$1" --seeds "$2"
     done
 }
 
@@ -61,9 +67,8 @@ tuning() {
 results() {
     for suite in paper slot shift field cell; do
         lighttune bench --suite $suite --rerun --out results/$suite
-        python -m lighttune_benchmarks.publishing results/$suite
+        python -m tools.publishing results/$suite
     done
-    cp results/field/leaderboard.png docs/leaderboard.png
 }
 
 references() {
@@ -71,11 +76,12 @@ references() {
 }
 
 seals() {
-    python -m lighttune_benchmarks.publishing
+    python -m tools.publishing
 }
 
 traces() {
     python -P benchmarks/lighttune_benchmarks/regression/traces.py tests/data/traces.npz
+    python -m tools.golden record
 }
 
 pictures() {
@@ -117,6 +123,6 @@ ablation() {
     done
 }
 
-for step in ${@:-calibration references weights tuning results ablation pictures tutorial}; do
+for step in ${@:-calibration references weights tuning traces results ablation pictures tutorial}; do
     $step
 done

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.sources import scenario_for_seed
+from lighttune_benchmarks.harness.sources import played_by
 from lighttune_benchmarks.harness.store import read_run
 from lighttune_benchmarks.harness.suite import choose_suite, conditions_of
 from lighttune_gym import ScenarioWarning, scenario_of
-from lighttune_gym.channel import trace as reader
+from lighttune_gym.logs import trace as reader
 
 ENV, LOGS = "LinkAdapt-Trace-v0", DATA / "logs"
 
@@ -37,7 +37,29 @@ def read(tmp_path):
     ("source", "options", "values", "times_ms"),
     [
         ("linear_sinr.txt", {"trace_kind": "snr_linear", "trace_time_unit": "s"}, [0, 10, 13.01, 16.99], [0, 1, 2, 3]),
-        ("time_without_unit.txt", {"trace_time_unit": "s"}, [20.5, 19.5, 4.5, 12, 13], [0, 1, 2, 2000, 2001]),
+        ("time_without_unit.txt", {"trace_time_unit": "s"}, [20.5, 19.5, 4.5, 12, 13], [0, 1, 2, 3, 4]),
+        ("gnb_console.txt", {"trace_step_ms": 1000}, [11, 9, 12], [0, 1000, 2000]),
+        (
+            "pci rsrp | mcs snr | mcs buff\n5 -80 | 20 18 | 12 1k\n5 -80 | 20 19 | 12 1k\n",
+            {"trace_step_ms": 1},
+            [18, 19],
+            [0, 1],
+        ),
+        (
+            "".join(
+                f"[2025-01-02 10:00:0{n}.100] rnti cqi | pusch mcs\n[2025-01-02 10:00:0{n}.101] 4a {8 + n} | 20.5 18\n"
+                for n in range(3)
+            ),
+            {},
+            [8, 9, 10],
+            [0, 1000, 2000],
+        ),
+        ("Time,SNR\n14:05:10,5\n14:05:11,6\n\nSource files\nD:/logs/a.bin\n", {}, [5, 6], [0, 1000]),
+        ("time_s,snr\n0,5\n1,6\nMean,5.5\n", {}, [5, 6], [0, 1000]),
+        ("snr\n5\n6\n\nEnd of log\n", {"trace_step_ms": 1}, [5, 6], [0, 1]),
+        ('time_s,place,snr\n0,"Main\nStreet",5\n1,Park,6\n2,Park,7\n', {}, [5, 6, 7], [0, 1000, 2000]),
+        ("time_s,slot,snr\n0,0,5\n0,1,6\n1,0,7\n1,1,8\n", {}, [5, 6, 7, 8], [0, 500, 1000, 1500]),
+        ("snr_always_zero.txt", {"trace_kind": "snr"}, [0] * 4, [0, 1000, 2000, 3000]),
         ("sentinel.csv", {"trace_missing": [-125]}, [9.4, 9.4, 7.2], [0, 3000, 6000]),
         ("no_fix_yet.csv", {}, [25, 26, 3, 4, 5], [0, 1000, 2000, 3000, 4000]),
         ("enb_console.txt", {"trace_column": "cqi", "trace_step_ms": 1000}, [6, 7, 5], [0, 1000, 2000]),
@@ -85,18 +107,22 @@ def test_times_as_spreadsheets_save_them(read, times):
 @pytest.mark.parametrize(
     ("source", "options", "cause"),
     [
-        ("two_users.txt", {}, "mixes users: the column 'RNTI' holds 1, 2"),
+        ("two_users.txt", {}, "mixes users or streams: the column 'RNTI' holds 1, 2"),
         ("two_users.txt", {"trace_step_ms": 5}, "mixes users"),
         ("two_users.txt", {"trace_where": {"RNTI": 3}}, "no row with RNTI 3; it has 1, 2"),
         ("two_users.txt", {"trace_where": {"user": 3}}, "trace_where must name one of"),
         ("t_s,rnti,snr\n0,1,5\n1,1,6\n2,1,5\n0,2,20\n1,2,21\n2,2,22\n", {}, "mixes users"),
         ("t_s,UE ID,snr\n0,a,5\n1,a,6\n2,b,20\n", {}, "mixes users"),
-        ("t_s,cellId,rnti,snr\n0,1,1,5\n0,2,1,20\n1,1,1,5\n1,2,1,20\n", {}, "users of several cells"),
-        ("t_s,StreamId,snr\n0,0,5\n0,1,2\n1,0,5\n", {}, "mixes streams"),
-        ("t_s,BWPId,snr\n0,0,5\n0,1,2\n1,0,5\n1,1,3\n", {}, "mixes streams"),
+        ("t_s,cellId,rnti,snr\n0,1,1,5\n0,2,1,20\n1,1,1,5\n1,2,1,20\n", {}, "the column 'cellId'"),
+        ("t_s,StreamId,snr\n0,0,5\n0,1,2\n1,0,5\n", {}, "the column 'StreamId'"),
+        ("t_s,BWPId,snr\n0,0,5\n0,1,2\n1,0,5\n1,1,3\n", {}, "the column 'BWPId'"),
         ("t_s,kind,snr\n0,Downlink,5\n1,Uplink,20\n", {}, "mixes directions"),
-        ("enb_console.txt", {"trace_step_ms": 1000}, "mixes directions"),
-        ("gnb_console.txt", {"trace_step_ms": 1000}, "DataFrame"),
+        ("t_s,who (id),snr\n0,11,24\n0,12,3\n1,11,24\n1,12,3\n", {}, "the column 'who .id.' holds 11, 12"),
+        ("t_ms,who,snr\n" + "".join(f"{n},{'ab'[n % 2]},{20 * (n % 2)}\n" for n in range(20)), {}, "the column 'who'"),
+        ("t_s,snr\n" + "".join(f"{n // 2},{20 * (n % 2)}\n" for n in range(20)), {}, "no column tells them apart"),
+        ("snr_always_zero.txt", {}, "'SNR' is 0 throughout.*'CQI'"),
+        ("linear_sinr.txt", {"trace_time_unit": "s"}, "trace_kind='snr_linear'"),
+        ("t_s,sinr\n0,40\n1,126\n", {}, "trace_kind='snr_linear'"),
         ("time_without_unit.txt", {}, "trace_time_unit"),
         ("sentinel.csv", {}, "got '-125'; if that marks a gap, list it in trace_missing"),
         ("thousands.csv", {}, "line 3 must hold a number without a thousands separator"),
@@ -114,20 +140,74 @@ def test_a_log_that_could_be_misread_is_refused_by_cause(read, source, options, 
 
 
 @pytest.mark.parametrize(
-    ("source", "options", "caution", "duration_ms"),
+    ("source", "edges_ms"),
     [
-        ("clock_steps_back.csv", {}, "clock steps back 1 time.s., first in line 5", 5000),
-        ("t_s,snr\n" + "".join(f"{n % 10},{n}\n" for n in range(20)), {}, "the rest follows on", 20_000),
-        ("snr_always_zero.txt", {}, "'SNR' never changes.*'CQI'", 4000),
-        ("linear_sinr.txt", {"trace_time_unit": "s"}, "may be linear", 4),
-        ("enb_console.txt", {"trace_column": "snr", "trace_step_ms": 1}, "uplink", 3),
-        ("t_s,rnti,snr\n0,1,5\n1,1,6\n2,9,7\n", {}, "one user who reconnects", 3000),
+        ("clock_steps_back.csv", [0, 5000]),
+        ("t_s,snr\n" + "".join(f"{n % 10},{n}\n" for n in range(20)), [0, 10_000, 20_000]),
+        ("t_s,rnti,snr\n0,1,5\n1,1,6\n2,9,7\n", [0, 2000, 3000]),
+        ("t_s,snr\n0,5\n1,6\n2,7\n900,8\n901,9\n", [0, 3000, 5000]),
+        ("t_s,snr\n" + "".join(f"{n},{'-' if 5 <= n < 25 else n}\n" for n in range(30)), [0, 5000, 10_000]),
     ],
 )
-def test_a_doubtful_log_is_read_whole_with_a_warning(read, tmp_path, source, options, caution, duration_ms):
-    assert read(source, **options).trace.duration_ms == pytest.approx(duration_ms)
-    with pytest.warns(ScenarioWarning, match=caution):
-        gym.make(ENV, trace=tmp_path / "log.csv" if "\n" in source else LOGS / source, **options)
+def test_a_pause_a_new_clock_or_a_new_identity_starts_a_stretch(read, source, edges_ms):
+    assert read(source).trace.edges_ms == pytest.approx(edges_ms)
+
+
+def test_an_uplink_column_is_played_only_if_it_is_named_and_then_with_a_warning():
+    with pytest.warns(ScenarioWarning, match="uplink"):
+        gym.make(ENV, trace=LOGS / "enb_console.txt", trace_column="snr", trace_step_ms=1)
+
+
+def test_a_log_of_cqis_needs_its_table():
+    with pytest.raises(ValueError, match="give trace_cqi_table"):
+        gym.make(ENV, trace=LOGS / "enb_console.txt", trace_step_ms=1000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_any_usual_encoding_reads_alike(read, tmp_path, encoding):
+    text = "Zeit (µs) t;Ort;SNR\n" + "".join(f"{1000 * n};Düsseldorf Süd €;{n},5\n" for n in range(9))
+    (tmp_path / "saved.csv").write_bytes(text.encode(encoding))
+    trace = read(tmp_path / "saved.csv", trace_where={"Ort": "Düsseldorf Süd €"}).trace
+    assert trace.values.tolist() == [n + 0.5 for n in range(9)] and trace.times_ms.tolist() == list(range(9))
+
+
+def ramp(pause_s=0):
+    """A minute in which the SNR tells the time."""
+    steps = np.arange(600)
+    return pd.DataFrame({"time_ms": 100 * steps + 1000 * pause_s * (steps >= 300), "snr": steps / 20})
+
+
+def snrs_db(env, seed):
+    return env.link.read(rollout(env, 0, seed)["observation"], "snr_db")
+
+
+def test_a_pause_changes_no_score():
+    run = {"envs": ENV, "seeds": 6, "jobs": 1}
+    whole, paused = (evaluate("olla", **run, fields={"trace": ramp(s), "episode_steps": 125}) for s in (0, 86_400))
+    assert paused.throughput_mbps.tolist() == pytest.approx(whole.throughput_mbps.tolist(), rel=0.002)
+
+
+@given(st.integers(0, 2**40), st.sampled_from(["repeat", "hold"]))
+def test_no_episode_spans_two_stretches(seed, end):
+    played_db = snrs_db(make(ENV, trace=ramp(500), trace_end=end, episode_steps=90, csi_noise=False), seed)
+    assert played_db.max() < 14.97 or played_db.min() > 14.97
+
+
+def test_training_seeds_and_resets_without_a_seed_cover_the_whole_log():
+    env = make(ENV, trace=ramp(), episode_steps=10, csi_noise=False)
+    assert env.link.read(env.reset()[0], "snr_db") == pytest.approx(0, abs=0.01)
+    for seeds in range(10**9, 10**9 + 40), [None] * 200:
+        assert np.histogram([snrs_db(env, seed)[0] for seed in seeds], 4, (0, 30.1))[0].all()
+
+
+@pytest.mark.slow
+def test_a_tuning_plays_other_pieces_than_the_test_seeds_or_the_run_says_so(tmp_path):
+    ramp().to_csv(tmp_path / "log.csv", index=False)
+    log = "--env", ENV, "--set", "trace=log.csv", "--jobs", 1
+    lighttune("tune", "--agent", "olla", "--budget", 1, *log, "--out", "t.json", cwd=tmp_path)
+    bench = "bench", "--agent", "olla:tuned_for=t.json", *log, "--seeds"
+    assert "overlap" not in lighttune(*bench, 5, cwd=tmp_path).stderr
+    assert "overlap by 8 s" in lighttune(*bench, 6, cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("rnti", [1, "1", 1.0, np.int64(1)])
@@ -182,8 +262,9 @@ def test_a_benchmark_spreads_its_seeds_over_a_log_and_says_what_it_played(tmp_pa
 @pytest.mark.parametrize("first_seed", [0, 224])
 def test_seeds_play_parts_of_a_log_that_do_not_meet_unless_told_where_to_start(first_seed):
     def starts_s(**fields):
-        (condition,) = conditions_of(choose_suite(envs=[ENV], fields={"trace": LOGS / "long_log.csv", **fields}))
-        return sorted(scenario_for_seed(condition, seed).trace_start_s for seed in range(first_seed, first_seed + 112))
+        conditions = conditions_of(choose_suite(envs=[ENV], fields={"trace": LOGS / "long_log.csv", **fields}))
+        (played,) = played_by(conditions, range(first_seed, first_seed + 112))
+        return sorted(first_ms / 1e3 for first_ms, _ in played.spans_ms if first_ms or not first_seed or fields)
 
     assert np.diff(starts_s()).min() >= 8 and set(starts_s(trace_start_s=0)) == {0}
 
@@ -198,9 +279,9 @@ def test_seeds_cover_an_arrays_own_variation_and_a_short_one_gets_a_warning(tmp_
         evaluate("illa", **run, seeds=5)
 
 
-def test_a_real_array_gets_a_warning(tmp_path):
+def test_a_real_array_whose_last_axis_may_hold_the_parts_is_refused(tmp_path):
     np.save(tmp_path / "h.npy", np.ones((5, 3, 1, 2)))
-    with pytest.warns(ScenarioWarning, match="real and imaginary parts"):
+    with pytest.raises(ValueError, match="real and imaginary parts"):
         make(channel_array=tmp_path / "h.npy")
 
 
@@ -209,11 +290,11 @@ def test_a_log_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "read_log", lambda scenario: calls.append(scenario) or read_log(scenario))
     path.write_text("t_s,cqi\n0,5\n1,6\n")
     for number in range(5):
-        make(ENV, trace=path, snr_db=number, trace_start_s=number, n_prb=1 + number)
+        make(ENV, trace=path, trace_cqi_table=1, snr_db=number, trace_start_s=number, n_prb=1 + number)
     before = path.stat()
     path.write_text("t_s,cqi\n0,5\n1,7\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    make(ENV, trace=path)
+    make(ENV, trace=path, trace_cqi_table=1)
     assert len(calls) == 2
 
 

@@ -129,3 +129,18 @@ def test_a_zip_that_is_no_model_is_refused(tmp_path):
     (tmp_path / "model.zip").write_text("no archive")
     with pytest.raises(ValueError, match="not a model saved by"):
         load(tmp_path / "model.zip")
+
+
+def test_a_saved_policy_is_played_after_rewards_alone_were_normalised_and_warns_of_test_seeds(tmp_path):
+    env = VecNormalize(make_sb3_env(SISO, 2), norm_obs=False)
+    model = sb3.PPO("MlpPolicy", env, n_steps=8, batch_size=16, seed=0).learn(32)
+    model.save(tmp_path / "model.zip")
+    run = {"envs": SISO, "snr_db": 10, "seeds": 2, "jobs": 1, "fields": {"episode_steps": 30}}
+    with pytest.warns(UserWarning, match="model.zip was trained with seed=0"):
+        saved = evaluate(str(tmp_path / "model.zip"), **run)
+    with pytest.warns(UserWarning, match="seed=0"):
+        loaded = evaluate(sb3.PPO.load(tmp_path / "model.zip"), **run)
+    assert (saved.status == "ok").all() and saved.throughput_mbps.equals(loaded.throughput_mbps)
+    sb3.PPO("MlpPolicy", VecNormalize(env.venv), n_steps=8, batch_size=16).learn(32).save(tmp_path / "scaled.zip")
+    with pytest.raises(ValueError, match="VecNormalize"):
+        evaluate(str(tmp_path / "scaled.zip"), **run)

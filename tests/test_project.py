@@ -1,6 +1,7 @@
 """The project as a whole: imports, compilation, the package, the docs' code and the published results."""
 
 import json
+import lzma
 import os
 import re
 import shutil
@@ -13,15 +14,12 @@ from helpers import ROOT, lighttune, make
 
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.harness.digests import code_digest
-from lighttune_benchmarks.harness.published import published_run
-from lighttune_benchmarks.harness.suite import load_suite
-from lighttune_benchmarks.publishing import stale_agents
-from lighttune_benchmarks.reports.standings import boards
+from lighttune_benchmarks.harness.suite import choose_suite, load_suite
 from lighttune_gym import ENV_IDS, Scenario
+from tools import manual
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
-PUBLISHED = ["paper", "slot", "shift", "field", "cell"]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 ONE_EPISODE = """
 import gymnasium as gym, lighttune_gym
 env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
@@ -181,8 +179,12 @@ def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
     assert r"Smooth:tuned\_for=smooth.json &" in (tmp_path / "ranked/leaderboard.tex").read_text()
 
 
+def test_the_manuals_tables_of_fields_are_current():
+    assert manual.with_fields(page := manual.PAGE.read_text("utf-8")) == page, "run python -m tools.manual"
+
+
 def test_the_manual_names_every_field_and_agent(tmp_path):
-    manual, listing = (
+    text, listing = (
         "".join(path.read_text("utf-8") for path in ROOT.glob("docs/*.md")),
         lighttune("list", cwd=tmp_path).stdout,
     )
@@ -193,50 +195,29 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
         *make("LinkAdapt-TDLB50-v0").link.fields,
         *make("LinkAdaptCell-Xr-v0").link.fields,
     ]
-    assert [name for name in [*fields, *names()] if f"`{name}`" not in manual] == []
+    assert [name for name in [*fields, *names()] if f"`{name}`" not in text] == []
     assert all(name in listing for name in [*ENV_IDS, *names(), "paper"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("suite", PUBLISHED)
-def test_the_published_results_are_whole_and_not_stale(suite):
-    assert stale_agents(suite) == []
+def test_published_results_stand_in_for_the_rivals_only_under_their_revision_and_seal(tmp_path, monkeypatch):
+    from lighttune_benchmarks.harness import published, runner
 
+    run = {"suite": "quick", "snr_db": 5, "seeds": 2, "fields": {"episode_steps": 3}, "jobs": 1}
+    evaluate(**run, out=tmp_path / "run")
+    (tmp_path / "quick.sqlite.xz").write_bytes(lzma.compress((tmp_path / "run/results.sqlite").read_bytes()))
+    monkeypatch.setattr(published, "SUITES", tmp_path)
+    monkeypatch.setattr(published, "SEALS", tmp_path / "seals.json")
 
-@pytest.mark.parametrize("suite", PUBLISHED)
-def test_the_published_results_are_sealed_for_this_code(suite):
-    assert published_run(suite).about["packages"]["code"] == code_digest(), "run ./remake.sh seals"
+    def n_played(code):
+        published.SEALS.write_text(json.dumps({"quick": {"code": code}}))
+        return len(load_suite("quick").agents) - len({row["agent"] for row in runner.Plan(suite)._published})
 
-
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_the_manual_quotes_the_published_gains(page):
-    runs = {suite: published_run(suite) for suite in PUBLISHED}
-    tables = re.findall(r"^\| Gain over `([\w-]+)`, % (\|.*?)\n\n", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    assert tables
-    for reference, text in tables:
-        (_, *headings), _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in f"|{text}".split("\n"))
-        for column, heading in enumerate(headings, 1):
-            suite, _, part = heading.replace("`", "").partition(", ")
-            run = runs[suite]._replace(about=runs[suite].about | {"reference": reference})
-            (table,) = (board.table() for board in boards(run) if part in board.title)
-            quoted = {row[0].split("`")[1]: float(row[column].split()[0]) for row in rows if row[column]}
-            assert quoted and quoted == pytest.approx((100 * table.gain[list(quoted)]).to_dict(), abs=0.051), heading
-
-
-@pytest.mark.parametrize("suite", PUBLISHED)
-def test_every_agent_of_a_suite_is_published(suite):
-    assert set(load_suite(suite).agents) == set(published_run(suite).about["agents"])
-
-
-def test_a_published_suite_plays_only_the_users_agent(monkeypatch):
-    from lighttune_agents import make as make_agent
-    from lighttune_benchmarks.harness import runner
-
-    played, play = set(), runner.play
-    monkeypatch.setattr(runner, "play", lambda task: played.update(e.label for e, _ in task.players) or play(task))
-    table = evaluate({"mine": make_agent("illa")}, suite="paper", snr_db=4, seeds=2, summary=True)
-    assert played == {"mine"} and set(table.index) == {"mine", *load_suite("paper").agents}
-    assert table["rank"]["mine"] == table["rank"]["illa"]
+    suite = choose_suite("quick", (), [5], 2, None, run["fields"])
+    assert n_played(code_digest()) == 0 and n_played("edited") == 7
+    monkeypatch.setattr(published, "SIMULATOR_REVISION", 4)
+    assert n_played(code_digest()) == 7
+    with pytest.raises(ValueError, match="bench --suite quick"):
+        published.run_named("quick")
 
 
 @pytest.mark.slow

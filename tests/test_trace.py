@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lighttune_gym.config.scenario import build_scenario
-from lighttune_gym.logs.trace import read_trace
+from lighttune_gym.logs.trace import read_log
 
 ENV = "LinkAdapt-Trace-v0"
 
@@ -23,7 +23,7 @@ def log(tmp_path_factory):
 
 
 def read(path, **options):
-    return read_trace(build_scenario({"trace": path, **options}))
+    return read_log(build_scenario({"trace": path, **options})).trace
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def read(path, **options):
     ],
 )
 def test_spellings_of_one_log_read_alike(log, text):
-    kind, values, times_ms, duration_ms = read(log(text))
-    assert (kind, values.tolist(), times_ms.tolist(), duration_ms) == ("snr", [5.5, -2, 7], [0, 1000, 2000], 3000)
+    kind, values, times_ms, edges_ms = read(log(text))
+    assert (kind, values.tolist(), times_ms.tolist(), edges_ms[-1]) == ("snr", [5.5, -2, 7], [0, 1000, 2000], 3000)
 
 
 @given(
@@ -64,7 +64,7 @@ def test_any_values_survive_any_separator(log, tenths, separator, has_header):
 
 def test_a_row_without_its_value_keeps_its_step_and_an_empty_row_does_not(log):
     trace = read(log("cell,snr\n1,5\n1,\n\n , \n1,7\n"), trace_step_ms=100)
-    assert (trace.values.tolist(), trace.duration_ms) == ([5, 5, 7], 300)
+    assert (trace.values.tolist(), trace.edges_ms[-1]) == ([5, 5, 7], 300)
 
 
 @pytest.mark.parametrize("title", ["", "SNR\n", "SNR log, north route\n\n", "# snr\n"])
@@ -94,7 +94,7 @@ def test_gaps_hold_and_repeated_timestamps_share_their_step(log):
         ("time_s,snr\n#DIV/0!,5\n1,6\n2,7\n", "line 2"),
         ("time_s,snr\n0,5\n1,6\n2,7,5\n3,1\n", "more"),
         ("timestamp,snr\n1.69413E+12,5\n1.69413E+12,6\n", "spreadsheet"),
-        ("time_s,snr\n0,5\n".encode("utf-16"), "UTF-8"),
+        (b"\x81\x00\x8d\xd8\x90", "no numbers"),
     ],
 )
 def test_a_bad_or_ambiguous_log_names_the_cause(log, text, message):

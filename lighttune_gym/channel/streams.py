@@ -8,6 +8,8 @@ import numpy as np
 from lighttune_gym.config.fields import Drawn
 from lighttune_gym.jit import brief_kernel, helper
 
+__all__ = ["uniform", "uniforms"]
+
 NORMAL_BITS = 12
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-__all__ = ["plain"]
+__all__ = ["Means", "Subject", "plain"]
 
 Drawn = float | tuple[float, float]
 Choice = str | tuple[str, ...]

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 MAX_LOG_BYTES, MAX_COLUMNS = 500_000_000, 2000
 MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147483647")  # the last is Android's
 FRAME_LINE = "# lighttune-gym table 1\n"  # above a DataFrame's text, whose layout is known
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SAMPLE_ROWS, _CELLS_AT_ONCE = 2000, 1_000_000
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?\s*(db)?", re.IGNORECASE)
@@ -41,13 +40,10 @@ def refuse_first(cells: pd.Series, bad: pd.Series, meaning: str, advice: str = "
 
 
 def text_in(path: Path) -> str:
-    """Return a file's text."""
+    """Return a file's text: UTF-8, cp1252, or whatever its byte order mark says."""
     if path.stat().st_size > MAX_LOG_BYTES:
         raise ValueError(f"it has {path.stat().st_size} bytes, and the limit is {MAX_LOG_BYTES}")
-    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-    if decoded is None:
-        raise ValueError("it is not text; save it as CSV")
-    return str(decoded)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def _count_numbers(row: list[str]) -> int:
@@ -123,7 +119,8 @@ class Table:
         lines = [line.decode() for line in islice(io.BytesIO(self._data), _SAMPLE_ROWS)]
         self.separator = "," if self._is_frame else _separator(lines, is_wanted)
         rows = _split(lines, self.separator)
-        filled = [line for line, row in rows.items() if _count_numbers(row) and not _COMMENT.match(row[0])]
+        filled = [line for line, row in rows.items() if _count_numbers(row)]
+        filled = [line for line in filled if self._is_frame or not _COMMENT.match(rows[line][0])]
         header = 0 if self._is_frame else self._header(rows, filled, is_wanted)
         width = _usual_width({line: rows[line] for line in filled if line > header})
         names = [name.lstrip("# ") for name in rows.get(header, ())][rows.get(header, [""])[0] == "#" :]

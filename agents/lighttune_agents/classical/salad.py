@@ -7,7 +7,6 @@ usually reported, keep an estimate for each rank, and start each from the report
 """
 
 import math
-import random
 from collections import deque
 from typing import Annotated, Any, ClassVar
 
@@ -16,6 +15,7 @@ import numpy as np
 from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
 from lighttune_agents.table import usual_rank
 from lighttune_gym import LinkInfo, Reader
+from lighttune_gym.channel.streams import uniforms
 
 _LOGISTIC_PER_NORMAL = 1 / 1.702  # the scale of the sigmoid closest to a normal CDF
 
@@ -42,7 +42,7 @@ class Salad:
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._reader, self._random = link, Reader(link), random.Random(seed)
+        self._link, self._reader, self._seed = link, Reader(link), seed
         self._centres_db = link.half_point_db[:, 0].tolist()
         self._scales_db = np.maximum(link.width_db[:, 0] * _LOGISTIC_PER_NORMAL, self.least_scale_db).tolist()
         self._ranks = link.action_rank.tolist()
@@ -57,7 +57,7 @@ class Salad:
         link, rank = self._link, usual_rank(self._link, observation)
         if rank not in self.sinr_db:
             self.sinr_db[rank] = self._reader.report().sinr_db_by_rank[rank - 1]
-        probe = self._score > self.probe_score and self._random.random() < self.probe_chance
+        probe = self._score > self.probe_score and uniforms(self._seed, 1, self._reader.step).item() < self.probe_chance
         target = (self.probe_target if probe else self.bler_target) + self.feedback_gain * self._credit
         target = min(max(target, 0.001), 0.99)
         scales_to_spare = math.log(1 / target - 1)

@@ -5,7 +5,6 @@ belief that widens with time. The grid, the constants, the start from the first 
 It is not told the Doppler: the widening is tuned.
 """
 
-import random
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.special import ndtr
 from lighttune_agents.protocol import Info, parameters, within
 from lighttune_agents.table import LevelTable, usual_rank
 from lighttune_gym import LinkInfo, Reader
+from lighttune_gym.channel.streams import uniforms
 
 _GRID_STEP_DB = 0.25
 _GRID_DB = np.arange(-15, 45, _GRID_STEP_DB)
@@ -43,7 +43,7 @@ class Thompson:
     }
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._random, self._table = link, random.Random(seed), LevelTable(link, 0.1)
+        self._link, self._seed, self._step, self._table = link, seed, -1, LevelTable(link, 0.1)
         widths_db = np.hypot(link.width_db[:, :1], self.fading_db)
         self._bler = ndtr((link.half_point_db[:, :1] - _GRID_DB) / widths_db).clip(1e-6, 1 - 1e-6)  # [action, SINR]
         expected_bits = link.block_bits[:, None] * (1 - self._bler - 1e-6)
@@ -67,7 +67,8 @@ class Thompson:
         belief = np.convolve(self.beliefs[rank], self._kernel, "same")
         running = belief.cumsum()
         self.beliefs[rank] = belief = belief / running[-1] + 1e-12
-        drawn = running.searchsorted(self._random.random() * running[-1])
+        self._step += 1
+        drawn = running.searchsorted(uniforms(self._seed, 1, self._step).item() * running[-1])
         mean = round((belief @ _GRID_DB - _GRID_DB[0]) / _GRID_STEP_DB)
         return self._best[rank][min(drawn, mean)]
 

@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
-import lighttune_gym  # noqa: F401
+from lighttune_gym.config.plausibility import IdleFieldError
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -20,6 +22,15 @@ COMMAND = [sys.executable, "-m", "lighttune_benchmarks"]
 
 def make(env_id=SLOT, **fields):
     return gym.make(env_id, **fields).unwrapped
+
+
+def make_without_idle(env_id, **fields):
+    """For drawn fields, of which some may have no effect beside the others."""
+    try:
+        return make(env_id, **fields)
+    except IdleFieldError as error:
+        del fields[error.name]
+        return make_without_idle(env_id, **fields)
 
 
 def rollout(env, policy, seed=0):
@@ -48,6 +59,31 @@ def first_bler(run, start=0):
 
 def mbps(env, run):
     return run["acked_bits"].sum() / (env.simulation.timing.end_slot * env.link.slot_ms * 1e3)
+
+
+def short_suite(name, *agents):
+    """Return a shipped suite with some of its agents, two seeds, and narrow, short episodes."""
+    from lighttune_benchmarks.harness.suite import choose_suite
+
+    suite = choose_suite(name, seeds=2)
+    steps = [
+        {"episode_steps": 1500 if "Slot" in row.env and name == "slot" else 60 if "Slot" in row.env else 4, "n_prb": 12}
+        for row in suite.scenarios
+    ]
+    steps = [{"n_prb": 12}] * len(steps) if name == "shift" else steps  # Its changes need time.
+    rows = [
+        row.model_copy(update={"fields": row.fields | own}) for row, own in zip(suite.scenarios, steps, strict=True)
+    ]
+    rows = rows if name in ("field", "shift") else rows[:2]
+    return suite.model_copy(update={"scenarios": rows, "agents": list(agents), "all_trainings": False})
+
+
+@cache
+def short_run(name, *agents):
+    from lighttune_benchmarks.harness.runner import Plan, Workers
+
+    with tempfile.TemporaryDirectory() as folder:
+        return Plan(short_suite(name, *agents), rerun=True).run(Path(folder), Workers(1))
 
 
 def lighttune(*arguments, cwd, status=0):

@@ -57,7 +57,8 @@ def test_every_agent_runs_on_odd_links_and_forgets_at_reset(name, fields):
     agent = agents.make(name)
     assert isinstance(agent, agents.Agent)
     for family in {*getattr(agent, "families", ("ue", "slot"))} - {"cell"}:
-        env = make(UE if family == "ue" else SLOT, episode_steps=30 if family == "ue" else 150, **fields)
+        own = {"episode_steps": 30} if family == "ue" else {"episode_steps": 150, "gnb_outer_loop": False}
+        env = make(UE if family == "ue" else SLOT, **fields | own)
         first, _, again = (rollout(env, agent, seed)["action"] for seed in (0, 1, 0))
         assert np.array_equal(first, again)
 
@@ -223,7 +224,7 @@ def test_plus_follows_the_acks_between_rare_reports(tmp_path):
     (tmp_path / "drop.csv").write_text("time_ms,snr\n0,22\n300,22\n301,8\n1200,8\n")
     env = make("LinkAdaptSlot-Trace-v0", trace=tmp_path / "drop.csv", n_prb=24, csi_period_ms=1280, episode_steps=2200)
     plus, olla = (mbps(env, rollout(env, agents.make(name))) for name in ("lighttune-plus", "olla"))
-    assert plus > 0.95 * olla
+    assert plus > 0.99 * olla
 
 
 def test_the_genie_is_never_below_best_fixed_as_a_ue():

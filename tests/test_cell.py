@@ -86,7 +86,9 @@ def test_each_outcome_is_told_once_at_its_users_first_step_after_it_is_due(field
     pattern, delay = env.scenario.tdd_pattern, env.scenario.harq_delay_slots
 
     def due(slot):
-        return next(later for later in range(slot + delay - 1, slot + 99) if pattern[later % len(pattern)] == "U") + 1
+        processing = env.scenario.gnb_processing_slots
+        earliest = slot + delay - 1 - processing
+        return next(at for at in range(earliest, slot + 99) if pattern[at % len(pattern)] == "U") + 1 + processing
 
     sent, unanswered = ([[] for _ in range(env.scenario.n_ues)] for _ in range(2))
     for _, info, action, _ in steps_of(env):

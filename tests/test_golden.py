@@ -23,14 +23,14 @@ def test_every_agent_keeps_its_trace(case):
 def test_the_seal_refuses_an_agent_that_was_made_one_percent_worse(monkeypatch):
     act, record = Olla.act, golden.record
 
-    def worse(self, observation, info):  # About 6 % less in one slot of six.
+    def worse(self, observation, info):  # One slot in a hundred is wasted.
         action = act(self, observation, info)
-        return self._table.lowered(action, 1) if info["slot"] % 6 == 0 else action
+        return 0 if info["slot"] % 100 == 50 else action
 
     monkeypatch.setattr(Olla, "act", worse)
     found = record(["slot steady"], ["olla", "illa"])
     ratio = sum(found[key][0] / GOLDEN[key][0] for key in found if "/olla/" in key and "scores" in key) / 2
-    assert 0.98 < ratio < 1.01 and golden.changed(found, GOLDEN, False) == ["slot steady/olla"]
+    assert 0.98 < ratio < 1 and golden.changed(found, GOLDEN, False) == ["slot steady/olla"]
     monkeypatch.setattr(golden, "record", lambda: found)
     with pytest.raises(ValueError, match="golden traces have changed"):
         publishing.reseal()

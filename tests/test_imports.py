@@ -9,7 +9,7 @@ from helpers import ROOT
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
 GYM_LAYERS = (
-    "jit threads _bound _lanes nr scenario plausibility channel phy link cell families reader hindsight"
+    "jit threads _bound memory _lanes nr config channel phy logs link cell families reader hindsight"
     " simulation cell_simulation envs files"
 )
 LAYERS = [f"lighttune_gym.{name}" for name in GYM_LAYERS.split()]

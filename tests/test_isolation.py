@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import ROOT, SISO, lighttune, make
+from helpers import ROOT, SISO, lighttune, make, short_run, short_suite
 
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.harness import runner
 from lighttune_benchmarks.harness.options import parse_assignments
-from lighttune_benchmarks.harness.suite import choose_suite
 
 RUN = {"envs": SISO, "snr_db": 30, "seeds": 3, "fields": {"episode_steps": 60, "profile": "AWGN"}, "jobs": 1}
 SMALL = ["bench", "--env", SISO, "--snr", "30", "--seeds", "2", "--set", "episode_steps=60", "--jobs", "1"]
@@ -141,7 +140,8 @@ def test_an_agent_that_carries_state_in_a_file_fails_with_that_reason(tmp_path):
 
 
 def test_published_results_are_not_used_by_other_code(monkeypatch):
-    suite = choose_suite("paper", ["LinkAdapt-TDLB50-v0"], [4], 1)
+    run, suite = short_run("paper", "olla"), short_suite("paper", "olla")
+    monkeypatch.setattr(runner, "published_run", lambda name: run)
     assert runner.Plan(suite, only=True)._published
     software = runner.software()
     monkeypatch.setattr(runner, "software", lambda: software | {"code": "edited"})

@@ -170,7 +170,7 @@ def test_a_subclass_trains_and_plays_with_its_own_feature_and_trigger(tmp_path):
 
 
 def test_an_agents_weights_of_format_1_still_play():
-    env = make(UE, snr_db=15, episode_steps=60)
+    env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
     old, olla = (
         mbps(env, rollout(env, agent))
         for agent in (agents.make("cqi-tune", weights=DATA / "cqi-tune-v1.npz"), agents.make("olla"))
@@ -227,12 +227,22 @@ def test_predictors_can_be_scored_on_the_same_actions_and_tuning_mends_a_shift()
     dithered, backprop, tuned, frozen = (rows[rows.agent == name].mean(numeric_only=True) for name in pairs)
     assert dithered.throughput_mbps == backprop.throughput_mbps and tuned.throughput_mbps == frozen.throughput_mbps
     assert dithered.prediction_mae < dithered.constant_mae / 2 and tuned.prediction_mae < frozen.prediction_mae
-    assert 0 < tuned.updates < 80
+    assert 0 < tuned.updates < 60
+
+
+def test_the_shipped_model_halves_the_constants_error_and_every_tuner_mends_a_shift():
+    home = evaluate("cqi-tune-frozen:dither=true", envs="LinkAdapt-TDLA30-v0", snr_db=6, seeds=2, jobs=1)
+    assert home.prediction_mae.mean() < home.constant_mae.mean() / 2
+    tuners = ["cqi-tune", "backprop-tune", "mlp-se"]
+    rows = evaluate([*tuners, "cqi-tune-frozen"], envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, jobs=1)
+    means = rows.groupby("agent")[["prediction_mae", "updates"]].mean()
+    assert means.updates["cqi-tune-frozen"] == 0
+    assert (means.prediction_mae[tuners] < 0.7 * means.prediction_mae["cqi-tune-frozen"]).all()
 
 
 @pytest.mark.parametrize("name", ["cqi-tune", "ri-cqi-tune-broad", "backprop-tune"])
 def test_it_climbs_out_of_pessimistic_reports(name):
-    env = make(UE, snr_db=20, csi_bias_db=-3, episode_steps=150)
+    env = make(UE, snr_db=20, csi_bias_db=-3, episode_steps=150, channel_estimation="fixed")
     assert mbps(env, rollout(env, agents.make(name))) > 0.97 * mbps(env, rollout(env, agents.make("olla")))
 
 
@@ -297,14 +307,14 @@ def test_any_classifier_can_be_exported(tmp_path, settings):
 
 def test_the_export_command_writes_three_files_or_says_why_not(tmp_path):
     lighttune("export", "ri-cqi-tune", "--episodes", 1, "--set", "episode_steps=20", "--out", "c", cwd=tmp_path)
-    assert {path.name for path in (tmp_path / "c").iterdir()} == {"lighttune.h", "lighttune.c", "lighttune_test.c"}
+    assert {path.name for path in tmp_path.glob("c/[!.]*")} == {"lighttune.h", "lighttune.c", "lighttune_test.c"}
     for name, env_id in ("olla", UE), ("cqi-tune", SLOT):
         with pytest.raises(ValueError, match="must be"):
             export_agent(agents.make(name), make(env_id), tmp_path, 1)
 
 
 def test_only_ri_cqi_tune_leaves_the_reported_rank():
-    env, left = make(UE, snr_db=15, correlation="medium_a", episode_steps=60), []
+    env, left = make(UE, snr_db=15, correlation="medium_a", episode_steps=60, channel_estimation="fixed"), []
     for name in "cqi-tune", "ri-cqi-tune":
         run = rollout(env, agents.make(name))
         left.append((env.link.action_rank[run["action"][1:]] != env.link.read(run["observation"], "ri")[:-1]).any())

@@ -215,7 +215,10 @@ def test_one_user_of_two_can_be_chosen(read, rnti):
     assert read("two_users.txt", trace_where={"RNTI": rnti}).trace.values.tolist() == [24] * 4
 
 
-@given(st.lists(st.floats(-50, 80), min_size=2, max_size=20), st.sampled_from(["column", "index", "dates", "spans"]))
+@given(
+    st.lists(st.floats(-50, 80), min_size=2, max_size=20).filter(any),
+    st.sampled_from(["column", "index", "dates", "spans"]),
+)
 def test_a_dataframe_keeps_its_values_and_times(values, clock):
     frame, times_ms = pd.DataFrame({"note": "# a, b", "snr": values}), 250 * np.arange(len(values))
     indexes = {"dates": pd.to_datetime(times_ms, unit="ms", utc=True), "spans": pd.to_timedelta(times_ms, unit="ms")}

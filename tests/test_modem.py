@@ -6,7 +6,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import FLAT, SLOT, UE, first_bler, make, mbps, rollout
+from helpers import FLAT, SLOT, UE, first_bler, make, make_without_idle, mbps, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import j0
@@ -29,7 +29,7 @@ SCENARIOS = ["Walk", "City", "Highway", "RedCap", "CellEdge"]
 
 def fading_of(**fields):
     scenario = scenario_of(SLOT, **fields)[0]
-    return scenario, ChannelEpisode(scenario, 1, 1000).stretch_at(0).fading
+    return scenario, ChannelEpisode(scenario, 1, 1000, None, 0).stretch_at(0).fading
 
 
 def olla_mbps(**fields):
@@ -288,7 +288,7 @@ def test_a_speed_sets_the_doppler_and_either_overrides_a_presets_other():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"speed_kmh": 30, "doppler_hz": 30}, "speed_kmh=30 .* doppler_hz=30"),
+        ({"speed_kmh": 30, "doppler_hz": 30}, "speed_kmh=30.0 .* doppler_hz=30"),
         ({"speed_kmh": 500, "carrier_ghz": 28}, "speed_kmh must be km/h up to 154"),
         ({"n_tx": 32, "panel": (4, 2)}, r"panel must be .* n_tx=32 ports, got \(4, 2\)"),
         ({"panel": (8, 2)}, "panel"),
@@ -296,7 +296,7 @@ def test_a_speed_sets_the_doppler_and_either_overrides_a_presets_other():
         (WIENER | {"dmrs_symbols": 3, "n_symbols": 6}, "dmrs_symbols must be at most 2 .* outside the PDSCH"),
         (WIENER | {"dmrs_re_per_prb": 0}, "give dmrs_symbols"),
         ({"tdd_pattern": "DSU", "special_slot_symbols": 2}, "special_slot_symbols"),
-        ({"profile": "CDL-A", "correlation": "high"}, "correlation is for TDL"),
+        ({"profile": "CDL-A", "correlation": "high"}, "correlation needs several antennas on a TDL"),
         ({"ack_miss_rate": 1.5}, "ack_miss_rate must be a share"),
         ({"n_tx": 8, "codebook_subset": "1"}, "16 bits"),
     ],
@@ -309,9 +309,9 @@ def test_an_impossible_combination_is_refused_by_field(fields, message):
 @pytest.mark.parametrize("fields", [{"speed_kmh": 1000}, {"delay_spread_ns": (10, 10_000)}])
 def test_the_fixed_receiver_gets_a_warning_where_it_is_not_credible(fields):
     with pytest.warns(ScenarioWarning, match="wiener"):
-        make(**fields)
+        make(**fields, channel_estimation="fixed")
     with warnings.catch_warnings(action="error"):
-        make(**fields, **WIENER)
+        make(**fields)
 
 
 @given(
@@ -340,7 +340,7 @@ def test_the_fixed_receiver_gets_a_warning_where_it_is_not_credible(fields):
 )
 def test_any_mix_of_the_modems_fields_plays_within_its_spaces(fields, env_id):
     fields |= {"delay_spread_ns": 10} if fields["profile"] == "TDLD10" else {}
-    env = make(env_id, **WIENER, **fields, episode_steps=40)
+    env = make_without_idle(env_id, **WIENER, **fields, episode_steps=40)
     run = rollout(env, lambda step: step * 5 % env.link.n_actions)
     assert (np.abs(run["observation"]) <= 1).all() and (run["reward"] >= 0).all() and run["harq_attempt"].any()
     assert fields["snr_db"] > -50 or not run["acked_bits"].any()

@@ -3,11 +3,10 @@
 import shutil
 
 import pytest
-from helpers import HOSTILE, LONG, SISO
+from helpers import HOSTILE, LONG, SISO, short_run
 
 import lighttune_agents as agents
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.reports.html import report_html
 from lighttune_benchmarks.reports.standings import boards
 
@@ -82,7 +81,7 @@ def test_a_run_with_a_sweep_curves_a_cell_and_odd_agents(tmp_path, visit):
 
 
 def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
-    run = published_run("shift")
+    run = short_run("shift", "fixed", "illa", "olla", "olla-tuned", "olla-tuned-capped")
     tables = [(board, board.table()) for board in boards(run)]
     (tmp_path / "report.html").write_text(report_html("Shift", run.about, tables), "utf-8")
     page = visit(tmp_path / "report.html")
@@ -118,7 +117,7 @@ def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
 
 
 def test_scenarios_with_different_snrs_are_plotted_apart_until_one_is_chosen(tmp_path, visit):
-    run = published_run("field")
+    run = short_run("field", "illa", "olla")
     tables = [(board, board.table()) for board in boards(run)]
     (tmp_path / "report.html").write_text(report_html("Field", run.about, tables), "utf-8")
     page, across = visit(tmp_path / "report.html"), ("#charts .plot", "plot => plot.data[0].x")

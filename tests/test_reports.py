@@ -3,15 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import HOSTILE, LONG, SISO
+from helpers import HOSTILE, LONG, SISO, short_run
 
 import lighttune_agents as agents
+from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.published import published_run
 from lighttune_benchmarks.harness.store import Run, read_run
 from lighttune_benchmarks.reports.figure import leaderboard_figure
 from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
 from lighttune_benchmarks.reports.standings import TRACKS, boards
+
+SOME = ("illa", "olla", "olla-tuned", "olla-predictive", "thompson", "salad", "oai", "srsran", "ppo", "dqn", "cqi-tune")
+SOME += ("ri-cqi-tune", "lighttune-plus", "lighttune-plus-capped")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +49,8 @@ def test_an_agent_with_missing_episodes_is_not_ranked(folder):
 
 def test_reports_are_the_same_under_any_global_seed(folder, tmp_path):
     np.random.seed(123)
-    write_reports(read_run(folder), tmp_path)
+    with claimed_folder(tmp_path, "reports") as claimed:
+        write_reports(read_run(folder), claimed)
     for name in "leaderboard.md", "leaderboard.tex", "report.html", "episodes.csv":
         assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
 
@@ -67,7 +71,7 @@ def test_figures_embed_truetype_and_show_the_users_agent(folder):
 
 
 def test_scenarios_with_different_snrs_are_drawn_apart():
-    board = boards(published_run("field"))[0]
+    board = boards(short_run("field", "illa", "olla"))[0]
     _, _, gains = leaderboard_figure([(board, board.table())]).get_axes()
     scenarios = board.conditions_by("scenario")
     assert [(tick.get_text().strip(),) for tick in gains.get_xticklabels()] == list(scenarios)
@@ -76,8 +80,8 @@ def test_scenarios_with_different_snrs_are_drawn_apart():
 
 
 def with_a_weak_own_agent(suite):
-    about, rows = published_run(suite)
-    about["agents"][LONG] = about["agents"]["fixed"] | {"name": "Mine"}
+    about, rows = short_run(suite, "fixed", *SOME)
+    about = about | {"agents": about["agents"] | {LONG: about["agents"]["fixed"] | {"name": "Mine"}}}
     return Run(about, pd.concat([rows, rows[rows.agent == "fixed"].assign(agent=LONG)]))
 
 
@@ -93,7 +97,7 @@ def test_twins_enter_a_track_each_and_the_terminal_shows_few_agents(capsys):
 
 
 def test_best_classical_takes_each_scenarios_best_agent_without_weights():
-    about, rows = published_run("slot")
+    about, rows = short_run("slot", "fixed", *SOME)
     (board,) = boards(Run(about | {"reference": "best-classical"}, rows))
     means = board.rows.groupby(["scenario", "agent"]).throughput_mbps.mean().unstack()
     best = means[[name for name in means if agents.is_classical(name)]].max(axis=1).mean()

@@ -26,7 +26,7 @@ CHANGES = {
                 "dmrs_re_per_prb": 24,
             },
             **{"tdd_pattern": "DDU", "precoder": "random", "codebook_subset": "00010001", "ideal_receiver": True},
-            **{"full_sampling": True, "csi_period_ms": 5, "csi_delay_slots": 2, "csi_quantized": False},
+            **{"csi_period_ms": 5, "csi_delay_slots": 2, "csi_quantized": False},
             **{"csi_noise": False, "csi_wideband_mean": True, "csi_bias_db": 3, "harq_processes": 4},
             **{
                 "harq_delay_slots": 4,
@@ -48,8 +48,9 @@ CHANGES = {
     "carrier_ghz": (28, {"speed_kmh": 3}),
     "panel": ((2, 2), {"n_tx": 8}),
     "full_search": (True, {"n_tx": 8}),
-    "channel_estimation": ("wiener", {}),
-    "dmrs_symbols": (1, {"channel_estimation": "wiener"}),
+    "channel_estimation": ("fixed", {}),
+    "gnb_processing_slots": (2, {"tdd_pattern": "DDDSU", "harq_delay_slots": 5}),
+    "dmrs_symbols": (1, {}),
     "interferers": (1, {}),
     "inr_db": (20, {"interferers": 1}),
     "interferer_load": (1, {"interferers": 1}),
@@ -60,6 +61,7 @@ CHANGES = {
     "ack_miss_rate": (0.1, {}),
     "nack_to_ack_rate": (0.5, {"snr_db": 0}),
     "gnb_outer_loop": (True, {"env_id": UE, "episode_steps": 5}),
+    "full_sampling": (True, {"n_prb": 273, "csi_quantized": False}),
     "prb_bundle": (4, {"precoder": "random"}),
 }
 CELL_CHANGES = {

@@ -51,16 +51,22 @@ def test_each_outcome_names_the_step_and_the_slot_that_it_answers(env_id, patter
     steps, slots, is_first = run["harq_step"][used], run["harq_slot"][used], run["harq_attempt"][used] == 1
     assert used.any() and (run["harq_step"][~used] == -1).all() and (run["harq_slot"][~used] == -1).all()
     assert np.array_equal(run["action"][steps], run["harq_action"][used])
-    sent_in_step = np.searchsorted(starts, slots, "right") - 1
+    # A report, and so a UE's action, waits for the end of an uplink slot.
+    ends = [slot + 1 for slot in range(starts[-1] + 99) if "U" not in pattern or pattern[slot % len(pattern)] == "U"]
+    due = np.arange(1, starts[-1] // env.link.csi_period_slots + 1) * env.link.csi_period_slots
+    arrivals = np.take(ends, np.searchsorted(ends, due))
+    sent_in_step = np.searchsorted(arrivals if env_id == UE else starts[1:], slots, "right")
     assert np.array_equal(sent_in_step[is_first], steps[is_first]) and (sent_in_step >= steps).all()
     assert (np.diff(slots) > 0).all() and {pattern[slot % len(pattern)] for slot in slots} == {"D"}
     assert (run["harq_slot"] + delay <= run["slot"][:, None])[used].all()
-    assert np.array_equal(run["new_report"], np.diff(starts // env.link.csi_period_slots) > 0)
+    assert np.array_equal(
+        run["new_report"], np.diff(np.searchsorted(due if env_id == UE else arrivals, starts, "right")) > 0
+    )
 
 
 def test_the_reader_gives_the_same_records_in_both_families():
     for env_id in UE, SLOT:
-        env = make(env_id, **FLAT, snr_db=10, csi_quantized=False, csi_period_ms=10)
+        env = make(env_id, **FLAT, snr_db=10, csi_quantized=env_id == UE, csi_period_ms=10)
         reader = Reader(env.link)
         reader.take(*env.reset(seed=0))
         assert reader.has_new_report and reader.outcomes() == reader.tallies() == []

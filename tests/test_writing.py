@@ -75,7 +75,7 @@ def test_a_full_disk_while_reports_are_written_leaves_the_old_ones(tmp_path, mon
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
     with pytest.raises(OSError, match="No space"):
-        evaluate("illa", **options, reference="illa")
+        evaluate("illa", **options)
     assert {file.name: file.read_bytes() for file in tmp_path.glob("run/*.*")} == before
 
 

@@ -2,8 +2,6 @@
 
 import shutil
 import sys
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +26,6 @@ def _trainer_digest(name: str, trainer: Any) -> list[str]:
         paths = [path for folder in getattr(package, "__path__", ()) for path in Path(folder).rglob("*.py")]
         states += sorted(map(file_digest, paths or [Path(str(package.__file__))]))
     return states
-
-
-def _label_of(path: Path) -> bytes:
-    """Return the comment of a .npz archive, by which the same command knows its own weights."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.comment
-    return b""
 
 
 def train(
@@ -69,8 +60,16 @@ def train(
     files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
     origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
     folder = work / f"{name}-{digest(origin)[:8]}"
-    label = f"lighttune train {name} {digest([env_id, fields | files, seed, mixed, settings])}".encode()
-    check_file(out, lambda path: _label_of(path) == label, f"weights of {name} from this env, fields and seed")
+    command = digest([env_id, fields, seed, mixed, settings])
+
+    def receipt(weights: Path) -> str:
+        """Name the empty file by which the same command knows what it has written."""
+        return f"wrote-{digest([command, file_digest(weights)])}"
+
+    def is_own(path: Path) -> bool:
+        return any(work.glob(f"{name}-*/{receipt(path)}"))
+
+    check_file(out, is_own, f"weights that this command has written with {work} as its folder")
     if files:
         console.print("Training plays all of the log or array, so rank the agent on another.")
     with claimed_folder(folder, "a training"), progress_bar(f"Training {name}") as show:
@@ -86,8 +85,7 @@ def train(
             mixed=mixed,
         )
         spec.trainer(training, **settings)
+        (folder / receipt(training.out)).touch()
         with whole_file(out) as partial:
             shutil.copyfile(training.out, partial)
-            with zipfile.ZipFile(partial, "a") as archive:
-                archive.comment = label
     return folder

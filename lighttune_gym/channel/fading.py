@@ -57,6 +57,6 @@ def sampling(scenario: Scenario, spread_ns: float, cycles_per_slot: float, snr_d
     strength = min(max((snr_db - 10) / 25, 0.0), 1.0)
     n_samples = 20 * max(fades**0.5, fades ** (0.5 + 0.38 * strength))
     # Few antennas and a flat channel mean deep, short fades, which interpolation would fill in.
-    cycles_per_knot = 0.085 * 0.38**strength * (0.7 + min(fades, 10) / 10) * min(1.0, scenario.n_rx / 4 + 0.25)
+    cycles_per_knot = 0.085 * 0.38**strength * (0.5 + 0.12 * min(fades, 10)) * min(1.0, scenario.n_rx / 4 + 0.25)
     spacing = min(cycles_per_knot / max(cycles_per_slot, 1e-9), MAX_KNOT_SLOTS)
     return min(scenario.n_prb, max(1, LANES * math.ceil(n_samples / LANES))), max(1, int(spacing))

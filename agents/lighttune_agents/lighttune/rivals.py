@@ -134,4 +134,7 @@ class MlpSe(Selector):
     def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:
         # Corrections fade, or an action that once failed would never be tried again.
         self._corrections *= 1 - self.correction_weight / 10
-        self._corrections[action] += self.correction_weight * (predicted - bler)
+        # Bad news holds for the higher levels too, and good news for the lower. Else it would try them one by one.
+        ranks, levels = self.link.action_rank, self.link.action_level
+        is_implied = (ranks == ranks[action]) & ((levels - levels[action]) * (bler - predicted) >= 0)
+        self._corrections[is_implied] += self.correction_weight * (predicted - bler)

@@ -27,6 +27,7 @@ FILTER = np.dtype(
         ("fast_share", np.float64),  # of the forecast's variance that is correlated from slot to slot
         ("fast_db", np.float64),  # a standard deviation beyond the forecast's, as from an unseen neighbour
         ("fast_slots", np.float64),
+        ("most_deviation_db", np.float64),  # of the forecast's, that it takes for fading
         ("ignores_reports", np.float64),  # 1 if what a new report adds is taken off again: the ACK/NACKs knew it first
     ]
 )
@@ -56,7 +57,7 @@ def normal_cdf(z: float) -> float:
 @helper
 def scales_db(one: Any, deviation_db: float) -> tuple[float, float]:
     """Return the size of the fast part, whose own variance is 1, and the variance of what no filter can follow."""
-    variance = deviation_db * deviation_db
+    variance = min(deviation_db, one["most_deviation_db"]) ** 2
     return math.sqrt(one["fast_share"] * variance + one["fast_db"] ** 2), (1 - one["fast_share"]) * variance
 
 

@@ -16,8 +16,9 @@ from lighttune_gym.jit import kernel
 _GROUPS_PER_PERIOD = 12
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
 _DRIFTS = ((8.0, 400.0), (5.0, 4000.0))  # dB and slots, of the filters that ignore the reports
+_MOST_FADING_DB = 2.0  # The rest of an old report's deviation is the drift that those filters follow themselves.
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
-_USUAL_REFINING = {"ue": 1.0, "slot": 0.0}
+_USUAL_REFINING = {"ue": 0.0, "slot": 0.0}
 _Db = Annotated[float, within(0, 30, "dB")]
 
 
@@ -101,6 +102,7 @@ class Predictor:
         kinds = [*product(slow, fast), *product(_DRIFTS, fast[1:2])]
         filters = np.zeros(len(kinds), belief.FILTER)
         filters["ignores_reports"][-len(_DRIFTS) :] = 1
+        filters["most_deviation_db"] = np.where(filters["ignores_reports"], _MOST_FADING_DB, np.inf)
         for one, ((slow_db, slow_slots), (fast_slots, fast_db)) in zip(filters, kinds, strict=True):
             is_steady = slow_db == _STEADY_DB
             one["slow_db"], one["slow_slots"] = slow_db, slow_slots

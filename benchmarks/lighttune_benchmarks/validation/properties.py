@@ -35,15 +35,13 @@ def _dimensions_lost(n_rx: int) -> float:
         "snr_db": 0,
         "ideal_receiver": True,
     }
-    fields |= {"csi_wideband_mean": True, "csi_noise": False, "receiver": "irc", "interferer_load": 1, "inr_db": 40}
+    fields |= {"csi_wideband_mean": True, "csi_noise": False}
+    neighbour = {"interferers": 1, "receiver": "irc", "interferer_load": 1, "inr_db": 40}
     quiet, disturbed = (
         np.mean(
-            [
-                10 ** (reader.report().sinr_db / 10)
-                for reader, _ in _steps("LinkAdapt-TDLB50-v0", 300, **fields, interferers=count)
-            ]
+            [10 ** (reader.report().sinr_db / 10) for reader, _ in _steps("LinkAdapt-TDLB50-v0", 300, **fields | more)]
         )
-        for count in (0, 1)
+        for more in ({}, neighbour)
     )
     return float(n_rx * (1 - disturbed / quiet))
 

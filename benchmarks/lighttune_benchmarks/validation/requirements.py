@@ -145,9 +145,10 @@ def interference_gains(quick: bool) -> Iterator[Check]:
     """Throughput beside one static interferer over that in white noise of the same power, and the BLER."""
     tests = read_reference("csi_requirements_more.csv").query("kind == 'cqi_interference'")
     for row in tests.iloc[:: 4 if quick else 1].itertuples():
-        modem: dict[str, Any] = {"channel_estimation": "wiener", "receiver": "irc"}
+        modem: dict[str, Any] = {"channel_estimation": "wiener"}
         modem |= {"n_prb": 106, "tdd_pattern": "DDDDDDDSUU"} if row.duplex == "TDD" else {}
         neighbour = {"interferers": 1, "interferer_load": 1, "interferer_fading": False, "inr_db": row.inr_db}
+        neighbour["receiver"] = "irc"
         snr_db = row.snr_db + 10 * np.log10(1 + 10 ** (row.inr_db / 10))  # The test states the SINR.
         bits, bler, _ = _follow(row, snr_db, _ONE_PRECODER, quick, **modem | neighbour)
         white_bits, _, _ = _follow(row, row.snr_db, _ONE_PRECODER, quick, **modem)

@@ -151,7 +151,10 @@ class TdlFading:
         self.delay_spread_ns = taps.spread_ns
         self.doppler_hz = 0.0 if propagation.profile == "AWGN" else propagation.doppler_hz
         cycles_per_slot = self.doppler_hz * scenario.slot_ms * 1e-3
-        self.n_samples, self.knot_spacing_slots = sampling(scenario, taps.spread_ns, cycles_per_slot, snr_db)
+        # Beside a line of sight, the further layers ride on the scattered paths alone, whose spread is wider.
+        scattered = np.cov(taps.delays_ns, aweights=taps.powers_lin, ddof=0) if len(taps.delays_ns) else 0.0
+        spread_ns = math.sqrt(scattered) if taps.specular_power_lin and len(scenario.ranks) > 1 else taps.spread_ns
+        self.n_samples, self.knot_spacing_slots = sampling(scenario, spread_ns, cycles_per_slot, snr_db)
         self.n_samples = n_samples or self.n_samples
 
         self.propagation, self._key, self._n_rx = propagation, key, scenario.n_rx

@@ -12,9 +12,9 @@ ship() {
 }
 
 calibration() {
-    lighttune calibrate --out results/calibration
+    python -m tools calibrate --out results/calibration
     cp results/calibration/{information,waterfall}.json lighttune_gym/phy/data/
-    cp results/calibration/points.jsonl benchmarks/lighttune_benchmarks/calibration/data/
+    cp results/calibration/points.jsonl tools/calibration/data/
 }
 
 weights() {
@@ -50,6 +50,7 @@ weights() {
 tune_on() {
     for agent in "${@:3}"; do
         ship "$data/tuned/$agent-$1.json" tune --agent "$agent" --suite "$1" --seeds "$2"
+        python -m tools.publishing "$data/tuned/$agent-$1.json"
     done
 }
 
@@ -72,7 +73,7 @@ results() {
 }
 
 references() {
-    python -m lighttune_benchmarks.validation.cdl_reference
+    python -m tools.cdl_reference
 }
 
 seals() {
@@ -80,7 +81,7 @@ seals() {
 }
 
 traces() {
-    python -P benchmarks/lighttune_benchmarks/regression/traces.py tests/data/traces.npz
+    python -P tools/regression/traces.py tests/data/traces.npz
     python -m tools.golden record
 }
 
@@ -116,7 +117,7 @@ ablation() {
         for scenario in Switch Drive Interference Mismatch HighSpeed LineOfSight TDD Random; do
             envs+=(--env "${pair#*:}-$scenario-v0")
         done
-        for change in {learns,all_ranks,counts_harq,weighs_reports}=false refining=0 "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
+        for change in {learns,all_ranks,counts_harq,weighs_reports}=false "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
             agents+=(--agent "lighttune-plus:$change")
         done
         lighttune bench --suite shift --seeds 5 --only --reference lighttune-plus "${envs[@]}" "${agents[@]}" --out "results/ablation-${pair%:*}"

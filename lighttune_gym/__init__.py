@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from lighttune_gym.envs.catalogue import ENV_IDS, register, scenario_of
-from lighttune_gym.files import register_scenario
+from lighttune_gym.envs.files import register_scenario
 
 if TYPE_CHECKING:
-    from lighttune_gym import files, jit, nr, phy
-    from lighttune_gym.cell_simulation import CellHindsight, CellSimulation
+    from lighttune_gym import jit, nr, phy
     from lighttune_gym.config.scenario import Scenario, ScenarioWarning
+    from lighttune_gym.decisions import FAMILIES
+    from lighttune_gym.decisions.family import Report
+    from lighttune_gym.decisions.info import CellInfo, LinkInfo
+    from lighttune_gym.decisions.reader import Outcome, Reader
+    from lighttune_gym.engine.hindsight import CellHindsight, Hindsight
+    from lighttune_gym.engine.rows import Rows
+    from lighttune_gym.engine.simulation import Simulation
     from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction, OffsetTable
-    from lighttune_gym.families import FAMILIES
-    from lighttune_gym.families.family import Report
-    from lighttune_gym.hindsight import Hindsight
-    from lighttune_gym.link.info import CellInfo, LinkInfo
-    from lighttune_gym.reader import Outcome, Reader
-    from lighttune_gym.simulation import Simulation
 
 __all__ = [
     "ENV_IDS",
@@ -26,7 +26,6 @@ __all__ = [
     "SIMULATOR_REVISION",
     "CellHindsight",
     "CellInfo",
-    "CellSimulation",
     "CqiOffsetAction",
     "FixedRankAction",
     "Hindsight",
@@ -35,10 +34,10 @@ __all__ = [
     "Outcome",
     "Reader",
     "Report",
+    "Rows",
     "Scenario",
     "ScenarioWarning",
     "Simulation",
-    "files",
     "jit",
     "nr",
     "phy",
@@ -52,19 +51,19 @@ SIMULATOR_REVISION = 3
 # These bring numba or pydantic with them, so they are imported on first use.
 _HOMES = {
     **dict.fromkeys(("CqiOffsetAction", "FixedRankAction", "OffsetTable"), "envs.wrappers"),
-    **dict.fromkeys(("Outcome", "Reader"), "reader"),
-    "FAMILIES": "families",
-    "Hindsight": "hindsight",
-    **dict.fromkeys(("CellInfo", "LinkInfo"), "link.info"),
-    **dict.fromkeys(("CellHindsight", "CellSimulation"), "cell_simulation"),
-    "Report": "families.family",
+    **dict.fromkeys(("Outcome", "Reader"), "decisions.reader"),
+    **dict.fromkeys(("CellInfo", "LinkInfo"), "decisions.info"),
+    **dict.fromkeys(("CellHindsight", "Hindsight"), "engine.hindsight"),
     **dict.fromkeys(("Scenario", "ScenarioWarning"), "config.scenario"),
-    "Simulation": "simulation",
+    "FAMILIES": "decisions",
+    "Report": "decisions.family",
+    "Rows": "engine.rows",
+    "Simulation": "engine.simulation",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("files", "jit", "nr", "phy"):
+    if name in ("jit", "nr", "phy"):
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -63,7 +63,7 @@ def mbps(env, run):
 
 def short_suite(name, *agents):
     """Return a shipped suite with some of its agents, two seeds, and narrow, short episodes."""
-    from lighttune_benchmarks.harness.suite import choose_suite
+    from lighttune_benchmarks.run.suite import choose_suite
 
     suite = choose_suite(name, seeds=2)
     steps = [
@@ -80,7 +80,7 @@ def short_suite(name, *agents):
 
 @cache
 def short_run(name, *agents):
-    from lighttune_benchmarks.harness.runner import Plan, Workers
+    from lighttune_benchmarks.run.runner import Plan, Workers
 
     with tempfile.TemporaryDirectory() as folder:
         return Plan(short_suite(name, *agents), rerun=True).run(Path(folder), Workers(1))

@@ -248,7 +248,7 @@ def test_plus_keeps_under_64_kib(env_id):
 def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
     from types import SimpleNamespace
 
-    from lighttune_benchmarks.training import train
+    from lighttune_benchmarks.workflows.training import train
 
     def trainer(training):
         training.out.write_text(f"{training.family} {training.seed}")
@@ -269,7 +269,7 @@ def test_the_specs_of_built_in_agents():
 
 @pytest.mark.parametrize("name", ["cqi-tune", "backprop-tune", "lighttune-plus", "ppo"])
 def test_weights_for_other_features_are_refused(name, tmp_path):
-    from lighttune_agents.weights import save_weights
+    from lighttune_agents.stored.weights import save_weights
 
     with np.load(next(path for path in agents.make(name).files if path.name.endswith("-ue.npz"))) as file:
         arrays = dict(file)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from lighttune_agents.classical.olla import Olla
-from lighttune_benchmarks.harness.digests import code_digest
-from lighttune_benchmarks.harness.published import SEALS
+from lighttune_benchmarks.run.digests import code_digest
+from lighttune_benchmarks.run.published import SEALS
 from lighttune_gym.channel.snr import SnrProcess
 from tools import golden, publishing
 

@@ -14,8 +14,8 @@ import pytest
 from helpers import ROOT, SISO, lighttune, make, short_run, short_suite
 
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness import runner
-from lighttune_benchmarks.harness.options import parse_assignments
+from lighttune_benchmarks.run import runner
+from lighttune_benchmarks.run.options import parse_assignments
 
 RUN = {"envs": SISO, "snr_db": 30, "seeds": 3, "fields": {"episode_steps": 60, "profile": "AWGN"}, "jobs": 1}
 SMALL = ["bench", "--env", SISO, "--snr", "30", "--seeds", "2", "--set", "episode_steps=60", "--jobs", "1"]

@@ -9,9 +9,9 @@ from helpers import DATA, FLAT, SLOT, UE, lighttune, make, mbps, rollout
 from scipy.stats import norm
 
 import lighttune_agents as agents
+from lighttune_agents.export import export_agent, export_classifier
+from lighttune_agents.forward_forward.dense import Optimiser, initial_weights
 from lighttune_agents.lighttune import CollapseWarning, CqiTune, ForwardForward, OnlineTuner
-from lighttune_agents.lighttune.dense import Optimiser, initial_weights
-from lighttune_agents.lighttune.device import export_agent, export_classifier
 from lighttune_agents.lighttune.ledger import Ledger
 from lighttune_agents.lighttune.rivals import Regressor
 from lighttune_benchmarks import evaluate
@@ -49,7 +49,7 @@ def test_the_closed_form_gradient_equals_autograds(torch, loss, widths, threshol
 
 
 def test_backpropagation_equals_autograd(torch):
-    from lighttune_agents.lighttune.offline import mlp
+    from lighttune_agents.forward_forward.offline import mlp
 
     regressor = Regressor(initial_weights(12, 32, 3, 0))
     weights = torch.tensor(regressor.weights, requires_grad=True)

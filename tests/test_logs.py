@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.sources import played_by
-from lighttune_benchmarks.harness.store import read_run
-from lighttune_benchmarks.harness.suite import choose_suite, conditions_of
+from lighttune_benchmarks.run.sources import played_by
+from lighttune_benchmarks.run.store import read_run
+from lighttune_benchmarks.run.suite import choose_suite, conditions_of
 from lighttune_gym import ScenarioWarning, scenario_of
 from lighttune_gym.logs import trace as reader
 

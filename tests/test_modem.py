@@ -14,10 +14,10 @@ from scipy.special import j0
 import lighttune_agents as agents
 from lighttune_benchmarks import evaluate
 from lighttune_gym import ScenarioWarning, Simulation, scenario_of
-from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.neighbours import Interference
 from lighttune_gym.channel.tiles import from_tiles, to_tiles
+from lighttune_gym.kernels._lanes import empty_lanes
 from lighttune_gym.nr import delay_profile, precoders
 from lighttune_gym.phy import block_error_rate
 from lighttune_gym.phy.estimation import Estimator

@@ -8,18 +8,18 @@ from helpers import FLAT, first_bler, make, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lighttune_benchmarks.calibration.fit import fit
-from lighttune_benchmarks.calibration.information import write_information
-from lighttune_benchmarks.calibration.measure import POINTS_PATH, grid, measure, read_points
-from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.jit import kernel
+from lighttune_gym.kernels._lanes import empty_lanes
 from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy import block_error_rate
 from lighttune_gym.phy.information import INFORMATION_PATH
 from lighttune_gym.phy.receiver import Receiver, layer_sinr
 from lighttune_gym.phy.waterfall import FIT_PATH, waterfalls_db
+from tools.calibration.fit import fit
+from tools.calibration.information import write_information
+from tools.calibration.measure import POINTS_PATH, grid, measure, read_points
 
 
 @kernel

@@ -13,8 +13,8 @@ import pytest
 from helpers import ROOT, lighttune, make
 
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.digests import code_digest
-from lighttune_benchmarks.harness.suite import choose_suite, load_suite
+from lighttune_benchmarks.run.digests import code_digest
+from lighttune_benchmarks.run.suite import choose_suite, load_suite
 from lighttune_gym import ENV_IDS, Scenario
 from tools import manual
 
@@ -200,7 +200,7 @@ def test_the_manual_names_every_field_and_agent(tmp_path):
 
 
 def test_published_results_stand_in_for_the_rivals_only_under_their_revision_and_seal(tmp_path, monkeypatch):
-    from lighttune_benchmarks.harness import published, runner
+    from lighttune_benchmarks.run import published, runner
 
     run = {"suite": "quick", "snr_db": 5, "seeds": 2, "fields": {"episode_steps": 3}, "jobs": 1}
     evaluate(**run, out=tmp_path / "run")

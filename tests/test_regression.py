@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from helpers import DATA, ROOT, SLOT, UE, lighttune
 
-from lighttune_benchmarks.regression import traces
 from lighttune_gym import ENV_IDS
 from lighttune_gym.channel.streams import Stream
+from tools.regression import traces
 
 STORED = traces.load(DATA / "traces.npz")
 

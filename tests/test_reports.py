@@ -8,10 +8,10 @@ from helpers import HOSTILE, LONG, SISO, short_run
 import lighttune_agents as agents
 from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.harness.store import Run, read_run
 from lighttune_benchmarks.reports.figure import leaderboard_figure
 from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
 from lighttune_benchmarks.reports.standings import TRACKS, boards
+from lighttune_benchmarks.run.store import Run, read_run
 
 SOME = ("illa", "olla", "olla-tuned", "olla-predictive", "thompson", "salad", "oai", "srsran", "ppo", "dqn", "cqi-tune")
 SOME += ("ri-cqi-tune", "lighttune-plus", "lighttune-plus-capped")

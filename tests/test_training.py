@@ -5,7 +5,7 @@ import pytest
 from helpers import SISO, UE, make, mbps, rollout
 
 import lighttune_agents as agents
-from lighttune_benchmarks.training import train
+from lighttune_benchmarks.workflows.training import train
 
 pytest.importorskip("sb3_contrib")
 SMALL = {"n_prb": 8, "n_tx": 2, "csi_period_ms": 2}

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import lighttune_agents as agents
 from lighttune_benchmarks import collect, evaluate, read_curves
-from lighttune_benchmarks.harness import runner
-from lighttune_benchmarks.search import Search
+from lighttune_benchmarks.run import runner
+from lighttune_benchmarks.workflows.search import Search
 from lighttune_gym.config.seeds import first_training_seed
 
 RUN = {"envs": SISO, "snr_db": 30, "seeds": 2, "fields": {"episode_steps": 40, "profile": "AWGN"}, "jobs": 1}

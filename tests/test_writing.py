@@ -9,8 +9,8 @@ import pytest
 from helpers import ROOT, SISO, UE, make
 
 import lighttune_agents as agents
+from lighttune_agents.export import export_agent
 from lighttune_agents.lighttune import ForwardForward
-from lighttune_agents.lighttune.device import export_agent
 from lighttune_benchmarks import cli, collect, evaluate
 
 SHORT = ["--env", SISO, "--set", "episode_steps=30"]

@@ -7,10 +7,8 @@ python -m tools.golden record    record them again, after a change that is meant
 import json
 import platform
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,9 +18,11 @@ import numpy as np
 
 from lighttune_agents import is_built_in, names
 from lighttune_agents.stored.writing import whole_file
-from lighttune_benchmarks.harness.enrolment import entrant_of
-from lighttune_benchmarks.harness.episode import Task, play
-from lighttune_benchmarks.harness.suite import Row, Suite, conditions_of
+from lighttune_benchmarks.run.batch import Batch, Watcher
+from lighttune_benchmarks.run.enrolment import entrant_of
+from lighttune_benchmarks.run.suite import Row, Suite, conditions_of
+from lighttune_benchmarks.run.task import Task
+from lighttune_gym import Rows
 from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 
 PATH = Path(__file__).parents[1] / "tests/data/golden.npz"
@@ -46,25 +46,16 @@ _SCORES = ("throughput_mbps", "first_bler", "residual_bler", "settled_throughput
 Traces = dict[str, np.ndarray]  # STEPs by "case/agent/seed", and _SCORES by that and "/scores"
 
 
-class _Spy:
-    """Notes what an agent hears and does."""
+def _noting(steps: dict[tuple[int, int], list[tuple[int, ...]]], n_episodes: int) -> Watcher:
+    """Note what each (player, episode) hears and does."""
 
-    def __init__(self, agent: Any, steps: list[tuple[int, ...]]) -> None:
-        self._agent, self._steps = agent, steps
+    def note(rows: Rows) -> None:
+        active, n_ues = rows.infos["active"], rows.actions.shape[1] // n_episodes
+        for player, row in np.argwhere(active).tolist():
+            heard, acked_bits = rows.infos["harq_feedback"][player, row].tolist(), rows.infos["acked_bits"][player, row]
+            steps[player, row // n_ues].append((rows.actions[player, row], heard.count(1), heard.count(-1), acked_bits))
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._agent, name)
-
-    def act(self, observation: np.ndarray, info: dict[str, Any]) -> int:
-        heard = info["harq_feedback"].tolist()
-        self._steps.append(
-            (action := self._agent.act(observation, info), heard.count(1), heard.count(-1), info["acked_bits"])
-        )
-        return action
-
-
-def _spied(entrant: Any, steps: list[tuple[int, ...]]) -> _Spy:
-    return _Spy(entrant.build(), steps)
+    return note
 
 
 def record(cases: Iterable[str] = CASES, agents: Sequence[str] = ()) -> Traces:
@@ -73,15 +64,15 @@ def record(cases: Iterable[str] = CASES, agents: Sequence[str] = ()) -> Traces:
     for case in cases:
         (condition,) = conditions_of(Suite(name="golden", scenarios=[CASES[case]]))
         playing = [entrant for entrant in entrants if condition.family in entrant.plays_in]
-        for seed in _SEEDS:
-            steps: dict[str, list[tuple[int, ...]]] = {entrant.label: [] for entrant in playing}
-            spies = [(replace(e, live=partial(_spied, e, steps[e.label])), 0) for e in playing]
-            for row in play(Task(condition, seed, spies)):
-                if row["status"] != "ok":
-                    raise RuntimeError(f"{row['agent']} failed on {case}: {row['error']}")
-                key = f"{case}/{row['agent']}/{seed}"
-                traces[key] = np.array(steps[row["agent"]], STEP)
-                traces[f"{key}/scores"] = np.array([row[name] for name in _SCORES], float)
+        steps: dict[tuple[int, int], list[tuple[int, ...]]] = defaultdict(list)
+        batch = Batch(Task(condition, _SEEDS, [(entrant, 0) for entrant in playing]), lambda is_watched: None)
+        batch.run(_noting(steps, len(_SEEDS)))
+        for row in batch.results():
+            if row["status"] != "ok":
+                raise RuntimeError(f"{row['agent']} failed on {case}: {row['error']}")
+            key, player = f"{case}/{row['agent']}/{row['seed']}", [own.label for own in playing].index(row["agent"])
+            traces[key] = np.array(steps[player, _SEEDS.index(row["seed"])], STEP)
+            traces[f"{key}/scores"] = np.array([row[name] for name in _SCORES], float)
     return traces
 
 

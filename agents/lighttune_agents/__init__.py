@@ -6,10 +6,11 @@ from typing import Any
 import gymnasium as gym
 
 import lighttune_gym  # noqa: F401  (registers the environments)
-from lighttune_agents.extras import MissingExtraError, require
-from lighttune_agents.per_user import PerUser
-from lighttune_agents.protocol import Agent
-from lighttune_agents.registry import (
+from lighttune_agents.protocol.agent import Agent, BatchedAgent
+from lighttune_agents.protocol.door import Alone
+from lighttune_agents.protocol.extras import MissingExtraError, require
+from lighttune_agents.protocol.per_user import PerUser
+from lighttune_agents.protocol.registry import (
     algorithm_of,
     construct,
     is_built_in,
@@ -20,12 +21,14 @@ from lighttune_agents.registry import (
     summary_of,
     with_tuning,
 )
-from lighttune_agents.spec import AgentSpec, Training
-from lighttune_agents.tuned import tuned_parameters
+from lighttune_agents.protocol.spec import AgentSpec, Training
+from lighttune_agents.stored.tuned import tuned_parameters
 
 __all__ = [
     "Agent",
     "AgentSpec",
+    "Alone",
+    "BatchedAgent",
     "MissingExtraError",
     "PerUser",
     "Training",

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lighttune_benchmarks.api import evaluate, read_curves
-    from lighttune_benchmarks.collecting import collect
-    from lighttune_benchmarks.harness.model import as_agent
+    from lighttune_benchmarks.run.model import as_agent
+    from lighttune_benchmarks.workflows.collecting import collect
 
 __all__ = ["as_agent", "collect", "evaluate", "read_curves"]
-_HOMES = {"as_agent": "harness.model", "collect": "collecting", "evaluate": "api", "read_curves": "api"}
+_HOMES = {"as_agent": "run.model", "collect": "workflows.collecting", "evaluate": "api", "read_curves": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,23 +9,23 @@ from typing import Any
 
 import pandas as pd
 
-from lighttune_benchmarks.harness.enrolment import Enrolment
-from lighttune_benchmarks.harness.entrant import Entrant
-from lighttune_benchmarks.harness.live import live_entrant
-from lighttune_benchmarks.harness.options import storable
-from lighttune_benchmarks.harness.runner import Plan, Workers
-from lighttune_benchmarks.harness.sandbox import USUAL_TIMEOUT_S
-from lighttune_benchmarks.harness.store import Run, read_run
-from lighttune_benchmarks.harness.suite import Suite, choose_suite, chosen_first_seed, conditions_of
-from lighttune_benchmarks.harness.sweep import swept_agents
-from lighttune_benchmarks.harness.wrapping import Wrappers
 from lighttune_benchmarks.reports.curves import curves_of
 from lighttune_benchmarks.reports.folder import write_reports
 from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.standings import boards
+from lighttune_benchmarks.run.enrolment import Enrolment
+from lighttune_benchmarks.run.entrant import Entrant
+from lighttune_benchmarks.run.live import live_entrant
+from lighttune_benchmarks.run.options import storable
+from lighttune_benchmarks.run.runner import Plan, Workers
+from lighttune_benchmarks.run.sandbox import USUAL_TIMEOUT_S
+from lighttune_benchmarks.run.store import Run, read_run
+from lighttune_benchmarks.run.suite import Suite, choose_suite, chosen_first_seed, conditions_of
+from lighttune_benchmarks.run.sweep import swept_agents
+from lighttune_benchmarks.run.wrapping import Wrappers
 from lighttune_gym import Simulation
 from lighttune_gym.config.fields import plain
-from lighttune_gym.files import with_saved_table
+from lighttune_gym.envs.files import with_saved_table
 
 
 def _listed(value: Any) -> list[Any]:
@@ -134,7 +134,7 @@ def _try_wrappers(entrants: Sequence[Entrant], suite: Suite) -> None:
         fitting = [condition for family, condition in by_family.items() if family in entrant.plays_in]
         if fitting and not entrant.oracle:
             link = Simulation(fitting[0].resolved(), fitting[0].family).describe()
-            entrant.started(0, link, suite.first_seed, None)
+            entrant.in_rows(0, link).reset(entrant.shown(link), entrant.row_seeds(link, [suite.first_seed]))
 
 
 def read_curves(run: str | Path) -> pd.DataFrame:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, empty_lanes, load_complex, spread, store
 from lighttune_gym.channel.fading import Propagation, sample_offsets_ghz, sampling
 from lighttune_gym.channel.streams import subkey, uniforms
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import LANES, empty_lanes, load_complex, spread, store
+from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.nr.propagation import CdlTable, DelayProfile, cdl_table, delay_profile, element_gain_lin
 
 _SECTOR_DEG = 120.0

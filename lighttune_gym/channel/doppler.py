@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, empty_lanes, load, spread, store
 from lighttune_gym.channel.streams import NORMAL_BITS, normal_quantiles, random_bits
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import LANES, empty_lanes, load, spread, store
+from lighttune_gym.kernels.jit import helper, kernel
 
 ROWS_PER_CYCLE = 4  # grid rows in one period of the maximum Doppler frequency
 NEIGHBOURS = 8  # grid rows behind one interpolated value

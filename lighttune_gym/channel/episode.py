@@ -54,6 +54,14 @@ class Stretch(NamedTuple):
     end_slot: int
 
 
+class Tape:
+    """Windows that were computed of an episode, for all its copies."""
+
+    def __init__(self) -> None:
+        self.room_bytes = 0
+        self.windows: dict[tuple[int, int], list[np.ndarray]] = {}  # by their size and first slot
+
+
 class ChannelEpisode:
     """The channel of one (scenario, key), at any slot. Agents have no way to change it.
 
@@ -66,6 +74,7 @@ class ChannelEpisode:
         self, scenario: Scenario, key: int, n_slots: int, log: SnrLog | None, seed: int | None, ue: int = 0
     ) -> None:
         self.scenario, self.key, self.n_slots, self._log, self._seed, self._ue = scenario, key, n_slots, log, seed, ue
+        self.tape = Tape()
         self.propagations: list[Propagation] = []
         self._starts: list[int] = []
         self._stretches: dict[int, Stretch] = {}
@@ -98,8 +107,10 @@ class ChannelEpisode:
         return pieces.drawn_ms(uniforms(subkey(self.key, Stream.PIECE), 1).item(), shifts_short=self._ue > 0)
 
     def copy(self, scenario: Scenario | None = None) -> "ChannelEpisode":
-        """Return the same channel, with nothing computed yet; for a scenario, if given, that has the same."""
-        return ChannelEpisode(scenario or self.scenario, self.key, self.n_slots, self._log, self._seed, self._ue)
+        """Return the same channel, to be followed from its start; for a scenario, if given, that has the same."""
+        twin = ChannelEpisode(scenario or self.scenario, self.key, self.n_slots, self._log, self._seed, self._ue)
+        twin.tape = self.tape
+        return twin
 
     @property
     def changes(self) -> list[tuple[int, str]]:

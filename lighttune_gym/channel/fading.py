@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES
 from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.kernels._lanes import LANES
 from lighttune_gym.nr.propagation import DelayProfile
 
 MAX_KNOT_SLOTS = 16

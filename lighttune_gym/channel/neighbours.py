@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import empty_lanes
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.streams import pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.kernels._lanes import empty_lanes
 from lighttune_gym.nr.propagation import CDL_PROFILES
 
 _LEVEL, _BURSTS, _FADING = range(3)  # streams of a neighbour's key

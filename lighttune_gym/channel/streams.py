@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from lighttune_gym.config.fields import Drawn
-from lighttune_gym.jit import brief_kernel, helper
+from lighttune_gym.kernels.jit import brief_kernel, helper
 
 __all__ = ["uniform", "uniforms"]
 

@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, spread, store
 from lighttune_gym.channel.doppler import NEIGHBOURS, ROWS_PER_CYCLE, draw_grid, interpolation_weights
 from lighttune_gym.channel.fading import MAX_KNOT_SLOTS, SPECULAR_DOPPLER, Propagation, sample_offsets_ghz, sampling
 from lighttune_gym.channel.streams import uniforms
 from lighttune_gym.channel.tiles import to_tiles
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import LANES, empty_lanes, load, load_complex, spread, store
+from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.nr.propagation import FIXED_PROFILES, correlation_matrix, delay_profile, static_channel
 
 _DROPPED_POWER = 1e-4  # of the weakest eigenvectors of the frequency correlation

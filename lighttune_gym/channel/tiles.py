@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, empty_lanes
+from lighttune_gym.kernels._lanes import LANES, empty_lanes
 
 
 def count_tiles(n_samples: int) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_gym.cell.state import SLOTS_REMEMBERED
+from lighttune_gym.engine.traffic.state import SLOTS_REMEMBERED
 from lighttune_gym.envs.rendering import pixels_of
 
 _SLOTS_SHOWN = SLOTS_REMEMBERED // 2

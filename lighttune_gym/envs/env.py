@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from lighttune_gym.config.fields import plain
+from lighttune_gym.engine.simulation import Simulation
 from lighttune_gym.envs.catalogue import resolve_scenario
-from lighttune_gym.simulation import Simulation
 
 if TYPE_CHECKING:
     from lighttune_gym.envs.rendering import Display
@@ -44,7 +44,7 @@ class LinkAdaptEnv(gym.Env):
         self.simulation = Simulation(self.scenario, family)
         self.link = self.simulation.describe()
         self.observation_space, self.action_space = self.simulation.spaces()
-        self._n_actions = self.link.n_actions
+        self._n_actions, self._end_slot = self.link.n_actions, self.simulation.timing.end_slot
         self._steps_left = 0
         self._display: Display | None = None
 
@@ -75,6 +75,8 @@ class LinkAdaptEnv(gym.Env):
             raise gym.error.ResetNeeded("the episode has ended or not begun; call reset() before step()")
         self._steps_left -= 1
         observation, reward, info = self.simulation.step_one(action)
+        if info["slot"] >= self._end_slot:
+            self._steps_left = 0
         if self._display:
             self._display.record(action, observation, info)
         return observation, reward, False, not self._steps_left, info
@@ -88,13 +90,6 @@ class LinkAdaptEnv(gym.Env):
 
 class LinkAdaptCellEnv(LinkAdaptEnv):
     """A step is one grant, for the user that `info["ue"]` names. The episode ends after `episode_ms`."""
-
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """Send the named user's new block with the action's rank and MCS, and go on to the next grant."""
-        observation, reward, _, _, info = super().step(action)
-        if info["slot"] == self.simulation.timing.end_slot:
-            self._steps_left = 0
-        return observation, reward, False, not self._steps_left, info
 
     def _new_display(self, observation: np.ndarray, info: dict[str, Any]) -> Any:
         from lighttune_gym.envs.cell_rendering import CellDisplay

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym.families import FAMILIES
-from lighttune_gym.link.info import LinkInfo
+from lighttune_gym.decisions import FAMILIES
+from lighttune_gym.decisions.info import LinkInfo
 
 _STEPS_SHOWN = 200
 

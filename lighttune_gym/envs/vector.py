@@ -11,9 +11,10 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from lighttune_gym.decisions import FAMILIES
+from lighttune_gym.engine.simulation import Simulation
+from lighttune_gym.engine.threads import for_each
 from lighttune_gym.envs.catalogue import resolve_scenario
-from lighttune_gym.simulation import Simulation
-from lighttune_gym.threads import for_each
 
 
 class LinkAdaptVectorEnv(VectorEnv):
@@ -41,7 +42,7 @@ class LinkAdaptVectorEnv(VectorEnv):
             raise ValueError(f"render_mode needs vectorization_mode='sync', got {render_mode!r} without it")
         if links_per_channel < 1 or num_envs % links_per_channel:
             raise ValueError(f"links_per_channel must divide num_envs={num_envs}, got {links_per_channel!r}")
-        if links_per_channel > 1 and family == "cell":
+        if links_per_channel > 1 and family in FAMILIES and FAMILIES[family].has_traffic:
             raise ValueError(
                 f"links_per_channel must be 1 for cells, which step at their own pace, got {links_per_channel}"
             )
@@ -97,8 +98,7 @@ class LinkAdaptVectorEnv(VectorEnv):
             self._prepare(ended, [None] * self.num_envs)
         self.simulation.run()
         observations, rewards, infos = self.simulation.results()
-        if self.link.cell:  # A cell's episode has no set number of steps.
-            self._steps_left[self.simulation.has_ended & ~ended] = 0
+        self._steps_left[self.simulation.has_ended & ~ended] = 0  # A cell's episode has no set number of steps.
         terminated = np.zeros(self.num_envs, bool)
         return observations, rewards, terminated, self._steps_left == 0, _masked(infos, ~terminated)
 

@@ -7,11 +7,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from lighttune_gym.link.info import LinkInfo
+from lighttune_gym.decisions.info import LinkInfo
 
 
 class OffsetTable:
-    """Maps (offset action, observation) to a link action, for one observation or a batch."""
+    """Maps (offset action, observation) to a link action, for one observation or a batch.
+
+    Attributes:
+        ranks: [reported rank, offset action].
+        actions: [reported rank, CQI, offset action].
+    """
 
     def __init__(self, link: LinkInfo, level_offsets: Sequence[int], rank_offsets: Sequence[int]) -> None:
         for name, offsets in ("level_offsets", level_offsets), ("rank_offsets", rank_offsets):
@@ -23,26 +28,26 @@ class OffsetTable:
         wanted = np.add.outer(np.arange(5), np.repeat(rank_offsets, len(level_offsets)))
         # [reported rank, offset action]: index into the link's ranks.
         self._rank_index = np.abs(wanted[..., None] - ranks).argmin(axis=-1)
-        self._rank = ranks[self._rank_index]
+        self.ranks = ranks[self._rank_index]
         # [reported rank, CQI, offset action]
-        levels = np.array(link.level_of_cqi)[None, :, None] - link.levels[0] + 0 * self._rank[:, None]
+        levels = np.array(link.level_of_cqi)[None, :, None] - link.levels[0] + 0 * self.ranks[:, None]
         self._has_cqi_by_rank = bool(link.fields["cqi"].shape)
         if not self._has_cqi_by_rank:
             # The gNB has one CQI. At another rank it starts from the level of the most similar block size.
             bits = link.block_bits.reshape(-1, n_levels)
             reported_bits = bits[np.abs(np.arange(5)[:, None] - ranks).argmin(axis=1)[:, None, None], levels]
             distances = np.abs(bits[self._rank_index][:, None] - reported_bits[..., None])
-            levels = np.where(self._rank[:, None] == np.arange(5)[:, None, None], levels, distances.argmin(axis=-1))
+            levels = np.where(self.ranks[:, None] == np.arange(5)[:, None, None], levels, distances.argmin(axis=-1))
         levels = (levels + np.tile(level_offsets, len(rank_offsets))).clip(0, n_levels - 1)
-        self._actions = self._rank_index[:, None] * n_levels + levels
+        self.actions = self._rank_index[:, None] * n_levels + levels
 
     def link_action(self, action: Any, observation: np.ndarray) -> Any:
         """Offset the reported rank, then the level of the reported CQI; both stop at the ends of their ranges."""
         ri, cqi = self._link.read(observation, "ri"), self._link.read(observation, "cqi")
         if self._has_cqi_by_rank:
-            rank = self._rank[ri, action]
+            rank = self.ranks[ri, action]
             cqi = cqi[rank - 1] if observation.ndim == 1 else cqi[np.arange(len(cqi)), rank - 1]
-        return self._actions[ri, cqi, action]
+        return self.actions[ri, cqi, action]
 
 
 def _check(action: Any, space: gym.Space) -> None:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, conj, empty_lanes, load_complex, spread, store
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import LANES, conj, empty_lanes, load_complex, spread, store
+from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.nr.codebook import Codebook
 
 _SEARCH_SAMPLES = 2 * LANES  # of the band, on which precoders are compared

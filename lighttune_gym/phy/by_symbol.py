@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym.jit import helper
+from lighttune_gym.kernels.jit import helper
 from lighttune_gym.phy.decoding import Profile, Span, Tables, effective_sinr_db, information_up_to
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, SINR_GRID_DB, information_per_bit, sinr_db_for
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import brief_kernel, helper, kernel
+from lighttune_gym.kernels._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
+from lighttune_gym.kernels.jit import brief_kernel, helper, kernel
 from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.beams import BeamSearch, thinned
 from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, at_least, at_most, load, load_four, store
-from lighttune_gym.jit import helper
+from lighttune_gym.kernels._lanes import LANES, at_least, at_most, load, load_four, store
+from lighttune_gym.kernels.jit import helper
 from lighttune_gym.phy.formats import CERTAIN_WIDTHS
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit, sinr_db_for
 

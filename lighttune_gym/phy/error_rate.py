@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lighttune_gym._lanes import LANES
 from lighttune_gym.config.scenario import build_scenario
 from lighttune_gym.config.subjects import MAX_TRANSMISSIONS
-from lighttune_gym.jit import kernel
+from lighttune_gym.kernels._lanes import LANES
+from lighttune_gym.kernels.jit import kernel
 from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.nr.transport import soft_buffer_bits
 from lighttune_gym.phy.decoding import Tables, add_band_information, decoding_tables, fill_profiles, success_chance

@@ -16,7 +16,7 @@ import numpy as np
 from lighttune_gym.channel.doppler import bessel_j0
 from lighttune_gym.channel.fading import SPECULAR_DOPPLER, Fading
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.nr.propagation import DelayProfile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX, SYMBOLS_PER_SLOT
 

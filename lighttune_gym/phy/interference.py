@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lighttune_gym._lanes import conj, empty_lanes, load_complex, power, root, spread, store, total
 from lighttune_gym.channel.neighbours import Interference
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import conj, empty_lanes, load_complex, power, root, spread, store, total
+from lighttune_gym.kernels.jit import helper, kernel
 
 
 @helper

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lighttune_gym._lanes import LANES, Lanes, at_least, conj, empty_lanes, load_complex, power, spread, store
 from lighttune_gym.channel.streams import uniform
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.kernels._lanes import LANES, Lanes, at_least, conj, empty_lanes, load_complex, power, spread, store
+from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.phy.decoding import fill_profiles
 
 # A channel estimate that averages G pilots has an error of 1/G of the noise, which adds to it: 1.25 dB for G = 3.

@@ -8,12 +8,22 @@ usually reported, with a belief for each. The least width of a waterfall is ours
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtr
 
-from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import LevelTable, usual_rank
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.jit import kernel
+from lighttune_agents.classical.beliefs import blers_on, blur
+from lighttune_agents.classical.table import THRESHOLDS, at_rank, fill_thresholds
+from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    MAX_RANK,
+    Step,
+    clipped,
+    count_outcomes,
+    rank_of,
+    record,
+    usual_rank,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
 
 _STEP_DB = 0.25
 _GRID_DB = np.arange(-12, 30 + _STEP_DB, _STEP_DB)
@@ -23,17 +33,24 @@ _OFFSETS_DB = (-2.94, 0.25)
 _FIRST_GUESS_DB = 7.0
 
 
-@kernel
-def _update(belief: np.ndarray, blur: np.ndarray, bler: np.ndarray, ack: bool, work: np.ndarray) -> float:
+_STATE = record(
+    **dict.fromkeys(("bler_target", "step_db", "credit"), float),
+    n_heard=int,
+    sinr_db=(float, MAX_RANK + 1),  # by rank
+    beliefs=(float, (MAX_RANK + 1, len(_GRID_DB))),
+    work=(float, len(_GRID_DB)),
+    thresholds_db=THRESHOLDS,
+)
+
+
+@helper
+def _update(belief: np.ndarray, taps: np.ndarray, bler: np.ndarray, ack: bool, work: np.ndarray) -> float:
     """Blur the belief, weigh it by an outcome, and return its mean between two percentiles, in grid steps."""
-    size, reach, total = len(belief), len(blur) // 2, 0.0
+    size, total = len(belief), 0.0
+    blur(belief, taps, work)
     for point in range(size):
-        blurred = 0.0
-        for other in range(max(point - reach, 0), min(point + reach + 1, size)):
-            blurred += belief[other] * blur[other - point + reach]
-        work[point] = ((1 - _UNIFORM_SHARE) * blurred + _UNIFORM_SHARE / size) * (
-            1 - bler[point] if ack else bler[point]
-        )
+        likelihood = 1 - bler[point] if ack else bler[point]
+        work[point] = ((1 - _UNIFORM_SHARE) * work[point] + _UNIFORM_SHARE / size) * likelihood
         total += work[point]
     below = moment = 0.0
     for point in range(size):
@@ -43,8 +60,28 @@ def _update(belief: np.ndarray, blur: np.ndarray, bler: np.ndarray, ack: bool, w
     return moment / (1 - 2 * _TRIMMED_SHARE)
 
 
+@kernel
+def _decide(
+    states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray, blers: np.ndarray, taps: np.ndarray
+) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        for entry in range(count_outcomes(step, row)):
+            if step.attempt[row, entry] == 1:
+                action, ack = step.action[row, entry], step.feedback[row, entry] > 0
+                rank = rank_of(link, action)
+                grid_steps = _update(own["beliefs"][rank], taps, blers[action], ack, own["work"])
+                own["sinr_db"][rank] = _GRID_DB[0] + grid_steps * _STEP_DB
+                own["credit"] += 1 if ack else 1 - 1 / own["bler_target"]
+                own["n_heard"] += 1
+        offset_db = clipped(own["step_db"] * own["credit"], _OFFSETS_DB[0], _OFFSETS_DB[1])
+        youth_db = -0.95 if 0 < own["n_heard"] < 5 else -0.35 if 5 <= own["n_heard"] < 10 else 0.0
+        rank = usual_rank(step, row, link)
+        actions[row] = at_rank(own["thresholds_db"], link, rank, own["sinr_db"][rank] + offset_db + youth_db)
+
+
 @parameters
-class GridFilter:
+class GridFilter(Compiled):
     """Adds a bounded outer loop to the belief's trimmed mean, and then looks the MCS up.
 
     Args:
@@ -66,26 +103,13 @@ class GridFilter:
         "width_db": "0.3:3:log",
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._reader, self._table = link, Reader(link), LevelTable(link, self.bler_target)
-        widths_db = np.maximum(link.width_db[:, :1], self.width_db)
-        self._bler = ndtr((link.half_point_db[:, :1] - _GRID_DB) / widths_db).clip(1e-7, 1 - 1e-7)  # [action, SINR]
-        reach = int(3 * self.blur_db / _STEP_DB) + 1
-        blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _STEP_DB / self.blur_db) ** 2)
-        self._blur, self._work = blur / blur.sum(), np.zeros(len(_GRID_DB))
-        self._beliefs = {rank: _PRIOR / _PRIOR.sum() for rank in link.ranks}
-        self.sinr_db = dict.fromkeys(link.ranks, _FIRST_GUESS_DB)
-        self._ranks, self._n_heard, self._credit = link.action_rank.tolist(), 0, 0.0
+    state_type, decide, is_joinable = _STATE, _decide, False
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        self._reader.take(observation, info)
-        for outcome in self._reader.outcomes(attempt=1):
-            rank = self._ranks[outcome.action]
-            steps = _update(self._beliefs[rank], self._blur, self._bler[outcome.action], outcome.ack, self._work)
-            self.sinr_db[rank] = _GRID_DB.item(0) + steps * _STEP_DB
-            self._credit += 1 if outcome.ack else 1 - 1 / self.bler_target
-            self._n_heard += 1
-        offset_db = min(max(self.step_db * self._credit, _OFFSETS_DB[0]), _OFFSETS_DB[1])
-        youth_db = -0.95 if 0 < self._n_heard < 5 else -0.35 if 5 <= self._n_heard < 10 else 0.0
-        rank = usual_rank(self._link, observation)
-        return self._table.at_rank(rank, self.sinr_db[rank] + offset_db + youth_db)
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        state["beliefs"], state["sinr_db"] = _PRIOR / _PRIOR.sum(), _FIRST_GUESS_DB
+        fill_thresholds(state["thresholds_db"], link, self.bler_target)
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        reach = int(3 * self.blur_db / _STEP_DB) + 1
+        taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _STEP_DB / self.blur_db) ** 2)
+        return blers_on(_GRID_DB, link, np.maximum(link.width_db[:, :1], self.width_db), 1e-7), taps / taps.sum()

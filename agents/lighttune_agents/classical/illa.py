@@ -1,29 +1,41 @@
 """Inner-loop link adaptation: the table alone, on the latest report."""
 
+from typing import Any
+
 import numpy as np
 
-from lighttune_agents.protocol import BlerTarget, Info, parameters
-from lighttune_agents.table import LevelTable
-from lighttune_gym import FAMILIES, LinkInfo, Report
+from lighttune_agents.classical.table import THRESHOLDS, at_rank, best, fill_thresholds
+from lighttune_agents.protocol.agent import BlerTarget, parameters
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    REPORT,
+    Step,
+    read_report,
+    record,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import kernel
+
+
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        link, report, thresholds_db = links[0], states[row]["report"], states[row]["thresholds_db"]
+        if step.new_report[row] or not report["rank"]:
+            read_report(step, row, link, report)
+        if link["is_ue"]:
+            actions[row] = best(thresholds_db, link, report["sinr_db_by_rank"], 0.0)
+        else:  # A quantised report sits exactly on a threshold, and rounding must not put it below.
+            actions[row] = at_rank(thresholds_db, link, report["rank"], report["sinr_db"] + 1e-3)
 
 
 @parameters
-class Illa:
+class Illa(Compiled):
     """The UE picks the rank with the largest block; the gNB follows the reported rank."""
 
     bler_target: BlerTarget = 0.1
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._table = link, LevelTable(link, self.bler_target)
-        self._read_report = FAMILIES[link.family].read_report
-        self._choose = {"ue": self._largest_block, "slot": self._at_reported_rank}[link.family]
+    state_type, decide = record(report=REPORT, thresholds_db=THRESHOLDS), _decide
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        return self._choose(self._read_report(self._link, observation))
-
-    def _largest_block(self, report: Report) -> int:
-        return self._table.best(report.sinr_db_by_rank)
-
-    def _at_reported_rank(self, report: Report) -> int:
-        # A quantised report sits exactly on a threshold, and rounding must not put it below.
-        return self._table.at_rank(report.rank, report.sinr_db + 1e-3)
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        fill_thresholds(state["thresholds_db"], link, self.bler_target)

@@ -4,19 +4,62 @@ A window's BLER steps the MCS by one, and the CQI is only a ceiling. It counts f
 that cause them.
 """
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.protocol import Info, Share, parameters, within
-from lighttune_gym import LinkInfo, Reader
+from lighttune_agents.protocol.agent import Share, parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    Step,
+    count_first,
+    read_whole,
+    record,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
 
 _START_MCS, _FLOOR_MCS = 9, 6
 _FEW_BLOCKS = 3
 
 
+_STATE = record(
+    **dict.fromkeys(("lower_bler", "upper_bler", "window_ms", "bler"), float),
+    **dict.fromkeys(("mcs", "sent", "failed", "window_start_slot"), int),
+)
+
+
+@helper
+def _end_window(own: Any, mcs: int, ceiling: int) -> int:
+    if own["sent"]:
+        own["bler"] = 0.9 * own["bler"] + 0.1 * own["failed"] / own["sent"]
+    is_busy = own["sent"] > _FEW_BLOCKS
+    own["sent"] = own["failed"] = 0
+    if own["bler"] < own["lower_bler"] and is_busy and mcs < ceiling:
+        return mcs + 1
+    is_too_high = (own["bler"] > own["upper_bler"] and mcs > _FLOOR_MCS) or (not is_busy and mcs > _START_MCS)
+    return mcs - 1 if is_too_high else mcs
+
+
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        own, link, slot = states[row], links[0], step.slot[row]
+        if own["window_start_slot"] < 0:
+            own["window_start_slot"] = slot
+        cqi = read_whole(step, row, link["cqi"], 0)
+        mcs = ceiling = link["level_of_cqi"][cqi] if cqi else _START_MCS
+        if link["max_transmissions"] > 1:
+            n_blocks, n_nacks = count_first(step, row)
+            own["sent"], own["failed"], mcs = own["sent"] + n_blocks, own["failed"] + n_nacks, min(own["mcs"], ceiling)
+            if (slot - own["window_start_slot"]) * link["slot_ms"] >= own["window_ms"]:
+                own["mcs"] = mcs = _end_window(own, mcs, ceiling)
+                own["window_start_slot"] = slot
+        actions[row] = link["first_action"][read_whole(step, row, link["ri"], 0)] + mcs
+
+
 @parameters
-class Oai:
+class Oai(Compiled):
     """Climbs one MCS a window at most, so an episode's first seconds are its warm-up."""
 
     lower_bler: Share = 0.05
@@ -25,33 +68,8 @@ class Oai:
 
     families: ClassVar = ("slot",)
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._mcs = link, _START_MCS
-        self._bler = (self.lower_bler + self.upper_bler) / 2
-        self._reader = Reader(link)
-        self._sent = self._failed = self._window_start_slot = 0
+    state_type, decide = _STATE, _decide
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        link, reader = self._link, self._reader
-        reader.take(observation, info)
-        if not reader.step:
-            self._window_start_slot = reader.slot
-        rank, cqi = link.read(observation, "ri"), link.read(observation, "cqi")
-        ceiling = link.level_of_cqi[cqi] if cqi else _START_MCS
-        if link.max_transmissions == 1:
-            return link.action(rank, ceiling)
-        for outcome in reader.outcomes(attempt=1):
-            self._sent += 1
-            self._failed += not outcome.ack
-        mcs = min(self._mcs, ceiling)
-        if (reader.slot - self._window_start_slot) * link.slot_ms >= self.window_ms:
-            if self._sent:
-                self._bler = 0.9 * self._bler + 0.1 * self._failed / self._sent
-            busy = self._sent > _FEW_BLOCKS
-            if self._bler < self.lower_bler and busy and mcs < ceiling:
-                mcs += 1
-            elif (self._bler > self.upper_bler and mcs > _FLOOR_MCS) or (not busy and mcs > _START_MCS):
-                mcs -= 1
-            self._mcs = mcs
-            self._sent, self._failed, self._window_start_slot = 0, 0, reader.slot
-        return link.action(rank, mcs)
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        state["mcs"], state["window_start_slot"] = _START_MCS, -1
+        state["bler"] = (self.lower_bler + self.upper_bler) / 2

@@ -8,89 +8,105 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import LevelTable, first_counts
-from lighttune_gym import LinkInfo, Reader
+from lighttune_agents.classical.csi_filter import CSI_FILTER, begin_filter, smooth
+from lighttune_agents.classical.table import THRESHOLDS, at_rank, best, fill_thresholds, lowered
+from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    MAX_RANK,
+    Step,
+    clipped,
+    count_outcomes,
+    read,
+    read_whole,
+    record,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
-_FASTER_WEIGHTS = (0.1, 0.25, 0.5, 1.0)
-_JUDGED_REPORTS = 24
+_USUAL_STEP_DB = {"ue": 1.0, "slot": 0.25}
+LOOP: dict[str, Any] = {
+    **dict.fromkeys(("bler_target", "step_db", "max_offset_db", "offset_db"), float),
+    **dict.fromkeys(("backoff", "n_blocks", "n_periods", "choice", "rank"), int),
+    "sums_blocks": bool,  # A UE applies the gNB's steps for each block, as their sum.
+    "csi": CSI_FILTER,
+    # A UE's are the SINR of each rank, in dB. A gNB has one, the capacity in bits, on which ranks compare.
+    "reported": (float, MAX_RANK),
+    "filtered": (float, MAX_RANK),
+    "sinr_db": float,  # of a gNB: filtered, at the reported rank
+    "thresholds_db": THRESHOLDS,
+}
 
 
-class _FilterBank:
-    """Running means of the reports, of which the one counts that has lately predicted the next report best."""
-
-    def __init__(self, slowest_weight: float) -> None:
-        self._weights = np.array([slowest_weight, *(w for w in _FASTER_WEIGHTS if w > slowest_weight)])[:, None]
-        self._errors = np.zeros(len(self._weights))
-        self._means: Any = 0.0  # [filter, rank]
-
-    def take(self, report: Any, number: int) -> Any:
-        surprises = np.atleast_1d(report) - self._means
-        if number > 1:
-            self._errors += (surprises * surprises).sum(axis=1) - self._errors / _JUDGED_REPORTS
-        self._means = self._means + np.maximum(self._weights, 1 / number) * surprises
-        best = self._means[self._errors.argmin()]
-        return best if np.ndim(report) else best.item()
+@helper
+def move(own: Any, steps: float, at_lowest: bool, at_highest: bool) -> None:
+    """Add so many steps to the offset. At either end of the table it changes nothing, and would only wind up."""
+    if not (at_highest if steps > 0 else at_lowest):
+        own["offset_db"] = clipped(
+            own["offset_db"] + steps * own["step_db"], -own["max_offset_db"], own["max_offset_db"]
+        )
 
 
-class _PeriodLoop:
-    """The UE's loop: one move a period, and then the rank with the largest block."""
-
-    usual_step_db = 1.0
-
-    def __init__(self, link: LinkInfo, table: LevelTable) -> None:
-        self._link, self._table, self._last_action = link, table, link.n_actions - 1
-        self._n_blocks = self._n_periods = self._choice = 0
-
-    def choose(self, olla: "Olla", observation: np.ndarray, info: Info) -> int:
-        acks, nacks = first_counts(self._link, observation)
-        if n_blocks := acks + nacks:
-            steps = self._weight(olla, n_blocks) * (olla.bler_target - nacks / n_blocks)
-            olla.move(steps, at_lowest=self._choice == 0, at_highest=self._choice == self._last_action)
-        olla.sinr_db = olla.filtered(self._link.read(observation, "sinr_db")).tolist()
-        self._choice = self._table.best(olla.sinr_db, olla.offset_db)
-        return self._choice
-
-    def _weight(self, olla: "Olla", n_blocks: int) -> float:
+@helper
+def _steer_by_period(own: Any, link: Any, step: Step, row: int) -> None:
+    nacks = read_whole(step, row, link["nacks"], 0)
+    n_blocks = read_whole(step, row, link["acks"], 0) + nacks
+    if n_blocks:
         # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
-        self._n_blocks, self._n_periods = self._n_blocks + n_blocks, self._n_periods + 1
-        return n_blocks * self._n_periods / self._n_blocks
+        own["n_blocks"], own["n_periods"] = own["n_blocks"] + n_blocks, own["n_periods"] + 1
+        weight = n_blocks * own["n_periods"] / own["n_blocks"]
+        weight = n_blocks / (1 - own["bler_target"]) if own["sums_blocks"] else weight
+        steps = weight * (own["bler_target"] - nacks / n_blocks)
+        move(own, steps, own["choice"] == 0, own["choice"] == link["n_actions"] - 1)
 
 
-class _SummedLoop(_PeriodLoop):
-    """The gNB's steps for each block, of which a UE can apply only the sum, once a period."""
+@helper
+def steer(own: Any, link: Any, step: Step, row: int) -> None:
+    """Move the offset: at a UE once a period, and at a gNB for each ACK or NACK."""
+    if link["is_ue"]:
+        _steer_by_period(own, link, step, row)
+        return
+    level = own["choice"] - link["first_action"][own["rank"]]
+    for entry in range(count_outcomes(step, row)):
+        if step.attempt[row, entry] == 1:
+            steps = own["bler_target"] / (1 - own["bler_target"]) if step.feedback[row, entry] > 0 else -1.0
+            move(own, steps, level == 0, level == link["n_levels"] - 1)
 
-    def _weight(self, olla: "Olla", n_blocks: int) -> float:
-        return n_blocks / (1 - olla.bler_target)
+
+@helper
+def take_report(own: Any, link: Any, step: Step, row: int) -> int:
+    """Filter a new report, and return how many values it has."""
+    own["rank"], n_values = read_whole(step, row, link["ri"], 0), MAX_RANK if link["is_ue"] else 1
+    for column in range(n_values):
+        sinr_db = read(step, row, link["sinr_db"], column)
+        own["reported"][column] = sinr_db if link["is_ue"] else capacity_bits(own["rank"], sinr_db)
+    smooth(own["csi"], own["reported"][:n_values], own["filtered"])
+    own["sinr_db"] = sinr_db_at(own["rank"], own["filtered"][0])
+    return n_values
 
 
-class _BlockLoop:
-    """The gNB's loop: one move for each ACK or NACK, at the reported rank."""
+@helper
+def choose(own: Any, link: Any) -> int:
+    """Return at a UE the largest block of any rank, and at a gNB that of the reported one."""
+    if link["is_ue"]:
+        own["choice"] = best(own["thresholds_db"], link, own["filtered"], own["offset_db"])
+    else:
+        own["choice"] = at_rank(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
+    return lowered(link, own["choice"], own["backoff"]) if own["backoff"] else own["choice"]
 
-    usual_step_db = 0.25
 
-    def __init__(self, link: LinkInfo, table: LevelTable) -> None:
-        self._reader, self._table = Reader(link), table
-        self._rank, self._level = link.ranks[0], 0
-
-    def choose(self, olla: "Olla", observation: np.ndarray, info: Info) -> int:
-        reader, table = self._reader, self._table
-        reader.take(observation, info)
-        for outcome in reader.outcomes(attempt=1):
-            steps = olla.bler_target / (1 - olla.bler_target) if outcome.ack else -1
-            olla.move(steps, at_lowest=self._level == 0, at_highest=self._level == table.n_levels - 1)
-        if reader.has_new_report:
-            report = reader.report()
-            self._rank = report.rank
-            olla.sinr_db = sinr_db_at(report.rank, olla.filtered(capacity_bits(report.rank, report.sinr_db)))
-        choice = table.at_rank(self._rank, olla.sinr_db + olla.offset_db)
-        self._level = choice % table.n_levels
-        return choice
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        steer(states[row], links[0], step, row)
+        if step.new_report[row]:
+            take_report(states[row], links[0], step, row)
+        actions[row] = choose(states[row], links[0])
 
 
 @parameters
-class Olla:
+class Olla(Compiled):
     """Adds `offset_db` to the reported SINR, and steers it by the ACK/NACKs of first transmissions.
 
     Args:
@@ -108,7 +124,7 @@ class Olla:
     max_offset_db: Annotated[float, within(0, 60, "dB")] = 20.0
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
-    _loops: ClassVar[dict[str, Any]] = {"ue": _PeriodLoop, "slot": _BlockLoop}
+    state_type, decide = record(**LOOP), _decide
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
         "step_db": {"ue": "0.1:6:log", "slot": "0.03:1:log"},
@@ -116,33 +132,11 @@ class Olla:
         "adapts_filter": (True,),
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._table = LevelTable(link, self.bler_target)
-        self._loop = self._loops[link.family](link, self._table)
-        self._step_db = self._loop.usual_step_db if self.step_db is None else self.step_db
-        self.offset_db = 0.0
-        self.sinr_db: Any = 0.0  # filtered: of ranks 1 to 4 in the UE family, of the reported rank in the slot family
-        self._mean: Any = 0.0
-        self._n_reports, self._bank = 0, _FilterBank(self.csi_weight)
-
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        choice = self._loop.choose(self, observation, info)
-        return self._table.lowered(choice, self.backoff) if self.backoff else choice
-
-    def move(self, steps: float, *, at_lowest: bool, at_highest: bool) -> None:
-        """Add so many steps to the offset."""
-        # At either end of the table the offset changes nothing and would only wind up.
-        if not (at_highest if steps > 0 else at_lowest):
-            moved_db = self.offset_db + steps * self._step_db
-            self.offset_db = min(max(moved_db, -self.max_offset_db), self.max_offset_db)
-
-    def filtered(self, report: Any) -> Any:
-        """Take a new report, a number or one for each rank, and return what to go by."""
-        self._n_reports += 1
-        if self.adapts_filter:
-            return self._bank.take(report, self._n_reports)
-        self._mean = self._mean + max(self.csi_weight, 1 / self._n_reports) * (report - self._mean)
-        return self._mean
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        state["step_db"] = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
+        state["rank"] = link.ranks[0]
+        begin_filter(state["csi"], self.csi_weight, self.adapts_filter)
+        fill_thresholds(state["thresholds_db"], link, self.bler_target)
 
 
 @parameters
@@ -151,5 +145,8 @@ class PerBlockOlla(Olla):
 
     step_db: Annotated[float | None, within(0, 20, "dB")] = 0.05
 
-    _loops: ClassVar[dict[str, Any]] = {"ue": _SummedLoop, "slot": _BlockLoop}
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"step_db": "0.003:0.3:log"}
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        super().begin(state, link)
+        state["sums_blocks"] = True

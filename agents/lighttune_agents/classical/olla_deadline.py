@@ -4,17 +4,91 @@ The margin for an old report is the conservative rule of arXiv 1908.02227: the l
 The rest is common practice in schedulers, in a form of our choice.
 """
 
-from collections import deque
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.classical.olla import Olla
-from lighttune_agents.protocol import Info, Share, parameters, within
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.phy import capacity_bits, sinr_db_at
+from lighttune_agents.classical.olla import LOOP, Olla, move, take_report
+from lighttune_agents.classical.table import at_rank, lowered
+from lighttune_agents.protocol.agent import Share, parameters, within
+from lighttune_agents.protocol.step import Step, count_outcomes, grant_sizes, read, read_whole, record
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.phy import sinr_db_at
 
-_DROP_REPORTS = 16
+_DROP_REPORTS, _MOST_EASED = 16, 64
+_STATE = record(
+    **LOOP,
+    **dict.fromkeys(("urgent_db", "drop_share", "spare_share"), float),
+    **dict.fromkeys(("step", "n_eased"), int),
+    drops_db=(float, _DROP_REPORTS),
+    eased=(int, _MOST_EASED),  # a ring of the latest steps that were below the loop's choice, two for each process
+)
+
+
+@helper
+def _steer(own: Any, link: Any, step: Step, row: int) -> None:
+    for entry in range(count_outcomes(step, row)):
+        if step.attempt[row, entry] == 1:
+            # The ACK of an eased block counts too: otherwise short queues would only ever lower the offset.
+            was_eased = False
+            for eased in own["eased"][: min(own["n_eased"], 2 * link["harq_processes"])]:
+                was_eased |= eased == step.chosen_step[row, entry]
+            ack_steps = own["bler_target"] / (1 - own["bler_target"]) * (0.25 if was_eased else 1.0)
+            level = step.action[row, entry] % link["n_levels"]
+            move(own, ack_steps if step.feedback[row, entry] > 0 else -1.0, level == 0, level == link["n_levels"] - 1)
+
+
+@helper
+def _lowest_that_holds(sizes_bits: np.ndarray, bits: float, n_prb: int) -> int:
+    """Return a level among those of `sizes_bits` [level, PRBs], or else the last."""
+    return min(np.searchsorted(sizes_bits[:, n_prb], bits), len(sizes_bits) - 1)
+
+
+@helper
+def _for_the_queue(own: Any, link: Any, step: Step, row: int, block_bits: np.ndarray, usual: int) -> int:
+    lowest = link["first_action"][own["rank"]]
+    sizes_bits, queue_bits = block_bits[lowest : usual + 1], 10 ** read(step, row, link["queue_bits"], 0)
+    round_trip_slots, choice = link["harq_delay_slots"] + 2, usual
+    margin_db = own["urgent_db"] + own["drop_share"] * max(own["drops_db"])
+    urgent = at_rank(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"] - margin_db)
+    if not link["budget_ms"]:
+        choice = urgent if queue_bits < round_trip_slots * sizes_bits[-1, -1] / 2 else usual
+    else:
+        slots_left = (link["budget_ms"] - 10 ** read(step, row, link["head_delay_ms"], 0)) / link["slot_ms"]
+        if slots_left < round_trip_slots + 1:
+            needed_bits = queue_bits / max(0.7 * slots_left, 1.0)
+            choice = max(urgent, lowest + _lowest_that_holds(sizes_bits, needed_bits, link["n_prb"]))
+    spare_prbs = max(int(own["spare_share"] * read_whole(step, row, link["free_prbs"], 0)), 1)
+    return min(choice, lowest + _lowest_that_holds(sizes_bits, queue_bits, spare_prbs))
+
+
+@kernel
+def _decide(
+    states: np.ndarray,
+    links: np.ndarray,
+    step: Step,
+    actions: np.ndarray,
+    sizes_bits: np.ndarray,
+    slot_kinds: np.ndarray,
+) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        _steer(own, link, step, row)
+        if step.new_report[row]:
+            bits_before = own["reported"][0]
+            take_report(own, link, step, row)
+            drop_db = sinr_db_at(own["rank"], bits_before) - read(step, row, link["sinr_db"], 0) if bits_before else 0.0
+            own["drops_db"][own["csi"]["n_reports"] % _DROP_REPORTS] = max(drop_db, 0.0)
+        choice = usual = at_rank(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
+        if link["has_packets"]:
+            block_bits = sizes_bits[slot_kinds[step.slot[row] % len(slot_kinds)]]
+            choice = _for_the_queue(own, link, step, row, block_bits, usual)
+        if choice != usual:
+            own["eased"][own["n_eased"] % min(2 * link["harq_processes"], _MOST_EASED)] = own["step"]
+            own["n_eased"] += 1
+        own["step"] += 1
+        actions[row] = lowered(link, choice, own["backoff"])
 
 
 @parameters
@@ -38,54 +112,7 @@ class DeadlineOlla(Olla):
         "spare_share": (0.3, 0.6, 1.0),
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        super().reset(link, seed)
-        self._link, self._reader = link, Reader(link)
-        self._cell = link.cell if "queue_bits" in link.fields and link.cell and link.cell.traffic != "full" else None
-        self._drops_db: deque[float] = deque([0.0], maxlen=_DROP_REPORTS)
-        self._rank, self._reported_bits = link.ranks[0], 0.0
-        self._eased: deque[int] = deque(maxlen=2 * link.harq_processes)  # steps that were below the loop's choice
+    state_type, decide = _STATE, _decide
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        reader, n_levels = self._reader, self._table.n_levels
-        reader.take(observation, info)
-        for outcome in reader.outcomes(attempt=1):
-            # The ACK of an eased block counts too: otherwise short queues would only ever lower the offset.
-            steps = self.bler_target / (1 - self.bler_target) if outcome.ack else -1
-            steps *= 0.25 if outcome.ack and outcome.step in self._eased else 1
-            level = outcome.action % n_levels
-            self.move(steps, at_lowest=level == 0, at_highest=level == n_levels - 1)
-        if reader.has_new_report:
-            self._take_report()
-        usual = self._table.at_rank(self._rank, self.sinr_db + self.offset_db)
-        choice = self._for_the_queue(observation, usual) if self._cell else usual
-        if choice != usual:
-            self._eased.append(reader.step)
-        return self._table.lowered(choice, self.backoff) if self.backoff else choice
-
-    def _take_report(self) -> None:
-        report = self._reader.report()
-        if self._reported_bits:
-            self._drops_db.append(max(sinr_db_at(report.rank, self._reported_bits) - report.sinr_db, 0.0))
-        self._rank, self._reported_bits = report.rank, capacity_bits(report.rank, report.sinr_db)
-        self.sinr_db = sinr_db_at(report.rank, self.filtered(self._reported_bits))
-
-    def _for_the_queue(self, observation: np.ndarray, usual: int) -> int:
-        assert self._cell
-        link, lowest = self._link, usual - usual % self._table.n_levels
-        queue_bits, free_prbs = link.read(observation, "queue_bits"), link.read(observation, "free_prbs")
-        sizes_bits = self._cell.block_bits(self._reader.slot)[lowest : usual + 1]  # [level, PRBs]
-
-        def lowest_that_holds(bits: float, n_prb: int) -> int:
-            return min(lowest + int(sizes_bits[:, n_prb].searchsorted(bits)), usual)
-
-        round_trip_slots, choice = link.harq_delay_slots + 2, usual
-        margin_db = self.urgent_db + self.drop_share * max(self._drops_db)
-        urgent = self._table.at_rank(self._rank, self.sinr_db + self.offset_db - margin_db)
-        if self._cell.budget_ms is None:
-            choice = urgent if queue_bits < round_trip_slots * sizes_bits[-1, -1] / 2 else usual
-        else:
-            slots_left = (self._cell.budget_ms - link.read(observation, "head_delay_ms")) / link.slot_ms
-            if slots_left < round_trip_slots + 1:
-                choice = max(urgent, lowest_that_holds(queue_bits / max(0.7 * slots_left, 1), link.n_prb))
-        return min(choice, lowest_that_holds(queue_bits, max(int(self.spare_share * free_prbs), 1)))
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        return grant_sizes(link)

@@ -4,12 +4,72 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.classical.olla import Olla
-from lighttune_agents.protocol import Info, Share, parameters, within
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.phy import capacity_bits, sinr_db_at
+from lighttune_agents.classical.olla import LOOP, Olla, take_report
+from lighttune_agents.classical.table import at_rank, lowered, smooth_bits
+from lighttune_agents.protocol.agent import Share, parameters, within
+from lighttune_agents.protocol.step import (
+    MAX_RANK,
+    Step,
+    clipped,
+    count_first,
+    count_outcomes,
+    rank_of,
+    record,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
+from lighttune_gym.phy import sinr_db_at
 
-_USUAL_STEP_DB = {"ue": 1.0, "slot": 0.25}
+_STATE = record(
+    **LOOP,
+    **dict.fromkeys(("shared_step", "forgetting", "rank_cost_db", "rank_weight", "usual_rank"), float),
+    used_rank=int,
+    offsets_db=(float, MAX_RANK + 1),  # by rank
+    sinrs_db=(float, MAX_RANK + 1),
+)
+
+
+@helper
+def _steer_ranks(own: Any, link: Any, step: Step, row: int) -> None:
+    # A UE's step is for a whole period, as in `olla`.
+    weight = 1 / max(count_first(step, row)[0], 1) if link["is_ue"] else 1 / (1 - own["bler_target"])
+    for entry in range(count_outcomes(step, row)):
+        action, steps = step.action[row, entry], weight * (own["bler_target"] - (step.feedback[row, entry] < 0))
+        would_wind_up = action % link["n_levels"] == (link["n_levels"] - 1 if steps > 0 else 0)
+        if step.attempt[row, entry] == 1 and not would_wind_up:
+            for rank in link["ranks"][: link["n_ranks"]]:
+                share = 1.0 if rank == rank_of(link, action) else own["shared_step"]
+                moved_db = own["offsets_db"][rank] + steps * own["step_db"] * share
+                own["offsets_db"][rank] = clipped(moved_db, -own["max_offset_db"], own["max_offset_db"])
+
+
+@helper
+def _choose_rank(own: Any, link: Any) -> None:
+    own["usual_rank"] += max(own["rank_weight"], 1 / own["csi"]["n_reports"]) * (own["rank"] - own["usual_rank"])
+    used_db, most_bits = own["offsets_db"][own["used_rank"]], -1.0
+    for rank in link["ranks"][: link["n_ranks"]]:
+        own["offsets_db"][rank] += own["forgetting"] * (used_db - own["offsets_db"][rank])
+        if link["is_ue"]:
+            own["sinrs_db"][rank], cost_db = own["filtered"][rank - 1], 0.0
+        else:
+            own["sinrs_db"][rank] = sinr_db_at(rank, own["filtered"][0])
+            cost_db = own["rank_cost_db"] * abs(rank - own["usual_rank"])
+        bits = smooth_bits(own["thresholds_db"], link, rank, own["sinrs_db"][rank] + own["offsets_db"][rank] - cost_db)
+        if bits > most_bits:
+            own["used_rank"], most_bits = rank, bits
+
+
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        _steer_ranks(own, link, step, row)
+        if step.new_report[row]:
+            take_report(own, link, step, row)
+            _choose_rank(own, link)
+        rank = own["used_rank"]
+        choice = at_rank(own["thresholds_db"], link, rank, own["sinrs_db"][rank] + own["offsets_db"][rank])
+        actions[row] = lowered(link, choice, own["backoff"])
 
 
 @parameters
@@ -35,47 +95,8 @@ class PerRankOlla(Olla):
         "rank_weight": {"ue": (0.5,), "slot": (0.15, 0.5, 1.0)},
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        super().reset(link, seed)
-        self._link, self._reader = link, Reader(link)
-        self._step_db = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
-        self.offsets_db = dict.fromkeys(link.ranks, 0.0)
-        self._ranks = link.action_rank.tolist()
-        self._rank, self._usual_rank = link.ranks[0], 0.0
+    state_type, decide = _STATE, _decide
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        reader, is_ue = self._reader, self._link.family == "ue"
-        reader.take(observation, info)
-        outcomes = reader.outcomes(attempt=1)
-        # A UE's step is for a whole period, as in `olla`.
-        weight = 1 / max(len(outcomes), 1) if is_ue else 1 / (1 - self.bler_target)
-        for outcome in outcomes:
-            self._move_rank(outcome.action, weight * (self.bler_target - (not outcome.ack)))
-        if reader.has_new_report:
-            self._take_report(is_ue)
-        choice = self._table.at_rank(self._rank, self.sinr_db[self._rank - 1] + self.offsets_db[self._rank])
-        return self._table.lowered(choice, self.backoff) if self.backoff else choice
-
-    def _move_rank(self, action: int, steps: float) -> None:
-        if action % self._table.n_levels == (self._table.n_levels - 1 if steps > 0 else 0):
-            return  # At either end of the table the offset would only wind up.
-        for rank, offset_db in self.offsets_db.items():
-            moved_db = offset_db + steps * self._step_db * (1 if rank == self._ranks[action] else self.shared_step)
-            self.offsets_db[rank] = min(max(moved_db, -self.max_offset_db), self.max_offset_db)
-
-    def _take_report(self, is_ue: bool) -> None:
-        report = self._reader.report()
-        if is_ue:
-            self.sinr_db = self.filtered(np.array(report.sinr_db_by_rank)).tolist()
-        else:
-            bits = self.filtered(capacity_bits(report.rank, report.sinr_db))
-            self.sinr_db = [sinr_db_at(rank, bits) for rank in (1, 2, 3, 4)]
-        self._usual_rank += max(self.rank_weight, 1 / self._n_reports) * (report.rank - self._usual_rank)
-        used_db = self.offsets_db[self._rank]
-        for rank in self.offsets_db:
-            self.offsets_db[rank] += self.forgetting * (used_db - self.offsets_db[rank])
-        self._rank = max(self.offsets_db, key=self._promised_bits)
-
-    def _promised_bits(self, rank: int) -> float:
-        cost_db = self.rank_cost_db * abs(rank - self._usual_rank) * (self._link.family != "ue")
-        return self._table.smooth_bits(rank, self.sinr_db[rank - 1] + self.offsets_db[rank] - cost_db)
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        super().begin(state, link)
+        state["used_rank"] = link.ranks[0]

@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from lighttune_agents.protocol import Info, parameters
+from lighttune_agents.protocol.agent import Info, Infos, parameters
+from lighttune_agents.protocol.door import Each
 from lighttune_gym import CellHindsight, Hindsight, LinkInfo
+from lighttune_gym.jit import kernel
 
 _RATE_WEIGHT = 1 / 32
 _CANDIDATES, _CLOSE = 8, 0.93  # at most so many actions, within this share of the best estimate, are played in full
@@ -56,14 +58,25 @@ def _best_plan(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
     return plans[hindsight.delivered_bits(np.array(plans)).argmax()]
 
 
+@kernel
+def _fill_priced(block_bits: np.ndarray, delivered: np.ndarray, slots: np.ndarray, plan: np.ndarray) -> None:
+    bits_per_slot = 0.0
+    for step in range(len(plan)):
+        most = -np.inf
+        for action in range(len(block_bits)):
+            bits, taken = block_bits[action] * delivered[step, action], slots[step, action]
+            worth = bits - np.float32(bits_per_slot) * taken if bits_per_slot else bits / taken
+            if worth > most:
+                most, plan[step] = worth, action
+        rate = block_bits[plan[step]] * delivered[step, plan[step]] / slots[step, plan[step]]
+        bits_per_slot += (_RATE_WEIGHT if bits_per_slot else 1) * (rate - bits_per_slot)
+
+
 def _priced_plan(link: LinkInfo, outlook: np.ndarray) -> np.ndarray:
     """Return each slot's best action, if a retransmission displaces a later block that is worth the recent mean."""
-    plan, bits_per_slot = [], 0.0
-    for delivered, slots in zip(*outlook, strict=True):
-        bits = link.block_bits * delivered
-        plan.append(action := int((bits - bits_per_slot * slots if bits_per_slot else bits / slots).argmax()))
-        bits_per_slot += (_RATE_WEIGHT if bits_per_slot else 1) * (float(bits[action] / slots[action]) - bits_per_slot)
-    return np.array(plan)
+    plan = np.zeros(outlook.shape[1], np.int64)
+    _fill_priced(link.block_bits, *outlook, plan)
+    return plan
 
 
 def _best_constant(link: LinkInfo, hindsight: Hindsight) -> int:
@@ -71,11 +84,28 @@ def _best_constant(link: LinkInfo, hindsight: Hindsight) -> int:
     return candidates[hindsight.delivered_bits(candidates).argmax() if candidates[1:] else 0]
 
 
+class _OracleRows(Each):
+    """Where the actions are planned ahead, they are only looked up."""
+
+    def reset(self, link: LinkInfo, seeds: np.ndarray) -> None:
+        super().reset(link, seeds)
+        plans = [agent.plan_of(row % (link.cell.n_ues if link.cell else 1)) for row, agent in enumerate(self.agents)]
+        self._plans, self._step = None if plans[0] is None else np.stack(plans, axis=1), -1  # [step, row]
+
+    def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
+        self._step += 1
+        return super().act(observations, infos) if self._plans is None else self._plans[self._step % len(self._plans)]
+
+
 class _Oracle:
     oracle: ClassVar = True
     families: ClassVar = ("ue", "slot", "cell")
     whole_cell: ClassVar = True
     _hindsight: Any = None
+
+    def in_rows(self) -> _OracleRows:
+        """Return the batched form."""
+        return _OracleRows(type(self), whole_cell=True)
 
     def foresee(self, hindsight: Hindsight | CellHindsight) -> None:
         """Take the coming episode; the harness calls this before `reset`."""
@@ -93,15 +123,20 @@ class Genie(_Oracle):
     """Knows each coming step's channel, and picks the action of most throughput."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link = link
+        self._link, self._plan = link, None
         if link.cell:
             self._next_grant, self._has_packets = self._episode.next_grant, link.cell.traffic != "full"
             return
-        self._plan = iter(_best_plan(link, self._episode).tolist())
+        self._plan = _best_plan(link, self._episode)
+        self._actions = iter(self._plan.tolist())
+
+    def plan_of(self, ue: int) -> np.ndarray | None:
+        """Return the actions by step, if they are known ahead."""
+        return self._plan
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        if not self._link.cell:
-            return next(self._plan)
+        if self._plan is not None:
+            return next(self._actions)
         return self._for_the_grant() if self._link.read(observation, "new_block") else 0
 
     def _for_the_grant(self) -> int:
@@ -119,6 +154,10 @@ class BestFixed(_Oracle):
     def reset(self, link: LinkInfo, seed: int) -> None:
         episodes = map(self._episode.alone, range(link.cell.n_ues)) if link.cell else [self._episode]
         self._actions = [_best_constant(link, episode) for episode in episodes]
+
+    def plan_of(self, ue: int) -> np.ndarray:
+        """Return a user's one action."""
+        return np.array([self._actions[ue]])
 
     def act(self, observation: np.ndarray, info: Info) -> int:
         return self._actions[info.get("ue", 0)]

@@ -7,26 +7,87 @@ usually reported, keep an estimate for each rank, and start each from the report
 """
 
 import math
-from collections import deque
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.table import usual_rank
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.channel.streams import uniforms
+from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    MAX_ACTIONS,
+    MAX_RANK,
+    REPORT,
+    Step,
+    clipped,
+    count_outcomes,
+    rank_of,
+    read_report,
+    record,
+    usual_rank,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.channel.streams import uniform
+from lighttune_gym.jit import helper, kernel
 
 _LOGISTIC_PER_NORMAL = 1 / 1.702  # the scale of the sigmoid closest to a normal CDF
 
 
+_MAX_WINDOW = 1000
+_STATE = record(
+    **dict.fromkeys(("bler_target", "step", "probe_score", "probe_chance", "probe_target", "feedback_gain"), float),
+    **dict.fromkeys(("credit", "score"), float),
+    **dict.fromkeys(("seed", "window", "n_steps", "n_heard"), int),
+    report=REPORT,
+    sinr_db=(float, MAX_RANK + 1),  # by rank; NaN before it is used
+    centres_db=(float, MAX_ACTIONS),
+    scales_db=(float, MAX_ACTIONS),
+    surprises=(float, _MAX_WINDOW),  # a ring
+    variances=(float, _MAX_WINDOW),
+)
+
+
+@helper
+def _learn(own: Any, rank: int, action: int, nack: bool) -> None:
+    scale_db = own["scales_db"][action]
+    bler = 0.5 - 0.5 * math.tanh((own["sinr_db"][rank] - own["centres_db"][action]) / (2 * scale_db))
+    bler = clipped(bler, 0.05, 0.95)
+    own["sinr_db"][rank] += own["step"] * (bler - nack) / clipped(scale_db, 0.5, 2.0)
+    own["credit"] += own["bler_target"] - nack
+    place, own["n_heard"] = own["n_heard"] % own["window"], own["n_heard"] + 1
+    own["surprises"][place], own["variances"][place] = bler - nack, bler * (1 - bler)
+    own["score"] = own["surprises"][: own["window"]].sum() / math.sqrt(own["variances"][: own["window"]].sum())
+
+
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        for entry in range(count_outcomes(step, row)):
+            if step.attempt[row, entry] == 1:
+                action = step.action[row, entry]
+                _learn(own, rank_of(link, action), action, step.feedback[row, entry] < 0)
+        rank = usual_rank(step, row, link)
+        if math.isnan(own["sinr_db"][rank]):
+            read_report(step, row, link, own["report"])
+            own["sinr_db"][rank] = own["report"]["sinr_db_by_rank"][rank - 1]
+
+        probes = own["score"] > own["probe_score"] and uniform(own["seed"], own["n_steps"]) < own["probe_chance"]
+        own["n_steps"] += 1
+        target = (own["probe_target"] if probes else own["bler_target"]) + own["feedback_gain"] * own["credit"]
+        scales_to_spare = math.log(1 / clipped(target, 0.001, 0.99) - 1)
+        actions[row] = first = link["first_action"][rank]
+        for action in range(first + 1, first + link["n_levels"]):
+            if own["sinr_db"][rank] >= own["centres_db"][action] + scales_to_spare * own["scales_db"][action]:
+                actions[row] = action
+
+
 @parameters
-class Salad:
+class Salad(Compiled):
     """The authors' names: `step` is epsilon, `window` W, `probe_score` rho and `feedback_gain` k_E."""
 
     bler_target: BlerTarget = 0.1
     step: Annotated[float, within(0, 10, "a gain")] = 1.0
-    window: Annotated[int, within(1, 1000, "a number of ACK/NACKs")] = 15
+    window: Annotated[int, within(1, _MAX_WINDOW, "a number of ACK/NACKs")] = 15
     probe_score: Annotated[float, within(0, 10, "standard deviations")] = 0.25
     probe_chance: Share = 0.15
     probe_target: BlerTarget = 0.95
@@ -41,38 +102,9 @@ class Salad:
         "feedback_gain": (0.002, 0.02),
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._reader, self._seed = link, Reader(link), seed
-        self._centres_db = link.half_point_db[:, 0].tolist()
-        self._scales_db = np.maximum(link.width_db[:, 0] * _LOGISTIC_PER_NORMAL, self.least_scale_db).tolist()
-        self._ranks = link.action_rank.tolist()
-        self.sinr_db: dict[int, float] = {}
-        self._recent: deque[tuple[float, float]] = deque(maxlen=self.window)  # (surprise, its variance)
-        self._credit = self._score = 0.0
+    state_type, decide = _STATE, _decide
 
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        self._reader.take(observation, info)
-        for outcome in self._reader.outcomes(attempt=1):
-            self._learn(outcome.action, not outcome.ack)
-        link, rank = self._link, usual_rank(self._link, observation)
-        if rank not in self.sinr_db:
-            self.sinr_db[rank] = self._reader.report().sinr_db_by_rank[rank - 1]
-        probe = self._score > self.probe_score and uniforms(self._seed, 1, self._reader.step).item() < self.probe_chance
-        target = (self.probe_target if probe else self.bler_target) + self.feedback_gain * self._credit
-        target = min(max(target, 0.001), 0.99)
-        scales_to_spare = math.log(1 / target - 1)
-        first = link.action(rank, link.levels[0])
-        for action in range(first + len(link.levels) - 1, first, -1):
-            if self.sinr_db[rank] >= self._centres_db[action] + scales_to_spare * self._scales_db[action]:
-                return action
-        return first
-
-    def _learn(self, action: int, nack: bool) -> None:
-        rank, scale_db = self._ranks[action], self._scales_db[action]
-        bler = 0.5 - 0.5 * math.tanh((self.sinr_db[rank] - self._centres_db[action]) / (2 * scale_db))
-        bler = min(max(bler, 0.05), 0.95)
-        self.sinr_db[rank] += self.step * (bler - nack) / min(max(scale_db, 0.5), 2.0)
-        self._credit += self.bler_target - nack
-        self._recent.append((bler - nack, bler * (1 - bler)))
-        surprise, variance = map(sum, zip(*self._recent, strict=True))
-        self._score = surprise / math.sqrt(variance)
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        state["sinr_db"], state["centres_db"][: link.n_actions] = np.nan, link.half_point_db[:, 0]
+        scales_db = link.width_db[:, 0] * _LOGISTIC_PER_NORMAL
+        state["scales_db"][: link.n_actions] = np.maximum(scales_db, self.least_scale_db)

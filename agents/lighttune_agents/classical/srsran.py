@@ -8,12 +8,41 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.protocol import BlerTarget, Info, parameters, within
-from lighttune_gym import LinkInfo, Reader
+from lighttune_agents.protocol.agent import BlerTarget, parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    Step,
+    clipped,
+    count_outcomes,
+    read_whole,
+    record,
+)
+from lighttune_gym.jit import kernel
+
+_STATE = record(bler_target=float, ack_step_cqi=float, max_offset_cqi=float, offset_cqi=float)
+
+
+@kernel
+def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        for entry in range(count_outcomes(step, row)):
+            mcs, is_ack = step.action[row, entry] % link["n_levels"], step.feedback[row, entry] > 0
+            if is_ack and mcs != link["n_levels"] - 1:
+                own["offset_cqi"] += own["ack_step_cqi"]
+            elif not is_ack and mcs != 0:
+                own["offset_cqi"] -= own["ack_step_cqi"] * (1 - own["bler_target"]) / own["bler_target"]
+            own["offset_cqi"] = clipped(own["offset_cqi"], -own["max_offset_cqi"], own["max_offset_cqi"])
+
+        cqi = read_whole(step, row, link["cqi"], 0)
+        corrected = clipped(cqi + own["offset_cqi"], 1.0, 15.0)
+        low, high = link["level_of_cqi"][int(corrected)], link["level_of_cqi"][min(int(corrected) + 1, 15)]
+        mcs = int(low + corrected % 1 * (high - low)) if cqi else 0
+        actions[row] = link["first_action"][read_whole(step, row, link["ri"], 0)] + mcs
 
 
 @parameters
-class Srsran:
+class Srsran(Compiled):
     """Adds `offset_cqi` to the reported CQI. Retransmissions' ACK/NACKs count too."""
 
     bler_target: BlerTarget = 0.01
@@ -26,20 +55,4 @@ class Srsran:
         "ack_step_cqi": "0.0003:0.1:log",
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._reader, self.offset_cqi = link, Reader(link), 0.0
-
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        link = self._link
-        self._reader.take(observation, info)
-        for outcome in self._reader.outcomes():
-            mcs = outcome.action % len(link.levels)
-            if outcome.ack and mcs != link.levels[-1]:
-                self.offset_cqi += self.ack_step_cqi
-            elif not outcome.ack and mcs != 0:
-                self.offset_cqi -= self.ack_step_cqi * (1 - self.bler_target) / self.bler_target
-            self.offset_cqi = min(max(self.offset_cqi, -self.max_offset_cqi), self.max_offset_cqi)
-        cqi = link.read(observation, "cqi")
-        whole, part = divmod(min(max(cqi + self.offset_cqi, 1), 15), 1)
-        low, high = link.level_of_cqi[int(whole)], link.level_of_cqi[min(int(whole) + 1, 15)]
-        return link.action(link.read(observation, "ri"), int(low + part * (high - low)) if cqi else 0)
+    state_type, decide = _STATE, _decide

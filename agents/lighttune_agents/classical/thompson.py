@@ -5,15 +5,30 @@ belief that widens with time. The grid, the constants, the start from the first 
 It is not told the Doppler: the widening is tuned.
 """
 
+import math
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtr
 
-from lighttune_agents.protocol import Info, parameters, within
-from lighttune_agents.table import LevelTable, usual_rank
-from lighttune_gym import LinkInfo, Reader
-from lighttune_gym.channel.streams import uniforms
+from lighttune_agents.classical.beliefs import blers_on, blur
+from lighttune_agents.classical.table import THRESHOLDS, best, fill_thresholds
+from lighttune_agents.protocol.agent import parameters, within
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.step import (
+    MAX_RANK,
+    REPORT,
+    Step,
+    count_first,
+    count_outcomes,
+    rank_of,
+    read,
+    read_report,
+    record,
+    usual_rank,
+)
+from lighttune_gym import LinkInfo
+from lighttune_gym.channel.streams import uniform
+from lighttune_gym.jit import helper, kernel
 
 _GRID_STEP_DB = 0.25
 _GRID_DB = np.arange(-15, 45, _GRID_STEP_DB)
@@ -21,12 +36,92 @@ _PRIOR_DB = 4.0
 _SAMPLES_PER_PERIOD = 4  # a period's ACK/NACKs are far from independent, so they count as this many at most
 
 
-def _prior(reported_db: float) -> np.ndarray:
-    return np.exp(-0.5 * ((_GRID_DB - reported_db) / _PRIOR_DB) ** 2) + 1e-9
+_STATE = record(
+    seed=int,
+    n_steps=int,
+    report=REPORT,
+    has_belief=(np.int8, MAX_RANK + 1),  # by rank
+    beliefs=(float, (MAX_RANK + 1, len(_GRID_DB))),
+    work=(float, len(_GRID_DB)),
+    thresholds_db=THRESHOLDS,
+)
+
+
+@helper
+def _weigh(own: Any, link: Any, step: Step, row: int, blers: np.ndarray) -> None:
+    """Take the first transmissions' outcomes, a run of one action at a time."""
+    n_entries, entry = count_outcomes(step, row), 0
+    weight = min(1.0, _SAMPLES_PER_PERIOD / max(count_first(step, row)[0], 1)) if link["is_ue"] else 1.0
+    while entry < n_entries:
+        action, acks, nacks = step.action[row, entry], 0, 0
+        while entry < n_entries and (step.attempt[row, entry] > 1 or step.action[row, entry] == action):
+            acks += step.attempt[row, entry] == 1 and step.feedback[row, entry] > 0
+            nacks += step.attempt[row, entry] == 1 and step.feedback[row, entry] < 0
+            entry += 1
+        belief, bler = own["beliefs"][rank_of(link, action)], blers[action]
+        if weight < 1:
+            for point in range(len(belief) if acks + nacks else 0):
+                belief[point] *= bler[point] ** (weight * nacks) * (1 - bler[point]) ** (weight * acks)
+        for outcome in range(0 if weight < 1 else acks + nacks):
+            for point in range(len(belief)):
+                belief[point] *= bler[point] if outcome < nacks else 1 - bler[point]
+
+
+@helper
+def _choose_rank(own: Any, link: Any, step: Step, row: int) -> int:
+    """Return it, with a belief. A UE goes by its mean measurements."""
+    sinrs_db = own["report"]["sinr_db_by_rank"]
+    if link["is_ue"]:
+        for column in range(MAX_RANK):
+            sinrs_db[column] = read(step, row, link["average_sinr_db"], column)
+        rank = rank_of(link, best(own["thresholds_db"], link, sinrs_db, 0.0))
+    else:
+        rank = usual_rank(step, row, link)
+        if not own["has_belief"][rank]:
+            read_report(step, row, link, own["report"])
+    if not own["has_belief"][rank]:
+        own["has_belief"][rank] = True
+        for point in range(len(_GRID_DB)):
+            own["beliefs"][rank, point] = (
+                math.exp(-0.5 * ((_GRID_DB[point] - sinrs_db[rank - 1]) / _PRIOR_DB) ** 2) + 1e-9
+            )
+    return rank
+
+
+@helper
+def _draw(own: Any, rank: int, taps: np.ndarray) -> int:
+    """Widen the belief, and return the grid's point of a draw from it, but at most that of its mean."""
+    belief, widened = own["beliefs"][rank], own["work"]
+    blur(belief, taps, widened)
+    total = widened.sum()
+    wanted, running, mean_db, drawn = uniform(own["seed"], own["n_steps"]) * total, 0.0, 0.0, 0
+    for point in range(len(belief)):
+        belief[point] = widened[point] / total + 1e-12
+        running, mean_db = running + widened[point], mean_db + belief[point] * _GRID_DB[point]
+        drawn += running < wanted
+    own["n_steps"] += 1
+    return min(drawn, int(np.rint((mean_db - _GRID_DB[0]) / _GRID_STEP_DB)))
+
+
+@kernel
+def _decide(
+    states: np.ndarray,
+    links: np.ndarray,
+    step: Step,
+    actions: np.ndarray,
+    blers: np.ndarray,
+    taps: np.ndarray,
+    best_actions: np.ndarray,
+) -> None:
+    for row in step.rows:
+        own, link = states[row], links[0]
+        _weigh(own, link, step, row, blers)
+        rank = _choose_rank(own, link, step, row)
+        actions[row] = best_actions[rank, _draw(own, rank, taps)]
 
 
 @parameters
-class Thompson:
+class Thompson(Compiled):
     """Keeps a belief for each rank.
 
     Args:
@@ -42,63 +137,20 @@ class Thompson:
         "fading_db": "0.0:3.0",
     }
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        self._link, self._seed, self._step, self._table = link, seed, -1, LevelTable(link, 0.1)
-        widths_db = np.hypot(link.width_db[:, :1], self.fading_db)
-        self._bler = ndtr((link.half_point_db[:, :1] - _GRID_DB) / widths_db).clip(1e-6, 1 - 1e-6)  # [action, SINR]
-        expected_bits = link.block_bits[:, None] * (1 - self._bler - 1e-6)
-        self._best = {
-            rank: np.where(link.action_rank[:, None] == rank, expected_bits.round(3), -1).argmax(axis=0).tolist()
-            for rank in link.ranks
-        }
+    state_type, decide, is_joinable = _STATE, _decide, False
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        fill_thresholds(state["thresholds_db"], link, 0.1)
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        blers = blers_on(_GRID_DB, link, np.hypot(link.width_db[:, :1], self.fading_db), 1e-6)
+        expected_bits = (link.block_bits[:, None] * (1 - blers - 1e-6)).round(3)
+        best_actions = np.zeros((MAX_RANK + 1, len(_GRID_DB)), int)
+        for rank in link.ranks:
+            best_actions[rank] = np.where(link.action_rank[:, None] == rank, expected_bits, -1).argmax(axis=0)
         # Repeated small moves give the right variance even where it is below the grid's step.
         variance = (self.drift_db / _GRID_STEP_DB) ** 2
         moves = int(2 * variance) + 1
         side = variance / moves / 2
-        self._kernel = np.polynomial.polynomial.polypow([side, 1 - 2 * side, side], moves, maxpower=moves)
-        self._kernel = self._kernel[max(moves - 100, 0) : moves + 101]
-        self.beliefs: dict[int, np.ndarray] = {}
-        self._ranks = link.action_rank.tolist()
-        self._reader = Reader(link)
-        self._learn = {"ue": self._learn_period, "slot": self._learn_blocks}[link.family]
-
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        rank = self._learn(observation, info)
-        belief = np.convolve(self.beliefs[rank], self._kernel, "same")
-        running = belief.cumsum()
-        self.beliefs[rank] = belief = belief / running[-1] + 1e-12
-        self._step += 1
-        drawn = running.searchsorted(uniforms(self._seed, 1, self._step).item() * running[-1])
-        mean = round((belief @ _GRID_DB - _GRID_DB[0]) / _GRID_STEP_DB)
-        return self._best[rank][min(drawn, mean)]
-
-    def _learn_period(self, observation: np.ndarray, info: Info) -> int:
-        """Take the UE's feedback, and return the rank to report."""
-        self._weigh_period(info)
-        sinr_db = self._link.read(observation, "average_sinr_db").tolist()
-        rank = self._ranks[self._table.best(sinr_db)]
-        if rank not in self.beliefs:
-            self.beliefs[rank] = _prior(sinr_db[rank - 1])
-        return rank
-
-    def _learn_blocks(self, observation: np.ndarray, info: Info) -> int:
-        """Take the gNB's feedback, and return the rank to send with."""
-        self._reader.take(observation, info)
-        for outcome in self._reader.outcomes(attempt=1):
-            bler = self._bler[outcome.action]
-            self.beliefs[self._ranks[outcome.action]] *= 1 - bler if outcome.ack else bler
-        rank = usual_rank(self._link, observation)
-        if rank not in self.beliefs:
-            self.beliefs[rank] = _prior(self._reader.report().sinr_db_by_rank[rank - 1])
-        return rank
-
-    def _weigh_period(self, info: Info) -> None:
-        first = info["harq_attempt"] == 1
-        weight = min(1.0, _SAMPLES_PER_PERIOD / max(int(np.count_nonzero(first)), 1))
-        actions, nacked = info["harq_action"][first], info["harq_feedback"][first] < 0
-        for action in set(actions.tolist()):
-            outcomes = nacked[actions == action]
-            bler, nacks = self._bler[action], np.count_nonzero(outcomes)
-            self.beliefs[self._ranks[action]] *= bler ** (weight * nacks) * (1 - bler) ** (
-                weight * (len(outcomes) - nacks)
-            )
+        taps = np.polynomial.polynomial.polypow([side, 1 - 2 * side, side], moves, maxpower=moves)
+        return blers, taps[max(moves - 100, 0) : moves + 101], best_actions

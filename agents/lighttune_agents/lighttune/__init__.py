@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from lighttune_agents.extras import require
+from lighttune_agents.forward_forward.dense import Optimiser
+from lighttune_agents.forward_forward.model import CollapseWarning, ForwardForward
+from lighttune_agents.forward_forward.online import OnlineTuner
 from lighttune_agents.lighttune.cqi_tune import CqiTune
-from lighttune_agents.lighttune.dense import Optimiser
-from lighttune_agents.lighttune.forward_forward import CollapseWarning, ForwardForward
-from lighttune_agents.lighttune.online import OnlineTuner
+from lighttune_agents.protocol.extras import require
 
 # `ForwardForwardClassifier` and `TorchForwardForward` are public too. They need extras, which `import *` must not.
 __all__ = ["CollapseWarning", "CqiTune", "ForwardForward", "OnlineTuner", "Optimiser"]
@@ -15,11 +15,11 @@ __all__ = ["CollapseWarning", "CqiTune", "ForwardForward", "OnlineTuner", "Optim
 def __getattr__(name: str) -> Any:
     if name == "ForwardForwardClassifier":
         require("sklearn")
-        from lighttune_agents.lighttune.estimator import ForwardForwardClassifier
+        from lighttune_agents.forward_forward.estimator import ForwardForwardClassifier
 
         return ForwardForwardClassifier
     if name == "TorchForwardForward":
-        from lighttune_agents.lighttune.torch_module import TorchForwardForward
+        from lighttune_agents.forward_forward.torch_module import TorchForwardForward
 
         return TorchForwardForward
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,12 +8,12 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.lighttune.dense import Rule
-from lighttune_agents.lighttune.forward_forward import KIND, ForwardForward, Negatives
-from lighttune_agents.lighttune.online import TIE, OnlineTuner
+from lighttune_agents.forward_forward.dense import Rule
+from lighttune_agents.forward_forward.model import KIND, ForwardForward, Negatives
+from lighttune_agents.forward_forward.online import TIE, OnlineTuner
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selector import Selector
-from lighttune_agents.protocol import Share, parameters, within
+from lighttune_agents.protocol.agent import Share, parameters, within
 from lighttune_gym import scenario_of
 from lighttune_gym.config.seeds import first_training_seed
 

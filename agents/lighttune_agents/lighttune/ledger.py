@@ -39,7 +39,7 @@ class Ledger:
     def listen(self) -> None:
         """Take the feedback of the reader's present step."""
         info = self._reader.info
-        if info["harq_attempt"].item(0):
+        if info["harq_attempt"].size and info["harq_attempt"].item(0):
             columns = info["harq_attempt"], info["harq_step"], info["harq_feedback"]
             self._heard += zip(*map(np.ndarray.tolist, columns), strict=True)
             self._answered_slots = info["harq_slot"]

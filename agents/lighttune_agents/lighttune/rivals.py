@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from scipy.special import expit
 
+from lighttune_agents.forward_forward.dense import Optimiser, Rule, add_outer, layer_rows, mlp
 from lighttune_agents.lighttune.cqi_tune import CqiTune
-from lighttune_agents.lighttune.dense import Optimiser, Rule, add_outer, layer_rows, mlp
 from lighttune_agents.lighttune.features import N_FEATURES
 from lighttune_agents.lighttune.selector import Selector
-from lighttune_agents.protocol import Share, parameters, within
+from lighttune_agents.protocol.agent import Share, parameters, within
 from lighttune_gym.jit import kernel
 
 __all__ = ["BackpropTune", "MlpSe", "Regressor"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_agents.lighttune.selector import Selector
+from lighttune_agents.protocol.door import decisions
 from lighttune_gym import Simulation, scenario_of
 
 N_SAMPLES = 83_200  # as in the paper's appendix
@@ -44,15 +45,11 @@ def _episode_samples(env_id: str, fields: dict[str, Any], seed: int, collector_c
     n_periods = min(_EPISODE_PERIODS, max(_EPISODE_SLOTS // scenario.csi_period_slots, 4))
     n_steps = fields.get("episode_steps", n_periods * (1 if family == "ue" else scenario.csi_period_slots))
     simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
-    link, collectors = simulation.describe(), [collector_class() for _ in range(_LINKS_PER_CHANNEL)]
     simulation.reset(seed)
-    for index, collector in enumerate(collectors):
-        collector.reset(link, seed * _LINKS_PER_CHANNEL + index)
-    for _ in range(n_steps):
-        for index, collector in enumerate(collectors):
-            observation, _, info = simulation.result(index)
-            simulation.put_one(index, collector.act(observation, info))
-        simulation.run()
+    rows = collector_class().in_rows()
+    for _ in decisions(simulation, rows, range(seed * _LINKS_PER_CHANNEL, (seed + 1) * _LINKS_PER_CHANNEL)):
+        pass
+    collectors = rows.agents
     if not collectors[0].samples:
         raise ValueError(f"episode_steps must be enough for a period's ACK/NACKs, got {n_steps}")
     return [sample for collector in collectors for sample in collector.samples]

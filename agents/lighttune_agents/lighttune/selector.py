@@ -10,8 +10,9 @@ import numpy as np
 from lighttune_agents.lighttune.features import FEATURE_NAMES, Observer
 from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstObserver
 from lighttune_agents.lighttune.ledger import Ledger
-from lighttune_agents.protocol import Info, Share, parameters, within
-from lighttune_agents.weights import Arrays, Shipped, check_features, load_weights
+from lighttune_agents.lighttune.on_reports import OnReports
+from lighttune_agents.protocol.agent import Info, Share, parameters, within
+from lighttune_agents.stored.weights import Arrays, Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo, Reader
 
 # The lift is an outer loop that can only add. Its BLER target is high until periods fail, and slowly returns.
@@ -58,10 +59,14 @@ class Selector(Shipped):
         "probe_bler": (0.001, 0.005, 0.02),
     }
 
+    def in_rows(self) -> OnReports:
+        """Return the batched form."""
+        return OnReports(self)
+
     def reset(self, link: LinkInfo, seed: int) -> None:
-        self.link, self._random, self._reader = link, random.Random(seed), Reader(link)
-        self._ledger = Ledger(link, self._reader)
-        self.observer: Any = Observer(link, self._reader)
+        self.link, self._random, self.reader = link, random.Random(seed), Reader(link)
+        self._ledger = Ledger(link, self.reader)
+        self.observer: Any = Observer(link, self.reader)
         self.predicted_bler = self._lift_db = self._failures = 0.0
         self._action, self._bits, self._ranks = 0, link.block_bits.tolist(), link.action_rank.tolist()
         self._start(seed)
@@ -81,9 +86,9 @@ class Selector(Shipped):
         return arrays, about
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        self._reader.take(observation, info)
+        self.reader.take(observation, info)
         self._ledger.listen()
-        if self._reader.has_new_report:
+        if self.reader.has_new_report:
             settled = list(self._ledger.settle())
             self.judged = [(decision.step, bler) for decision, bler in settled]
             for decision, bler in settled:
@@ -102,7 +107,7 @@ class Selector(Shipped):
             predicted = self.predict(chosen, features).item()
             self.predicted_bler = self._scored(features, predicted)
             remembered = self.observer.remember(self._action)
-            self._ledger.begin(_Decision(self._reader.step, self._action, features[0], predicted, remembered))
+            self._ledger.begin(_Decision(self.reader.step, self._action, features[0], predicted, remembered))
         return self._action
 
     def _move_lift(self, action: int, bler: float) -> None:

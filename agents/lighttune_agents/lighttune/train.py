@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lighttune_agents.extras import require
+from lighttune_agents.forward_forward.dense import initial_weights
 from lighttune_agents.lighttune.cqi_tune import CqiTune
-from lighttune_agents.lighttune.dense import initial_weights
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
-from lighttune_agents.spec import Training
-from lighttune_agents.weights import kept_samples, save_weights
+from lighttune_agents.protocol.extras import require
+from lighttune_agents.protocol.spec import Training
+from lighttune_agents.stored.weights import kept_samples, save_weights
 
 
 def _samples(training: Training) -> tuple[np.ndarray, dict[str, Any]]:
@@ -37,7 +37,7 @@ def _regress(training: Training, kind: str, width: int, **schedule: Any) -> None
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-    from lighttune_agents.lighttune.offline import minimise, mlp
+    from lighttune_agents.forward_forward.offline import minimise, mlp
 
     torch.set_num_threads(1)
     samples, about = _samples(training)

@@ -6,22 +6,106 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.plus.choice import OUTLOOK, Queue, best_for_link, best_for_queue
-from lighttune_agents.plus.forecast import KIND
-from lighttune_agents.plus.outer_loop import InferredLoop
-from lighttune_agents.plus.predictor import Predictor
-from lighttune_agents.plus.reports import FEATURE_NAMES, N_FIRST_FEATURES
-from lighttune_agents.plus.verdict import SUMMARY_NAMES
-from lighttune_agents.protocol import BlerTarget, Info, Share, parameters, within
-from lighttune_agents.weights import Shipped, check_features, load_weights
+from lighttune_agents.plus.choice import OUTLOOK, Queue, assess, best_for_link, best_for_queue
+from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH
+from lighttune_agents.plus.outer_loop import LOOP, begin_loop, follow_loop, loop_tables
+from lighttune_agents.plus.predictor import PREDICTOR, Models, Predictor, predict, rank_doubt
+from lighttune_agents.plus.reports import FEATURE_NAMES, N_FEATURES, N_FIRST_FEATURES
+from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
+from lighttune_agents.protocol.step import (
+    MAX_ACTIONS,
+    MAX_RANK,
+    Step,
+    clipped,
+    count_first,
+    grant_sizes,
+    read,
+    read_whole,
+    record,
+)
+from lighttune_agents.stored.weights import Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper, kernel
 
 # So many steps at twice the target add 1 to the debt. A gNB starts with fewer: it has to find its price early, or the
 # NACKs of the first second would break the ceiling of a short episode.
-_DEBT_STEPS, _FIRST_DEBT_STEPS, _DEBT_STEPS_GROWTH = {"ue": 12, "slot": 600}, 100, 0.2
+_UE_DEBT_STEPS, _GNB_DEBT_STEPS, _FIRST_DEBT_STEPS, _DEBT_STEPS_GROWTH = 12, 600, 100, 0.2
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _Price = Annotated[float, within(0, 100, "a price")]
 _ANY_CELL = ("cell-ftp", "cell-xr")
+
+
+_STATE = record(
+    **PREDICTOR,
+    **dict.fromkeys(("margin_db", "curiosity", "loop_price", "airtime_price", "delay_price"), float),
+    **dict.fromkeys(("all_ranks", "minds_queue"), bool),
+    bler_target=float,  # 0 without one
+    debt=float,
+    grant_slots=float,  # the usual wait for a grant
+    predicted_bler=float,
+    favours=(np.float32, MAX_RANK),
+    loop=LOOP,
+    sent_rows=(int, MAX_ACTIONS),  # each action's in the table
+)
+
+
+@helper
+def _nack_price(own: Any, link: Any, step: Step, row: int) -> float:
+    """Raise it while there are too many, and lower it otherwise."""
+    (n_blocks, n_nacks), target = count_first(step, row), own["bler_target"]
+    excess, debt_steps = n_nacks - target * n_blocks, _FIRST_DEBT_STEPS + _DEBT_STEPS_GROWTH * (own["n_steps"] - 1)
+    if link["is_ue"]:
+        excess, debt_steps = excess / link["csi_period_slots"], _UE_DEBT_STEPS
+    # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
+    own["debt"] = clipped(own["debt"] + excess / (target * min(debt_steps, _GNB_DEBT_STEPS)), -1.0, 8.0)
+    return math.expm1(max(own["debt"], 0.0)) / 4
+
+
+@helper
+def _queue(own: Any, link: Any, step: Step, row: int) -> Queue:
+    waited_slots = read_whole(step, row, link["slots_since_grant"], 0)
+    if 0 < waited_slots < _BURST_GAP_SLOTS:
+        own["grant_slots"] += (waited_slots - own["grant_slots"]) / 32
+    time_left = -1.0
+    if link["budget_ms"]:
+        slots_left = (link["budget_ms"] - 10 ** read(step, row, link["head_delay_ms"], 0)) / link["slot_ms"]
+        time_left = 1 + max(slots_left - 1, 0.0) / own["grant_slots"]
+    bits, free_prbs = np.rint(10 ** read(step, row, link["queue_bits"], 0)), read_whole(step, row, link["free_prbs"], 0)
+    round_trip = (link["harq_delay_slots"] + 1.5) / own["grant_slots"]
+    return Queue(bits, free_prbs, round_trip, time_left, own["airtime_price"], own["delay_price"])
+
+
+@kernel
+def _decide(
+    states: np.ndarray,
+    links: np.ndarray,
+    step: Step,
+    actions: np.ndarray,
+    models: Models,
+    outlook: np.ndarray,
+    gnb_loop: tuple[Any, ...],
+    sizes_bits: np.ndarray,
+    slot_kinds: np.ndarray,
+) -> None:
+    for row in step.rows:
+        own, link, table = states[row], links[0], models.table
+        predict(own, link, step, row, models)
+        price = _nack_price(own, link, step, row) if own["bler_target"] else 0.0
+        for rank in range(MAX_RANK if step.new_report[row] and link["n_ranks"] > 1 else 0):
+            is_reported = rank + 1 == own["statistics"]["report"]["rank"]
+            curious = 1 + own["curiosity"] * rank_doubt(models.filters[row], rank)
+            own["favours"][rank] = curious if own["all_ranks"] else 1.0 * is_reported
+        sent_rows = own["sent_rows"][: link["n_actions"]]
+        if len(table) > len(sent_rows):
+            price += follow_loop(own["loop"], link, step, row, gnb_loop, own["loop_price"], sent_rows)
+
+        best_rate = assess(own["verdict"], table, own["margin_db"], own["favours"], outlook)
+        if own["minds_queue"] and link["has_packets"]:
+            block_bits = sizes_bits[slot_kinds[step.slot[row] % len(slot_kinds)]]
+            actions[row] = best_for_queue(outlook, best_rate, block_bits, price, _queue(own, link, step, row))
+        else:
+            actions[row] = best_for_link(table, outlook, best_rate, sent_rows, price, not link["is_ue"])
+        own["predicted_bler"] = outlook[sent_rows[actions[row]]]["bler"]
 
 
 @parameters
@@ -47,7 +131,7 @@ class Plus(Predictor, Shipped):
     minds_queue: bool = True
     weights: Path | None = None
 
-    stem = KIND
+    stem, state_type, decide, is_joinable = KIND, _STATE, _decide, False
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-0.4:0.4",
@@ -62,66 +146,18 @@ class Plus(Predictor, Shipped):
         """The files that the agent may read. A cell's gNB has the weights of the slot family."""
         return sorted({self.weights_for(family) for family in ("ue", "slot")})
 
-    def reset(self, link: LinkInfo, seed: int) -> None:
-        path, names = self.weights_for(link.family), FEATURE_NAMES[link.family]
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        super().begin(state, link)
+        state["favours"], state["grant_slots"], state["sent_rows"] = 1, 1.3, range(MAX_ACTIONS)
+        begin_loop(state["loop"])
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        path = self.weights_for(link.family)
         arrays, about = load_weights(path, KIND, link.family)
-        is_first_release = "refining" not in arrays
-        check_features(path, about, names[:N_FIRST_FEATURES] if is_first_release else [*names, *SUMMARY_NAMES])
-        self.begin(link, arrays, N_FIRST_FEATURES if is_first_release else len(names))
-        self._outlook, self._rows = np.zeros(len(self._table), OUTLOOK), np.arange(link.n_actions)
-        self._loop = InferredLoop(link, self._table, self.loop_price) if link.gnb_outer_loop else None
-        self._minds_queue = self.minds_queue and self._has_queue and link.cell and link.cell.traffic != "full"
-        self._favours, self._grant_slots = np.ones(4, np.float32), 1.3
-        self.predicted_bler = self._price = self._debt = 0.0
-
-    def act(self, observation: np.ndarray, info: Info) -> int:
-        self.predict(observation, info)
-        if self.bler_target is not None:
-            self._reprice(self.bler_target)
-        if self._reader.has_new_report and len(self._link.ranks) > 1:
-            self._favour_ranks()
-        judged = self.verdict, self._table, self.margin_db, self._favours, self._outlook
-        price, rows = self._price, self._rows
-        if self._loop:
-            self._loop.listen(info)
-            price, rows = price + self._loop.price, self._loop.rows
-        if self._minds_queue and (cell := self._link.cell):
-            action = best_for_queue(*judged, cell.block_bits(self._reader.slot), price, self._queue(observation))
-        else:
-            action = best_for_link(*judged, rows, price, self._link.family == "slot")
-        self.predicted_bler = self._outlook["bler"].item(rows.item(action))
-        return action
-
-    def _favour_ranks(self) -> None:
-        if self.all_ranks:  # The summary's doubt runs from -1, for a known rank, to 1.
-            self._favours[:] = 1 + self.curiosity * (self._summary["rank_doubt"][0] + 1) / 2
-        else:
-            self._favours[:] = np.arange(1, 5) == self._reported_rank
-
-    def _queue(self, observation: np.ndarray) -> Queue:
-        link = self._link
-        assert link.cell
-        if 0 < (waited_slots := link.read(observation, "slots_since_grant")) < _BURST_GAP_SLOTS:
-            self._grant_slots += (waited_slots - self._grant_slots) / 32
-        time_left = -1.0
-        if link.cell.budget_ms is not None:
-            slots_left = (link.cell.budget_ms - link.read(observation, "head_delay_ms")) / link.slot_ms
-            time_left = 1 + max(slots_left - 1, 0.0) / self._grant_slots
-        return Queue(
-            bits=float(round(link.read(observation, "queue_bits"))),
-            free_prbs=link.read(observation, "free_prbs"),
-            round_trip=(link.harq_delay_slots + 1.5) / self._grant_slots,
-            time_left=time_left,
-            airtime_price=self.airtime_price,
-            delay_price=self.delay_price,
-        )
-
-    def _reprice(self, target: float) -> None:
-        """Raise the price of a NACK while there are too many, and lower it otherwise."""
-        link = self._link
-        excess = sum(tally.nacks - target * (tally.acks + tally.nacks) for tally in self._reader.tallies())
-        excess /= link.csi_period_slots if link.family == "ue" else 1
-        debt_steps = min(_FIRST_DEBT_STEPS + _DEBT_STEPS_GROWTH * self._reader.step, _DEBT_STEPS[link.family])
-        # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
-        self._debt = min(max(self._debt + excess / (target * debt_steps), -1.0), 8.0)
-        self._price = math.expm1(max(self._debt, 0.0)) / 4
+        weights, n_features = arrays["weights"], len(arrays["weights"]) - 1 - N_HIDDEN * (WIDTH + 1)
+        if weights.shape[1:] != (WIDTH,) or n_features not in (N_FIRST_FEATURES, N_FEATURES):
+            raise ValueError(f"weights {str(path)!r} must be of a network of {N_FEATURES} inputs, got {weights.shape}")
+        names = FEATURE_NAMES[link.family][:n_features]
+        check_features(path, {"features": about.get("features", names)[:n_features]}, names)  # A file may list more.
+        models = self.models(link, n_rows, weights, n_features)
+        return models, np.zeros(len(models.table), OUTLOOK), loop_tables(link, models.table), *grant_sizes(link)

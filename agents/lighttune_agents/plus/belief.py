@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.plus.forecast import expected_margin_db, level_db, place_for
-from lighttune_gym.jit import helper, kernel
+from lighttune_agents.plus.forecast import PastForecasts, expected_margin_db, level_db, place_for
+from lighttune_agents.protocol.step import Step, count_outcomes
+from lighttune_gym.jit import helper
 
 COMMON, FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
 FILTER = np.dtype(
@@ -38,10 +39,6 @@ HISTORY = np.dtype(
         ("level_db", np.float64, (4,)),  # of that outcome's forecast
         ("false_nacks", np.float64),  # the least chance of a NACK
         ("count", np.float64),
-        ("latest", np.float64),  # 1 for an ACK, -1 for a NACK
-        ("nack_share", np.float64),
-        ("quick_surprise", np.float64),  # running means of an outcome less its predicted chance
-        ("slow_surprise", np.float64),
     ]
 )
 _SWITCH_CHANCE = 1e-4  # in a slot, that another filter becomes the right one
@@ -95,7 +92,7 @@ def _observe(filters: np.ndarray, history: Any, forecast: np.ndarray, sent: Any,
     """
     margin_db, deviation_db = expected_margin_db(forecast, sent, attempt)
     rank, gain, span = sent["rank"], history["gain"], 1 - _FALSE_ACKS - history["false_nacks"]
-    total = expected_acks = 0.0
+    total = 0.0
     for index in range(len(filters)):
         one = filters[index]
         fast_db, white = scales_db(one, deviation_db)
@@ -114,17 +111,11 @@ def _observe(filters: np.ndarray, history: Any, forecast: np.ndarray, sent: Any,
             one["mean_db"][row] += shift * gain[row]
             for column in range(N_PARTS):
                 covariance[row, column] -= shrink * gain[row] * gain[column]
-        expected_acks += one["weight"] * ack
         one["weight"] *= ack if nacks == 0 else 1 - ack if nacks == 1 else ack ** (1 - nacks) * (1 - ack) ** nacks
         total += one["weight"]
     for index in range(len(filters)):
         filters[index]["weight"] /= total
     history["count"] += 1
-    history["quick_surprise"] += (1 - nacks - expected_acks - history["quick_surprise"]) / 4
-    history["slow_surprise"] += (1 - nacks - expected_acks - history["slow_surprise"]) / 24
-    if attempt == 0:
-        history["latest"] = 1 - 2 * nacks
-        history["nack_share"] += (nacks - history["nack_share"]) / min(history["count"], 24)
 
 
 @helper
@@ -136,39 +127,48 @@ def _move_on(filters: np.ndarray, history: Any, forecast: np.ndarray, rank: int,
         history["level_db"][other] = level_db(forecast, other)
 
 
-@kernel
+@helper
+def _sent_row(link: Any, step: Step, row: int, entry: int, n_sent: int) -> int:
+    """Return an outcome's place among so many formats. The gNB's own loop may send any MCS of the reported rank."""
+    action = step.action[row, entry]
+    if n_sent == link["n_actions"]:
+        return action
+    return action // link["n_levels"] * (n_sent // link["n_ranks"]) + step.mcs[row, entry]
+
+
+@helper
 def learn(
     filters: np.ndarray,
-    histories: np.ndarray,
-    feedback: np.ndarray,
-    sent_rows: np.ndarray,
-    attempts: np.ndarray,
-    sent_slots: np.ndarray,
-    forecasts: np.ndarray,
-    first_slots: np.ndarray,
+    history: Any,
+    link: Any,
+    step: Step,
+    row: int,
+    past: PastForecasts,
     table: np.ndarray,
     group: int,
 ) -> None:
-    """Take a step's feedback, in groups of entries.
-
-    Args:
-        feedback, attempts, sent_slots: The arrays of `info`.
-        sent_rows: For each entry, its format's row of `table`.
-        forecasts, first_slots: Those of `PastForecasts`. Each outcome is judged by the forecast of its own slot.
-    """
-    history, n_entries, last = histories[0], 0, 0
-    while n_entries < len(attempts) and attempts[n_entries]:
-        n_entries += 1
-    while (first := last) < n_entries:
+    """Take a step's outcomes, in groups of so many. Each is judged by the forecast of its own slot."""
+    forecasts, first_slots, sent_slots = past.values[row], past.first_slots[row], step.sent_slot[row]
+    n_entries, last = count_outcomes(step, row), 0
+    while last < n_entries:
+        first = last
         place = place_for(sent_slots[first], first_slots)
         last = min(first + group, n_entries)
         while place_for(sent_slots[last - 1], first_slots) != place:  # A group shares one forecast.
             last -= 1
-        _move_on(filters, history, forecasts[place], table[sent_rows[first]]["rank"], sent_slots[last - 1])
+        _move_on(
+            filters,
+            history,
+            forecasts[place],
+            table[_sent_row(link, step, row, first, len(table))]["rank"],
+            sent_slots[last - 1],
+        )
         for attempt in range(len(table[0]["half_db"])):
             chosen, count, failed = -1, 0, 0
             for entry in range(first, last):
-                if attempts[entry] == attempt + 1 and (chosen < 0 or sent_rows[entry] == chosen):
-                    chosen, count, failed = sent_rows[entry], count + 1, failed + (feedback[entry] < 0)
+                if step.attempt[row, entry] == attempt + 1:
+                    sent = _sent_row(link, step, row, entry, len(table))
+                    if chosen < 0 or sent == chosen:
+                        chosen, count, failed = sent, count + 1, failed + (step.feedback[row, entry] < 0)
             if count:
                 _observe(filters, history, forecasts[place], table[chosen], attempt, failed / count)

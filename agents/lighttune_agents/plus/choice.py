@@ -7,7 +7,7 @@ import numpy as np
 
 from lighttune_agents.plus.belief import normal_cdf
 from lighttune_agents.plus.forecast import expected_margin_db
-from lighttune_gym.jit import helper, kernel
+from lighttune_gym.jit import helper
 
 OUTLOOK = np.dtype(
     [
@@ -32,7 +32,7 @@ class Queue(NamedTuple):
 
 
 @helper
-def _assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np.ndarray, out: np.ndarray) -> float:
+def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np.ndarray, out: np.ndarray) -> float:
     """Write each format's OUTLOOK, and return the most bits for each slot that any promises."""
     best_rate = 0.0
     for index in range(len(table)):
@@ -52,23 +52,16 @@ def _assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: n
     return best_rate
 
 
-@kernel
+@helper
 def best_for_link(
-    verdict: np.ndarray,
-    table: np.ndarray,
-    margin_db: float,
-    favours: np.ndarray,
-    outlook: np.ndarray,
-    rows: np.ndarray,
-    price: float,
-    per_block: bool,
+    table: np.ndarray, outlook: np.ndarray, best_rate: float, rows: np.ndarray, price: float, per_block: bool
 ) -> int:
     """Return the action of most throughput, less `price` times the best throughput for each unit of BLER.
 
     Args:
         rows: Each action's row of the table.
     """
-    best_rate, best, best_value = _assess(verdict, table, margin_db, favours, outlook), 0, -np.inf
+    best, best_value = 0, -np.inf
     for action in range(len(rows) if best_rate > 1 else 0):
         own = outlook[rows[action]]
         delivered_bits = table[rows[action]]["bits"] * own["favour"] * own["delivered"]
@@ -107,20 +100,11 @@ def _cost_for_a_deadline(queue: Queue, own: Any, payload_bits: float, band_share
     return queue.delay_price * risk + lateness + 0.02 * queue.airtime_price * n_blocks * band_share * own["slots"]
 
 
-@kernel
-def best_for_queue(
-    verdict: np.ndarray,
-    table: np.ndarray,
-    margin_db: float,
-    favours: np.ndarray,
-    outlook: np.ndarray,
-    sizes_bits: np.ndarray,
-    price: float,
-    queue: Queue,
-) -> int:
+@helper
+def best_for_queue(outlook: np.ndarray, best_rate: float, sizes_bits: np.ndarray, price: float, queue: Queue) -> int:
     """Return the action that serves a queue best; `sizes_bits` is [action, PRBs from 0]."""
-    best_rate, best, least_cost = _assess(verdict, table, margin_db, favours, outlook), 0, np.inf
-    for action in range(len(table) if best_rate > 1 else 0):
+    best, least_cost = 0, np.inf
+    for action in range(len(outlook) if best_rate > 1 else 0):
         own, sizes = outlook[action], sizes_bits[action]
         n_prb = min(max(int(np.searchsorted(sizes, queue.bits)), 1), queue.free_prbs)
         payload_bits, band_share = min(sizes[n_prb], queue.bits), n_prb / (len(sizes) - 1)

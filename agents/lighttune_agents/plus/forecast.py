@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from lighttune_agents.lighttune.dense import dense
+from lighttune_agents.forward_forward.dense import dense
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper
 from lighttune_gym.nr import mcs_schemes
@@ -58,7 +58,7 @@ def sent_table(link: LinkInfo, attempts: int) -> np.ndarray:
 
 
 class Network(NamedTuple):
-    """Weights laid out as in `dense`, as 16-bit integers: so both networks fit the agent's 64 KiB."""
+    """Weights laid out as in `dense`, as 16-bit integers: so it fits the agent's 64 KiB."""
 
     weights: np.ndarray
     unit: np.float32
@@ -113,28 +113,17 @@ def expected_margin_db(forecast: np.ndarray, action: Any, attempt: int) -> tuple
     return own[action["modulation"]] + own[SLOPE] * action["rate"] - action["half_db"][attempt], own[DEVIATION]
 
 
-class PastForecasts:
-    """Keeps each step's forecast until the transmissions of that step have been answered.
+class PastForecasts(NamedTuple):
+    """A ring for each row, which keeps a step's forecast until that step's transmissions have been answered."""
 
-    Attributes:
-        values: [place, *SHAPE], oldest first from some place on, and then around the end.
-        first_slots: [place] from which each was in force.
-    """
+    values: np.ndarray  # [row, place, *SHAPE]
+    first_slots: np.ndarray  # [row, place] from which each was in force
 
-    def __init__(self) -> None:
-        self.values, self.first_slots = np.zeros((2, *SHAPE), np.float32), np.full(2, -1)
-        self._oldest, self._answered_slot = 0, -1
 
-    def add(self, slot: int, answered_slot: int) -> np.ndarray:
-        """Return the place for the forecast that is in force from a slot on."""
-        self._answered_slot = max(self._answered_slot, answered_slot)
-        place = self._oldest
-        if self.first_slots[(place + 1) % len(self.values)] > self._answered_slot + 1:  # The oldest is still needed.
-            self.values = np.insert(self.values, place, 0, axis=0)
-            self.first_slots = np.insert(self.first_slots, place, -1)
-        self.first_slots[place] = slot
-        self._oldest = (place + 1) % len(self.values)
-        return self.values[place]
+def past_forecasts(link: LinkInfo, n_rows: int, step_slots: int) -> PastForecasts:
+    """Make room for the steps of a round trip."""
+    size = -(-link.round_trip_slots // step_slots) + 2
+    return PastForecasts(np.zeros((n_rows, size, *SHAPE), np.float32), np.full((n_rows, size), -1))
 
 
 @helper

@@ -1,19 +1,20 @@
-"""Training episodes: what an OLLA saw at each step, and at some steps what every action would have achieved."""
+"""Training episodes: at some steps of an OLLA's, the network's inputs and what every action would have achieved."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from lighttune_agents.classical.olla_per_rank import PerRankOlla
-from lighttune_agents.links import mixed_cell
-from lighttune_agents.protocol import Info
-from lighttune_agents.spec import Training
-from lighttune_agents.weights import Arrays
+from lighttune_agents.plus.reports import STATISTICS, begin_statistics, enter_step
+from lighttune_agents.protocol.compiled import Compiled
+from lighttune_agents.protocol.door import decisions
+from lighttune_agents.protocol.spec import Training
+from lighttune_agents.protocol.step import Step
+from lighttune_agents.protocol.training_links import mixed_cell
+from lighttune_agents.stored.weights import Arrays
 from lighttune_gym import LinkInfo, Simulation, scenario_of
+from lighttune_gym.jit import kernel
 
-_HARQ_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "harq_step", "harq_slot", "harq_mcs")
 _CELL_EVERY = 7  # episodes, in a gNB's mixed training
 _LABEL_EVERY = {"ue": 1, "slot": 11, "cell": 5}  # steps; neighbouring slots are nearly alike
 _MOST_UE_SLOTS = 12_000
@@ -37,64 +38,44 @@ def _player(link: LinkInfo, seed: int) -> PerRankOlla:
     """Draw an OLLA that may be bold or shy, and that may keep to the reported rank or stray."""
     rng = np.random.default_rng([seed, 2])
     target, step, rank_cost_db = np.exp(rng.uniform(np.log([0.04, 0.6, 0.7]), np.log([0.5, 3, 6])))
-    player = PerRankOlla(
+    return PerRankOlla(
         bler_target=rng.uniform(0.08, 0.13) if link.gnb_outer_loop else target,
         step_db=step * (1.5 if link.family == "ue" else 0.25),
         rank_cost_db=rank_cost_db,
         csi_weight=rng.choice([0.05, 0.3, 1.0]),
         adapts_filter=True,
     )
-    player.reset(link, seed)
-    return player
 
 
-class _Tape:
-    """One user's steps."""
-
-    def __init__(self, link: LinkInfo, seed: int) -> None:
-        self.player = _player(link, seed)
-        self.steps: list[tuple[np.ndarray, Info]] = []
-        self.decoded: dict[int, np.ndarray] = {}  # [attempt, action], by step
-
-    def arrays(self) -> Arrays:
-        observations, infos = zip(*self.steps, strict=True)
-        harq = np.array([[info[key] for key in _HARQ_KEYS] for info in infos]).swapaxes(0, 1)  # [key, step, entry]
-        is_kept = harq[_HARQ_KEYS.index("harq_attempt")] > 0
-        is_kept[:, 0] = True  # No step's arrays are empty.
-        return {
-            "observations": np.array(observations),
-            "harq": np.ascontiguousarray(harq[:, is_kept]),
-            "harq_ends": is_kept.sum(axis=1).cumsum(),
-            **{key: np.array([info[key] for info in infos]) for key in ("slot", "new_report")},
-            "labelled": np.array(list(self.decoded)),
-            "decoded": np.array(list(self.decoded.values()), np.float16),
-        }
+@kernel
+def _follow(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
+    for row in step.rows:
+        enter_step(states[row], links[0], step, row)
 
 
-def record(simulation: Any, seed: int) -> list[Arrays]:
-    """Play an episode, and return each user's tape."""
+class _Follower(Compiled):
+    """Only keeps the statistics."""
+
+    state_type, decide = STATISTICS, _follow
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        begin_statistics(state, link, latest_only=False)
+
+
+def record(simulation: Simulation, seed: int) -> Arrays:
+    """Play an episode. Return by sample its `inputs`, `base_db` [rank - 1] and `decoded` [attempt, action]."""
     simulation.reset(seed)
-    link, hindsight = simulation.describe(), simulation.hindsight()
-    tapes = [_Tape(link, seed + ue) for ue in range(link.cell.n_ues if link.cell else 1)]
-    foresight, every = None if link.cell else hindsight.foresight(), _LABEL_EVERY[simulation.family.name]
-    observation, _, info = simulation.result()
-    while not simulation.has_ended[0]:
-        tape = tapes[info.get("ue", 0)]
-        if len(tape.steps) % every == 0:
-            tape.decoded[len(tape.steps)] = (foresight.next_step() if foresight else hindsight.next_grant().decoded)[:2]
+    link, hindsight, every = simulation.describe(), simulation.hindsight(), _LABEL_EVERY[simulation.family.name]
+    foresight, seeds = None if link.cell else hindsight.foresight(), np.arange(simulation.n_ues)
+    follower, n_steps, samples = _Follower().in_rows(), [0] * len(seeds), []
+    follower.reset(link, seeds)
+    for observations, infos in decisions(simulation, _player(link, seed).in_rows(), seeds.tolist()):
+        follower.act(observations, infos)
+        row = infos["active"].argmax()
+        if n_steps[row] % every == 0:
+            decoded, own = foresight.next_step() if foresight else hindsight.next_grant().decoded, follower.states[row]
+            samples.append((own["features"]["inputs"].copy(), own["base_db"].copy(), decoded[:2].astype(np.float16)))
         elif foresight:
             foresight.skip_step()
-        tape.steps.append((observation, info))
-        observation, _, info = simulation.step_one(tape.player.act(observation, info))
-    return [tape.arrays() for tape in tapes if tape.steps]
-
-
-def replay(tape: Arrays) -> Iterator[tuple[np.ndarray, Info, bool]]:
-    """Yield each step's observation and info, and whether it is labelled."""
-    rows, labelled = dict(zip(_HARQ_KEYS, tape["harq"], strict=True)), set(tape["labelled"].tolist())
-    spans = pairwise([0, *tape["harq_ends"].tolist()])
-    for step, (span, slot, is_new) in enumerate(
-        zip(spans, tape["slot"].tolist(), tape["new_report"].tolist(), strict=True)
-    ):
-        info = {key: row[span[0] : span[1]] for key, row in rows.items()} | {"slot": slot, "new_report": is_new}
-        yield tape["observations"][step], info, step in labelled
+        n_steps[row] += 1
+    return dict(zip(("inputs", "base_db", "decoded"), map(np.array, zip(*samples, strict=True)), strict=False))

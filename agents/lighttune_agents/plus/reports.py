@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from lighttune_agents.plus.trend import TREND, follow
-from lighttune_agents.weights import feature_names
-from lighttune_gym import LinkInfo, Report
-from lighttune_gym.jit import helper, kernel
+from lighttune_agents.protocol.step import REPORT, Step, read, read_report, read_whole, record
+from lighttune_agents.stored.weights import feature_names
+from lighttune_gym import LinkInfo
+from lighttune_gym.jit import helper
 from lighttune_gym.phy import capacity_bits
 
-_RANKS = np.arange(1, 5)
+_PAST_REPORTS = 3  # that a gNB's observation holds
 _SHORT, _MEDIUM, _LONG, _SLOW = 4, 16, 96, 32  # horizons of running means, in reports
 
 
@@ -45,6 +46,23 @@ _FEATURES = {family: record_of(np.float32, _BY_RANK, (*_SINGLE, *own, *_LATER)) 
 FEATURE_NAMES = {family: names_of(kind) for family, kind in _FEATURES.items()}
 N_FEATURES = len(FEATURE_NAMES["ue"])
 N_FIRST_FEATURES = N_FEATURES - len(_LATER)
+# The same memory by either family's names, and as the network's inputs.
+_EITHER: Any = {**(_FEATURES["ue"].fields or {}), **(_FEATURES["slot"].fields or {})}
+_EITHER["inputs"] = np.dtype((np.float32, (N_FEATURES,))), 0
+STATISTICS = record(
+    features=np.dtype(_EITHER),
+    base_db=(float, 4),  # by rank - 1: the SINR to which the network's output is added
+    memory=_MEMORY,
+    trend=TREND,
+    no_memory=_MEMORY,  # These two stay zero.
+    no_trend=TREND,
+    report=REPORT,
+    extra=(float, 4),  # one more figure of the report for each rank, to be averaged
+    **dict.fromkeys(("usual_snr_over_sinr", "usual_delay_spread", "usual_doppler"), float),
+    measured_slot=int,
+    followed=int,  # the rank, from 0, whose trend is followed
+    latest_only=bool,
+)
 
 
 @helper
@@ -72,23 +90,12 @@ def _limited(value: float) -> float:
     return min(max(value, -5), 5)
 
 
-@kernel
-def _digest(
-    memories: np.ndarray,
-    trends: np.ndarray,
-    followed: int,
-    sinr_db: np.ndarray,
-    extra: np.ndarray,
-    rank: int,
-    records: np.ndarray,
-    base_db: np.ndarray,
-) -> None:
-    """Enter a report, and write its features and the SINR to which the network's output is added.
-
-    Args:
-        followed: The rank, from 0, whose trend is followed.
-    """
-    memory, features, reported = memories[0], records[0], rank - 1
+@helper
+def _digest(own: Any) -> None:
+    """Enter the report, and write the features that the families share."""
+    memory, features, base_db, extra = own["memory"], own["features"], own["base_db"], own["extra"]
+    sinr_db, rank, followed = own["report"]["sinr_db_by_rank"], own["report"]["rank"], own["followed"]
+    reported = rank - 1
     _remember(memory, sinr_db, extra, reported)
     medium_db = memory["medium_db"]
     for column in range(4):
@@ -109,96 +116,78 @@ def _digest(
     features["rank_step"] = rank - memory["rank"] if memory["rank"] else 0
     memory["rank_change"] += (abs(features["rank_step"]) - memory["rank_change"]) / min(memory["count"], _SLOW)
     features["rank_change"], memory["rank"] = 2 * memory["rank_change"], rank
-    follow(trends[0], sinr_db[followed], medium_db[followed], features)
+    follow(own["trend"], sinr_db[followed], medium_db[followed], features)
 
 
-class ReportStatistics:
-    """`features` and `base_db` [rank - 1] follow the reports."""
-
-    def __init__(self, link: LinkInfo, latest_only: bool = False) -> None:
-        self._link, self._latest_only = link, latest_only
-        self._memory, self._record = np.zeros(1, _MEMORY), np.zeros(1, _FEATURES[link.family])
-        self._record["csi_period"] = np.log(link.csi_period_slots * link.slot_ms / 20)
-        self._record["most_layers"], self._record["bandwidth"] = np.log(link.ranks[-1] / 4), np.log(link.n_prb / 200)
-        self._record["estimates"], self._record["few_pilots"] = link.dmrs_symbols is not None, link.dmrs_symbols == 1
-        self._record["ports"], self._record["slot_length"] = np.log(link.n_ports / 4), np.log(2 * link.slot_ms)
-        self._record["csi_delay"] = np.log((1 + link.csi_delay_slots) * link.slot_ms / 4.5)
-        self._record["top_modulation"] = link.mcs_table in (2, 4)
-        self._trend, self._followed = np.zeros(1, TREND), min(link.ranks[-1], 2) - 1
-        self.base_db = np.zeros(4)
-
-    @property
-    def features(self) -> np.ndarray:
-        """The network's inputs, in the order of FEATURE_NAMES."""
-        return self._record.view(np.float32)
-
-    def enter_report(self, observation: np.ndarray, report: Report) -> None:
-        """Take a new report."""
-        if self._latest_only:
-            self._memory[:] = self._trend[:] = 0
-        sinr_db, extra = self._enter_own(observation, report)
-        _digest(self._memory, self._trend, self._followed, sinr_db, extra, report.rank, self._record, self.base_db)
-
-    def enter_step(self, observation: np.ndarray, slot: int, has_new_report: bool) -> None:
-        """Take what changes between reports; it comes before `enter_report`."""
-
-    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
-        """Write the family's own features; return each rank's SINR, and one more figure for each to average."""
-        raise NotImplementedError
+def begin_statistics(own: Any, link: LinkInfo, latest_only: bool) -> None:
+    """Set STATISTICS up."""
+    features = own["features"]
+    features["csi_period"] = np.log(link.csi_period_slots * link.slot_ms / 20)
+    features["most_layers"], features["bandwidth"] = np.log(link.ranks[-1] / 4), np.log(link.n_prb / 200)
+    features["estimates"], features["few_pilots"] = link.dmrs_symbols is not None, link.dmrs_symbols == 1
+    features["ports"], features["slot_length"] = np.log(link.n_ports / 4), np.log(2 * link.slot_ms)
+    features["csi_delay"] = np.log((1 + link.csi_delay_slots) * link.slot_ms / 4.5)
+    features["top_modulation"] = link.mcs_table in (2, 4)
+    own["followed"], own["latest_only"], own["measured_slot"] = min(link.ranks[-1], 2) - 1, latest_only, -(10**9)
 
 
-class _UeStatistics(ReportStatistics):
-    def __init__(self, link: LinkInfo, latest_only: bool = False) -> None:
-        super().__init__(link, latest_only)
-        self._usual = dict.fromkeys(("snr_over_sinr", "delay_spread", "doppler"), 0.0)
-
-    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
-        link, features, sinr_db = self._link, self._record[0], np.array(report.sinr_db_by_rank)
-        snr_db, doppler_hz = link.read(observation, "snr_db"), link.read(observation, "doppler_hz")
-        context = {
-            "snr_over_sinr": (snr_db - report.sinr_db_by_rank[0]) / 5,
-            "delay_spread": math.log(link.read(observation, "delay_spread_ns") / 60),
-            "doppler": math.log(doppler_hz / 40),
-        }
-        horizon = min(self._memory["count"].item() + 1, _SHORT)
-        for name, value in context.items():
-            self._usual[name] += (value - self._usual[name]) / horizon
-            features[name] = self._usual[name]
-        features["staleness"] = min(doppler_hz * link.csi_period_slots * link.slot_ms * 1e-3, 2.0)
-        features["interfered"] = min(max(2 * (context["snr_over_sinr"] - self._usual["snr_over_sinr"]), -5), 5)
-        features["snr"] = (snr_db - 20) / 10
-        return sinr_db, (link.read(observation, "capacity_sinr_db") - sinr_db) / 3
+@helper
+def _enter_at_ue(own: Any, link: Any, step: Step, row: int) -> None:
+    features, sinr_db = own["features"], own["report"]["sinr_db_by_rank"]
+    snr_db, doppler_hz = read(step, row, link["snr_db"], 0), 10 ** read(step, row, link["doppler_hz"], 0)
+    snr_over_sinr, delay_spread_ns = (snr_db - sinr_db[0]) / 5, 10 ** read(step, row, link["delay_spread_ns"], 0)
+    horizon = min(own["memory"]["count"] + 1, _SHORT)
+    own["usual_snr_over_sinr"] += (snr_over_sinr - own["usual_snr_over_sinr"]) / horizon
+    own["usual_delay_spread"] += (math.log(delay_spread_ns / 60) - own["usual_delay_spread"]) / horizon
+    own["usual_doppler"] += (math.log(doppler_hz / 40) - own["usual_doppler"]) / horizon
+    features["snr_over_sinr"], features["delay_spread"] = own["usual_snr_over_sinr"], own["usual_delay_spread"]
+    features["doppler"], features["snr"] = own["usual_doppler"], (snr_db - 20) / 10
+    features["staleness"] = min(doppler_hz * link["csi_period_slots"] * link["slot_ms"] * 1e-3, 2.0)
+    features["interfered"] = _limited(2 * (snr_over_sinr - own["usual_snr_over_sinr"]))
+    for column in range(4):
+        own["extra"][column] = (read(step, row, link["capacity_sinr_db"], column) - sinr_db[column]) / 3
 
 
-class _GnbStatistics(ReportStatistics):
-    _measured_slot = -1_000_000_000
-
-    def _enter_own(self, observation: np.ndarray, report: Report) -> tuple[np.ndarray, np.ndarray]:
-        self._record["cqi_at_end"] = (report.cqi == 15) - (report.cqi == 0)
-        # The gNB knows one rank's SINR, and takes the others to have the same capacity.
-        layer_bits = np.minimum(capacity_bits(report.rank, report.sinr_db) / _RANKS, 13)
-        return 10 * np.log10(2**layer_bits - 1 + 1e-3), 2.0 * np.equal(_RANKS, report.rank)
-
-    def enter_step(self, observation: np.ndarray, slot: int, has_new_report: bool) -> None:
-        link = self._link
-        age_slots = link.read(observation, "csi_age_slots")
-        self._record["report_age"] = math.log(1 + age_slots * link.slot_ms) - 2
-        self._record["early_in_period"] = 2 * math.exp(-age_slots * link.slot_ms / 8)
-        if has_new_report:
-            n_missed = (slot - age_slots - self._measured_slot) // link.csi_period_slots - 1
-            self._measured_slot = slot - age_slots
-            if n_missed > 0 and link.cell:
-                self._catch_up(observation, min(n_missed, slot // link.csi_period_slots))
-
-    def _catch_up(self, observation: np.ndarray, n_missed: int) -> None:
-        """Enter the reports that came while a cell's user was not served, as far as the observation tells them."""
-        ranks, sinrs_db = (
-            self._link.read(observation, name)[:n_missed].tolist() for name in ("past_ri", "past_sinr_db")
-        )
-        for rank, sinr_db in zip(ranks[::-1], sinrs_db[::-1], strict=True):
-            self.enter_report(observation, Report(rank, 7, sinr_db, []))
+@helper
+def _enter_at_gnb(own: Any) -> None:
+    report = own["report"]
+    own["features"]["cqi_at_end"] = int(report["cqi"] == 15) - int(report["cqi"] == 0)
+    bits = capacity_bits(report["rank"], report["sinr_db"])
+    for column in range(4):  # The other ranks are taken to have the same capacity.
+        report["sinr_db_by_rank"][column] = 10 * math.log10(2 ** min(bits / (column + 1), 13.0) - 1 + 1e-3)
+        own["extra"][column] = 2.0 * (column + 1 == report["rank"])
 
 
-def statistics_for(link: LinkInfo, latest_only: bool = False) -> ReportStatistics:
-    """Return the statistics of the link's family."""
-    return {"ue": _UeStatistics, "slot": _GnbStatistics}[link.family](link, latest_only)
+@helper
+def _age_at_gnb(own: Any, link: Any, step: Step, row: int) -> int:
+    """Write the report's age. Return how many came unseen while a cell's user was not served, and are still shown."""
+    age_slots, slot, period_slots = (
+        read_whole(step, row, link["csi_age_slots"], 0),
+        step.slot[row],
+        link["csi_period_slots"],
+    )
+    own["features"]["report_age"] = math.log(1 + age_slots * link["slot_ms"]) - 2
+    own["features"]["early_in_period"] = 2 * math.exp(-age_slots * link["slot_ms"] / 8)
+    if not step.new_report[row]:
+        return 0
+    n_missed, own["measured_slot"] = (slot - age_slots - own["measured_slot"]) // period_slots - 1, slot - age_slots
+    return max(min(n_missed, slot // period_slots, _PAST_REPORTS), 0) if link["is_in_cell"] else 0
+
+
+@helper
+def enter_step(own: Any, link: Any, step: Step, row: int) -> None:
+    """Bring STATISTICS up to a step."""
+    n_missed, report = 0 if link["is_ue"] else _age_at_gnb(own, link, step, row), own["report"]
+    for past in range(n_missed - 1 if step.new_report[row] else -2, -2, -1):  # the oldest first, and -1 for the new one
+        if past < 0:
+            read_report(step, row, link, report)
+        else:
+            report["rank"] = read_whole(step, row, link["past_ri"], past)
+            report["sinr_db"] = read(step, row, link["past_sinr_db"], past)
+        if own["latest_only"]:
+            own["memory"], own["trend"] = own["no_memory"], own["no_trend"]
+        if link["is_ue"]:
+            _enter_at_ue(own, link, step, row)
+        else:
+            _enter_at_gnb(own)
+        _digest(own)

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from lighttune_agents.protocol.spec import Training
 from lighttune_agents.rl.policy import link_features
 from lighttune_agents.rl.shaping import LEVEL_OFFSETS, RANK_OFFSETS
-from lighttune_agents.spec import Training
 from lighttune_gym import OffsetTable, Simulation, scenario_of
 
 _MOST_UE_SLOTS, _CELL_MS = 8000, 300

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_wrapper
 from lighttune_agents.rl.policy import KIND, input_names
 from lighttune_agents.rl.shaping import Shaped
 from lighttune_agents.rl.vec_env import NativeVecEnv
-from lighttune_agents.weights import save_weights
+from lighttune_agents.stored.weights import save_weights
 from lighttune_gym.config.seeds import first_training_seed
 
 __all__ = ["make_shaped_env", "ppo_settings", "save_policy"]

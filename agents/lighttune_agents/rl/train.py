@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.utils import LinearSchedule
 
+from lighttune_agents.protocol.spec import Training
 from lighttune_agents.rl.mixed import MixedLinks
 from lighttune_agents.rl.recipe import SIZES, ppo_settings, save_policy, unfitted_env
 from lighttune_agents.rl.shaping import Shaped
-from lighttune_agents.spec import Training
 from lighttune_agents.stored.writing import whole_file
 from lighttune_gym.config.seeds import first_training_seed
 
@@ -62,17 +61,6 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
         policy_kwargs={"net_arch": [96, 96]},
         **{name: settings[name] for name in ("gamma", "batch_size", "seed", "device")},
     )
-
-
-def build_model(algorithm: str, env_id: str, fields: dict[str, Any], seed: int) -> tuple[Any, Shaped]:
-    """Return an untrained model and its task."""
-    task = unfitted_env(env_id, fields)
-    return _model_for(algorithm, task, seed), task
-
-
-def export(model: Any, task: Shaped, path: Path, **about: Any) -> None:
-    """Do as `save_policy`, for what `build_model` returns."""
-    save_policy(model, path, **about)
 
 
 def _task_for(training: Training) -> Shaped:

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from lighttune_agents.stored.writing import Folder
-from lighttune_benchmarks.harness.store import BEST_CLASSICAL, FILE_NAME, Run
 from lighttune_benchmarks.reports import text
 from lighttune_benchmarks.reports.curves import mean_curves
 from lighttune_benchmarks.reports.figure import curves_figure, leaderboard_figure, save_figure, sweep_figure
@@ -17,6 +16,7 @@ from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.series import recorded_series
 from lighttune_benchmarks.reports.standings import TRACKS, Board, boards
 from lighttune_benchmarks.reports.sweeps import ALL, sweep_axes, sweep_points
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, FILE_NAME, Run
 from lighttune_gym import SIMULATOR_REVISION
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lighttune_benchmarks.harness.store import METRICS, Run
+from lighttune_benchmarks.run.store import METRICS, Run
 
 FIRST_COLUMNS = ["env_id", "scenario", "agent", "training", "snr_db", "seed", "status"]
 _HIDDEN = ("condition", "snr", "series", "metrics", "curves")

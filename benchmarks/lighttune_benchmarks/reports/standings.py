@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lighttune_agents import is_built_in, is_classical
-from lighttune_benchmarks.harness.cell_metrics import THROUGHPUT, Measure, measure_of
-from lighttune_benchmarks.harness.entrant import OBJECT
-from lighttune_benchmarks.harness.store import BEST_CLASSICAL, METRICS, Run
 from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.statistics import Comparison
+from lighttune_benchmarks.run.cell_metrics import THROUGHPUT, Measure, measure_of
+from lighttune_benchmarks.run.entrant import OBJECT
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, METRICS, Run
 from lighttune_gym import ENV_IDS, FAMILIES
 
 BLER_LIMIT = 0.12

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lighttune_benchmarks.harness.store import BEST_CLASSICAL
 from lighttune_benchmarks.reports.columns import COLUMNS
 from lighttune_benchmarks.reports.standings import BLER_LIMIT, Board
+from lighttune_benchmarks.run.store import BEST_CLASSICAL
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"} | {

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 from lighttune_agents.lighttune import CollapseWarning
 from lighttune_agents.stored.writing import claimed_folder
-from lighttune_benchmarks.harness.runner import Workers
 from lighttune_benchmarks.reports.text import markdown_table
 from lighttune_benchmarks.reproduction.cost import cost_rows
 from lighttune_benchmarks.reproduction.experiments import Runs, run_experiments
 from lighttune_benchmarks.reproduction.measures import MAE, Part, gain, level
 from lighttune_benchmarks.reproduction.prediction import errors, losses_on_digits, theorem
 from lighttune_benchmarks.reproduction.throughput import hypothesis, paper_tables
+from lighttune_benchmarks.run.runner import Workers
 
 
 def _cost(runs: Runs, n_periods: int) -> Iterator[Part]:

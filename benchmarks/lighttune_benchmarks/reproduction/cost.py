@@ -7,7 +7,7 @@ import numpy as np
 
 from lighttune_agents.lighttune import ForwardForward, OnlineTuner, Optimiser
 from lighttune_agents.lighttune.rivals import Regressor
-from lighttune_agents.weights import DATA, load_weights
+from lighttune_agents.stored.weights import DATA, load_weights
 
 
 def _microseconds(work: Callable[[], object]) -> str:

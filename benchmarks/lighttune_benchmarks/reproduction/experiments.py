@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from lighttune_agents.weights import DATA
-from lighttune_benchmarks.console import console
-from lighttune_benchmarks.harness.enrolment import entrant_of
-from lighttune_benchmarks.harness.runner import Plan, Workers
-from lighttune_benchmarks.harness.suite import Row, Suite
+from lighttune_agents.stored.weights import DATA
 from lighttune_benchmarks.reports.rows import episodes
+from lighttune_benchmarks.run.console import console
+from lighttune_benchmarks.run.enrolment import entrant_of
+from lighttune_benchmarks.run.runner import Plan, Workers
+from lighttune_benchmarks.run.suite import Row, Suite
 
 Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
 Runs = dict[str, pd.DataFrame]

@@ -1,0 +1,157 @@
+"""NOSTRAdAMUS (arXiv 2609.09324): boosted trees foresee a frame with a NACK, and move OLLA's MCS by one.
+
+The features, the thresholds and the rule are the paper's. It gives no tree sizes, and was trained over the air; ours
+are 60 trees of depth 3, trained on the frames of simulated links.
+"""
+
+import math
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lighttune_agents.classical.olla import LOOP, Olla, choose, steer, take_report
+from lighttune_agents.classical.table import lowered
+from lighttune_agents.protocol.agent import Share, parameters
+from lighttune_agents.protocol.door import decisions
+from lighttune_agents.protocol.extras import require
+from lighttune_agents.protocol.spec import Training
+from lighttune_agents.protocol.step import Step, count_first, record
+from lighttune_agents.stored.weights import Shipped, load_weights, save_weights
+from lighttune_gym import LinkInfo, Simulation, scenario_of
+from lighttune_gym.jit import helper, kernel
+
+KIND = "nostradamus"
+_FRAME_MS, _WINDOW_FRAMES, _HISTORY = 10.0, 10, 5
+_N_TREES, _DEPTH = 60, 3
+_N_FRAMES, _EPISODE_STEPS = 172_324, 4000  # as many frames as the paper has
+
+
+_STATE = record(
+    **LOOP,
+    sure=float,
+    **dict.fromkeys(("frame", "n_frames", "steps_down"), int),
+    had_nack=bool,  # in the frame that ended last
+    sent=(int, _WINDOW_FRAMES),  # a ring of frames
+    failed=(int, _WINDOW_FRAMES),
+    blers=(np.float32, _HISTORY),  # each over a window of frames; the latest last
+)
+
+
+@helper
+def _ends_frame(own: Any, link: Any, step: Step, row: int) -> bool:
+    """Count the outcomes, and return whether a frame with feedback has ended."""
+    place, (n_blocks, n_nacks) = own["n_frames"] % _WINDOW_FRAMES, count_first(step, row)
+    own["sent"][place] += n_blocks
+    own["failed"][place] += n_nacks
+    frame = int(step.slot[row] // (_FRAME_MS / link["slot_ms"]))
+    if frame == own["frame"] or not own["sent"][place]:
+        return False
+    own["frame"], own["had_nack"], own["n_frames"] = frame, own["failed"][place] > 0, own["n_frames"] + 1
+    for older in range(_HISTORY - 1):
+        own["blers"][older] = own["blers"][older + 1]
+    own["blers"][-1] = own["failed"].sum() / own["sent"].sum()
+    own["sent"][own["n_frames"] % _WINDOW_FRAMES] = own["failed"][own["n_frames"] % _WINDOW_FRAMES] = 0
+    return True
+
+
+@helper
+def _log_odds(
+    inputs: np.ndarray, feature: np.ndarray, threshold: np.ndarray, children: np.ndarray, value: np.ndarray
+) -> float:
+    """Sum the leaves of trees that are stored as [tree, node]."""
+    total = 0.0
+    for tree in range(len(feature)):
+        node = 0
+        while children[tree, node, 0] > 0:
+            node = children[tree, node, int(inputs[feature[tree, node]] > threshold[tree, node])]
+        total += value[tree, node]
+    return total
+
+
+@kernel
+def _decide(
+    states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray, trees: tuple[np.ndarray, ...]
+) -> None:
+    feature, threshold, children, value = trees
+    for row in step.rows:
+        own, link = states[row], links[0]
+        if _ends_frame(own, link, step, row) and own["n_frames"] >= _HISTORY:
+            chance = 1 / (1 + math.exp(-_log_odds(own["blers"], feature, threshold, children, value)))
+            own["steps_down"] = int(chance >= own["sure"]) - int(chance <= 1 - own["sure"])
+        steer(own, link, step, row)
+        if step.new_report[row]:
+            take_report(own, link, step, row)
+        actions[row] = lowered(link, choose(own, link), own["steps_down"])
+
+
+@parameters
+class Nostradamus(Olla, Shipped):
+    """Takes one MCS less where a NACK's chance is at least `sure`, and one more where it is at most 1 - `sure`."""
+
+    sure: Share = 0.9
+    weights: Path | None = None
+
+    stem = KIND
+    families: ClassVar = ("slot",)
+    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"sure": (0.7, 0.8, 0.9)}
+
+    state_type, decide, is_joinable = _STATE, _decide, False
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        arrays, _ = load_weights(self.weights_for(link.family), KIND, link.family)
+        feature, threshold, children, value = (arrays[name] for name in ("feature", "threshold", "children", "value"))
+        is_inner, nodes = children[..., 0] > 0, np.arange(children.shape[1])[:, None]
+        is_sound = ((nodes < children) & (children < len(nodes))).all(axis=-1) & (feature >= 0) & (feature < _HISTORY)
+        if not is_sound[is_inner].all():
+            raise ValueError(f"weights {str(self.weights)!r} hold a tree whose branches lead nowhere")
+        return ((feature, threshold, children, value),)
+
+
+class _Untrained(Nostradamus):
+    """Plain OLLA, which keeps the frames."""
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        return ((np.zeros((0, 1), int), np.zeros((0, 1)), np.zeros((0, 1, 2), int), np.zeros((0, 1))),)
+
+
+def _episode_frames(training: Training, episode: int) -> list[list[float]]:
+    """Return [frame, the BLERs before it and then whether it had a NACK], under OLLA at some target."""
+    seed, fields = training.episode(episode)
+    simulation = Simulation(*scenario_of(training.env_id, **{"episode_steps": _EPISODE_STEPS} | fields))
+    simulation.reset(seed)
+    host = _Untrained(bler_target=(0.02, 0.05, 0.1, 0.2)[episode % 4]).in_rows()
+    rows, before, n_frames = [], list[float](), 0
+    for _ in decisions(simulation, host, [seed]):
+        if (state := host.states[0])["n_frames"] > n_frames:
+            rows += [[*before, state["had_nack"]]] if n_frames >= _HISTORY else []
+            before, n_frames = state["blers"].tolist(), n_frames + 1
+    if not rows:
+        raise ValueError(f"episode_steps must be enough for {_HISTORY + 1} frames, got {fields.get('episode_steps')}")
+    return rows
+
+
+def train(training: Training) -> None:
+    """Train on so many frames."""
+    require("sklearn")
+    from sklearn.ensemble import GradientBoostingClassifier
+
+    if training.family != "slot":
+        raise ValueError(f"nostradamus is a gNB, and needs a LinkAdaptSlot env, got {training.env_id!r}")
+    rows: list[list[float]] = []
+    count, episode = training.steps or _N_FRAMES, 0
+    while len(rows) < count:
+        rows += _episode_frames(training, episode)
+        episode += 1
+        training.progress(min(len(rows), count), count)
+    samples = np.array(rows[:count])
+    model = GradientBoostingClassifier(n_estimators=_N_TREES, max_depth=_DEPTH, init="zero", random_state=training.seed)
+    trees = [tree.tree_ for (tree,) in model.fit(samples[:, :-1], samples[:, -1]).estimators_]
+
+    def stacked(columns: list[np.ndarray]) -> np.ndarray:
+        return np.array([np.pad(column, (0, 2 ** (_DEPTH + 1) - len(column))) for column in columns])
+
+    sides = [stacked([getattr(tree, side) for tree in trees]) for side in ("children_left", "children_right")]
+    arrays = {name: stacked([getattr(tree, name) for tree in trees]) for name in ("feature", "threshold")}
+    arrays["value"] = model.learning_rate * stacked([tree.value.ravel() for tree in trees])
+    save_weights(training.out, arrays | {"children": np.stack(sides, -1)}, kind=KIND, frames=count, **training.about)

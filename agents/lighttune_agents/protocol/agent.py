@@ -1,0 +1,64 @@
+"""What an agent is, and how the built-in ones declare their parameters."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar, dataclass_transform, runtime_checkable
+
+import numpy as np
+from pydantic import ConfigDict, Field
+from pydantic.dataclasses import dataclass
+
+if TYPE_CHECKING:
+    from lighttune_gym import LinkInfo
+
+Info = dict[str, Any]
+Infos = dict[str, np.ndarray]  # each by row
+_Class = TypeVar("_Class")
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """Picks an action for each step.
+
+    The harness also reads these attributes where an agent has them:
+        predicted_bler: The first-transmission BLER that it expects of the action just returned.
+        updates: How often it has changed its model since `reset`.
+        families: Those of "ue", "slot" and "cell" that it is written for; the first two by default.
+        whole_cell: True if one instance serves all the users of a cell; otherwise each has its own.
+        track: "throughput" or "bler", to enter only that track.
+        search_space: For `lighttune tune`, for each parameter a list of values, or "LOW:HIGH" or "LOW:HIGH:log".
+        metrics: A dict of numbers, each of which becomes a column of `episodes.csv`.
+        files: Its weights and other files, which are hashed with its source.
+    """
+
+    def reset(self, link: "LinkInfo", seed: int) -> None:
+        """Start an episode, and forget all that was learned online."""
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        """Return the action for the next step."""
+
+
+class BatchedAgent(Protocol):
+    """Picks the actions of many rows at once, and says so by `batched = True`. A row is one user in one episode.
+
+    `predicted_bler`, `updates` and the values of `metrics` are then arrays by row.
+    """
+
+    def reset(self, link: "LinkInfo", seeds: np.ndarray, /) -> None:
+        """Start an episode in each row."""
+
+    def act(self, observations: np.ndarray, infos: Infos, /) -> np.ndarray:
+        """Return an action for each row. Those count that `infos["active"]` marks."""
+
+
+@dataclass_transform(kw_only_default=True)
+def parameters(cls: type[_Class]) -> type[_Class]:
+    """Make a class's annotated attributes its checked keyword arguments."""
+    return dataclass(cls, kw_only=True, eq=False, config=ConfigDict(extra="forbid", allow_inf_nan=False))  # type: ignore[return-value]
+
+
+def within(low: float, high: float, unit: str) -> Any:
+    """Annotate a parameter with its range and unit."""
+    return Field(ge=low, le=high, description=f"{unit} from {low:g} to {high:g}")
+
+
+BlerTarget = Annotated[float, within(1e-6, 0.99, "a share")]
+Share = Annotated[float, within(0, 1, "a share")]

@@ -1,0 +1,98 @@
+"""Agents whose rule is one kernel over rows. The same kernel serves the two plain methods, on a single row."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lighttune_agents.protocol.agent import Info, Infos
+from lighttune_agents.protocol.step import STEP_KEYS, Step, link_record, step_of
+from lighttune_gym import LinkInfo
+
+_ONLY_ROW = np.zeros(1, np.int64)
+
+
+class Compiled:
+    """A subclass names a row's record and its kernel. Parameters are copied to the fields of the same name.
+
+    The kernel takes (states [row], links [1], step, actions [row], *tables). After `reset`, the fields of the one row
+    can be read as attributes.
+    """
+
+    state_type: ClassVar[np.dtype]
+    decide: ClassVar[Any]
+    is_joinable: ClassVar = True  # Its tables depend on no parameter, so several settings can share a call.
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        """Complete a row's first state."""
+
+    def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
+        """Return the kernel's further arguments."""
+        return ()
+
+    def in_rows(self) -> "CompiledRows":
+        """Return the batched form."""
+        return CompiledRows([self])
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        self.rows = self.in_rows()
+        self.rows.reset(link, np.array([seed % 2**63]))
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        try:
+            *outcomes, slot, new_report = map(info.__getitem__, STEP_KEYS)
+        except KeyError as error:
+            raise ValueError(f"info must be the env's own, with all its keys, got one without {error}") from None
+        columns = [column[None] for column in outcomes]
+        step = Step(_ONLY_ROW, observation[None], *columns, np.array([slot]), np.array([new_report]))  # type: ignore[call-arg]
+        return self.rows.decided(step).item()
+
+    def __getattr__(self, name: str) -> Any:
+        if "rows" not in vars(self) or name not in self.state_type.fields:  # type: ignore[operator]
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        value = self.rows.states[name][0]
+        return value if value.shape else value.item()
+
+
+class CompiledRows:
+    """Agents of one class, each on its own equal share of the rows."""
+
+    batched = True
+
+    def __init__(self, agents: Sequence[Compiled]) -> None:
+        self.agents = list(agents)
+
+    def joins(self, other: Any) -> bool:
+        """Take in another's agents if they can share the kernel's call, and return whether they could."""
+        kind = type(self.agents[0])
+        if is_alike := kind.is_joinable and isinstance(other, CompiledRows) and type(other.agents[0]) is kind:
+            self.agents += other.agents
+        return is_alike
+
+    def reset(self, link: LinkInfo, seeds: np.ndarray) -> None:
+        self.states = np.zeros(len(seeds), self.agents[0].state_type)
+        names = self.states.dtype.names or ()
+        for agent, states in zip(self.agents, self.states.reshape(len(self.agents), -1), strict=True):
+            for name in vars(agent).keys() & names:
+                states[name] = getattr(agent, name) or 0
+            agent.begin(states[0], link)
+            states[1:] = states[0]
+        if "seed" in names:
+            self.states["seed"] = seeds
+        self._links, self._actions = link_record(link), np.zeros(len(seeds), np.int64)
+        self.tables, self._size = self.agents[0].tables(link, len(seeds)), link.observation_size
+
+    def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
+        return self.decided(step_of(observations, infos))
+
+    def decided(self, step: Step) -> np.ndarray:
+        """Call the kernel, which checks no bounds."""
+        if step.observations.shape[-1] < self._size:
+            raise ValueError(f"observation must be the link's {self._size} numbers, got {step.observations.shape[-1]}")
+        type(self.agents[0]).decide(self.states, self._links, step, self._actions, *self.tables)
+        return self._actions
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in ("predicted_bler", "updates") or name not in self.states.dtype.fields:  # type: ignore[operator]
+            raise AttributeError(name)
+        return self.states[name]

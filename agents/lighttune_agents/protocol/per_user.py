@@ -1,0 +1,66 @@
+"""Plays an agent of one link in a cell."""
+
+import copy
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from lighttune_agents.protocol.agent import Agent, Info
+from lighttune_agents.protocol.door import user_seeds
+from lighttune_gym import LinkInfo
+
+
+class PerUser:
+    """Keeps an instance for each user.
+
+    Args:
+        shows_queue: Let them see the cell's further fields, as those do whose `families` has "cell". Others see
+            exactly what the slot family shows.
+
+    Attributes:
+        agents: By user.
+    """
+
+    families = ("cell",)
+    whole_cell = True
+
+    def __init__(self, factory: Callable[[], Agent], shows_queue: bool = False) -> None:
+        self._factory, self._shows_queue = factory, shows_queue
+        self.agents: list[Any] = []
+
+    def reset(self, link: LinkInfo, seed: int) -> None:
+        if link.cell is None:
+            raise ValueError("PerUser needs the link of a LinkAdaptCell env, got a single link")
+        self.agents = [self._factory() for _ in range(link.cell.n_ues)]
+        shows_queue = self._shows_queue or "cell" in getattr(self.agents[0], "families", ())
+        shown = link if shows_queue else link.without_queue()
+        self._size, self._latest = shown.observation_size, self.agents[0]
+        for agent, own_seed in zip(self.agents, user_seeds(seed, link), strict=True):
+            agent.reset(copy.deepcopy(shown), own_seed)
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        self._latest = self.agents[info["ue"]]
+        return self._latest.act(observation[: self._size], info)
+
+    @property
+    def predicted_bler(self) -> float | None:
+        """That of the instance that acted last."""
+        return getattr(self._latest, "predicted_bler", None)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Each number's mean over the instances that have it."""
+        found: dict[str, list[float]] = {}
+        for own in (getattr(agent, "metrics", None) for agent in self.agents):
+            for name, value in own.items() if isinstance(own, Mapping) else ():
+                if isinstance(value, Real) or getattr(value, "shape", None) == ():
+                    found.setdefault(name, []).append(float(value))
+        return {name: sum(values) / len(values) for name, values in found.items()}
+
+    @property
+    def updates(self) -> int | None:
+        """The sum over the instances, if they count theirs."""
+        counts = [getattr(agent, "updates", None) for agent in self.agents]
+        return sum(counts) if all(isinstance(count, int | np.integer) for count in counts) else None  # type: ignore[arg-type]

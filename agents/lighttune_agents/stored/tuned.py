@@ -1,0 +1,142 @@
+"""Agents that take their parameters from a file written by `lighttune tune`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lighttune_agents.protocol.agent import Agent, Info
+from lighttune_agents.protocol.door import has_batched_form
+from lighttune_agents.stored.weights import DATA
+
+if TYPE_CHECKING:
+    from lighttune_gym import LinkInfo
+
+__all__ = ["FORMAT_VERSION", "read_tuning", "role_of"]
+
+FORMAT_VERSION = 1
+SUITES = ("paper", "slot", "shift", "field", "cell")
+# For each regime of link, the suites whose tunings serve it, the most alike first. No suite has fresh reports, and
+# settings for stale ones do harm there.
+_SUITES_OF = {
+    "steady": ("paper", "slot", "shift", "field"),
+    "changing": ("shift", "field", "paper", "slot"),
+    "field": ("field", "shift", "paper", "slot"),
+    "fresh": (),
+}
+CEILING = 0.1  # the BLER target that no `-capped` agent exceeds
+Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
+
+
+class Tuning(NamedTuple):
+    """What `lighttune tune` has chosen."""
+
+    agent: str  # its name, without parameters
+    choices: Choices
+    played_ms: dict[str, list[list[float]]]  # the spans of each log or array on which it was tuned, by their hash
+
+
+def role_of(family: str, traffic: str) -> str:
+    """Return what a choice is filed under: a family, or in a cell its kind of traffic too."""
+    return f"cell-{traffic}" if family == "cell" else family
+
+
+def read_tuning(path: Path) -> Tuning:
+    """Read a tuning file."""
+    try:
+        stored = json.loads(path.read_text("utf-8-sig"))
+        if stored["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"its format_version is {stored['format_version']!r}, not {FORMAT_VERSION}")
+        choices = {
+            role: {track: dict(choice["parameters"]) for track, choice in tracks.items()}
+            for role, tracks in stored["choices"].items()
+        }
+        return Tuning(str(stored.get("agent", "")).partition(":")[0], choices, dict(stored.get("played_ms", {})))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"tuned_for must be one of {', '.join(SUITES)}, 'none' or a file from `lighttune tune`,"
+            f" got {str(path)!r}: {error}"
+        ) from None
+
+
+def tuned_parameters(path: str | Path, role: str | None = None, track: str = "throughput") -> dict[str, Any]:
+    """Return the parameters that `lighttune tune` chose.
+
+    Args:
+        role: "ue", "slot", "cell-full", "cell-ftp" or "cell-xr"; needed where the file has several.
+    """
+    choices = read_tuning(Path(path)).choices
+    role = next(iter(choices)) if role is None and len(choices) == 1 else role
+    if role not in choices:
+        raise ValueError(f"role must be one of {', '.join(choices)} for {str(path)!r}, got {role!r}")
+    if track not in choices[role]:
+        raise ValueError(f"track must be one of {', '.join(choices[role])} for {str(path)!r}, got {track!r}")
+    return choices[role][track]
+
+
+class Tuned:
+    """Builds the agent at each reset, with the parameters chosen for its link; given ones come first.
+
+    Args:
+        stem: Of its shipped tuning files, if it has any.
+        is_own: Tells whether a tuning for an agent of some name is one for this agent.
+    """
+
+    def __init__(
+        self,
+        build: Callable[..., Agent],
+        stem: str,
+        goal: str,
+        tuned_for: str | None,
+        given: dict[str, Any],
+        is_own: Callable[[str], bool],
+    ) -> None:
+        self._build, self._goal, self._given, self._tuned_for = build, goal, given, tuned_for
+        self._is_users = tuned_for not in (None, "none", *SUITES)
+        shipped = {suite: DATA / "tuned" / f"{stem}-{suite}.json" for suite in SUITES if tuned_for != "none"}
+        paths = (
+            {str(tuned_for): Path(str(tuned_for))}
+            if self._is_users
+            else {s: p for s, p in shipped.items() if p.exists()}
+        )
+        self._tunings = {name: read_tuning(path) for name, path in paths.items()}
+        own = self._tunings[str(tuned_for)] if self._is_users else None
+        if own and own.agent and not is_own(own.agent):
+            raise ValueError(f"tuned_for must be a tuning of this agent, got {tuned_for!r}, which is of {own.agent!r}")
+        self.agent = self._built(next(iter(own.choices.values()), {}) if own else {})
+        self.files = [*getattr(self.agent, "files", ()), *paths.values()]
+
+    def _built(self, by_track: dict[str, dict[str, Any]]) -> Agent:
+        chosen = by_track.get(self._goal, by_track.get("throughput", {}))
+        if self._goal == "bler":
+            chosen = chosen | {"bler_target": min(chosen.get("bler_target") or CEILING, CEILING)}
+        return self._build(**chosen | self._given)
+
+    def for_link(self, link: "LinkInfo") -> Agent:
+        """Return a fresh agent with the choices for a link."""
+        roles = [role_of("cell", link.cell.traffic), link.family] if link.cell else [link.family]
+        names = [self._tuned_for, "cell", *_SUITES_OF[link.regime]]
+        choices = [self._tunings[name].choices for name in names if name in self._tunings]
+        found = [own[role] for role in roles for own in choices if role in own]
+        if self._is_users and not found:
+            raise ValueError(f"{self._tuned_for} has no choice for the {roles[0]} family, only {', '.join(choices[0])}")
+        return self._built(found[0] if found else {})
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the agent has a batched form."""
+        return has_batched_form(self.agent)
+
+    def reset(self, link: "LinkInfo", seed: int) -> None:
+        self.agent = self.for_link(link)
+        self.agent.reset(link, seed)
+
+    def act(self, observation: np.ndarray, info: Info) -> int:
+        return self.agent.act(observation, info)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "agent":  # Not there yet while a copy is being made.
+            raise AttributeError(name)
+        return getattr(self.agent, name)

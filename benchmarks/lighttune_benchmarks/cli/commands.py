@@ -1,0 +1,299 @@
+"""The subcommands. Each imports what it needs, so that help is quick."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from lighttune_benchmarks.run.console import console
+
+if TYPE_CHECKING:
+    from lighttune_agents.stored.writing import Folder
+    from lighttune_benchmarks.run.store import Run
+
+app = typer.Typer(
+    help="The benchmark for 5G NR link adaptation.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+_RESULTS = Path("results")
+_MAINTAINERS: dict[str, Any] = {"hidden": True, "add_help_option": False}
+_MAINTAINERS["context_settings"] = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+_Suite = Annotated[str | None, Option(help="quick, paper, slot, shift, field, cell or a TOML file.")]
+_Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
+_Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]
+_Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]
+_Jobs = Annotated[int | None, Option(help="Local processes; all cores by default.")]
+_Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")]
+_Reference = Annotated[str | None, Option(help="The agent over which gains are taken, or best-classical.")]
+_Quick = Annotated[bool, Option("--quick", help="A small subset.")]
+_AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, or a Stable-Baselines3 MODEL.zip."
+
+
+def _fields(assignments: list[str] | None) -> dict[str, Any]:
+    from lighttune_benchmarks.run.options import parse_assignments, parse_value
+
+    texts = parse_assignments(assignments or [])
+    return {key: text if key == "codebook_subset" else parse_value(text) for key, text in texts.items()}
+
+
+def _command() -> str:
+    from lighttune_benchmarks.run.options import storable
+
+    return storable(shlex.join(["lighttune", *sys.argv[1:]]))
+
+
+def _report(run: "Run", folder: "Folder") -> None:
+    from lighttune_benchmarks.api import failure_messages
+    from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
+
+    print_leaderboard(run, write_reports(run, folder))
+    console.print(
+        f"Every agent and both tracks are in report.html, beside episodes.csv and the figures, in {folder.path}"
+    )
+    if messages := failure_messages(run):
+        console.print(*messages, "The tracebacks are in episodes.csv and report.html.", sep="\n")
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    suite: _Suite = None,
+    env: _Envs = None,
+    agent: Annotated[list[str] | None, Option(help=f"{_AGENT_HELP} Joins the suite's agents. Repeatable.")] = None,
+    snr: _Snrs = None,
+    seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
+    first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
+    fresh_seeds: Annotated[bool, Option("--fresh-seeds", help="Seeds that no one has played or can guess.")] = False,
+    fields: _Fields = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=A,B,C", help="Values of a scenario field, or of AGENT.parameter. Repeatable; all are crossed."
+        ),
+    ] = None,
+    record: Annotated[bool, Option("--record", help="Keep curves over time.")] = False,
+    reference: _Reference = None,
+    only: Annotated[bool, Option("--only", help="Leave out the suite's agents, except the reference.")] = False,
+    rerun: Annotated[
+        bool, Option("--rerun", help="Play the suite's agents instead of using published results.")
+    ] = False,
+    jobs: _Jobs = None,
+    cluster: _Cluster = None,
+    timeout: Annotated[float, Option(help="Seconds after which a step counts as hung.")] = 30.0,
+    out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
+) -> None:
+    """Compare agents on paired episodes. The same command resumes."""
+    from lighttune_benchmarks.run.options import parse_assignments, parse_values
+    from lighttune_benchmarks.run.runner import Plan, Workers
+    from lighttune_benchmarks.run.suite import choose_suite, chosen_first_seed
+    from lighttune_benchmarks.run.sweep import swept_agents
+
+    workers = Workers(jobs, cluster, timeout)
+    swept = {name: parse_values(text) for name, text in parse_assignments(sweep or []).items()}
+    chosen = choose_suite(
+        suite, env or (), snr or (), seeds, chosen_first_seed(first_seed, fresh_seeds), _fields(fields), swept
+    )
+    is_alone = only or bool((agent or swept_agents(chosen.sweep)) and env and not suite)
+    plan = Plan(
+        chosen,
+        agent or (),
+        only=is_alone,
+        reference=reference,
+        rerun=rerun,
+        record=record,
+        timeout_s=timeout,
+        command=_command(),
+    )
+    with plan.open(out) as store:
+        _report(plan.complete(store, workers), store.folder)
+
+
+@app.command()
+def leaderboard(
+    runs: Annotated[list[str], Argument(help="Runs' folders, or a suite's name for its published results.")],
+    reference: _Reference = None,
+    out: Annotated[Path | None, Option(help="A folder for the merged run; by default one under results/.")] = None,
+) -> None:
+    """Merge runs of different agents into one leaderboard."""
+    from lighttune_benchmarks.run.digests import digest
+    from lighttune_benchmarks.run.merge import merge_runs
+    from lighttune_benchmarks.run.published import run_named
+    from lighttune_benchmarks.run.store import BEST_CLASSICAL, open_store, records
+
+    about, rows = merge_runs({name: run_named(name) for name in runs})
+    if reference not in (None, BEST_CLASSICAL, *about["agents"]):
+        raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
+    folder = out or _RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
+    about["made"] = {"named": []} | about.get("made", {}) | {"command": _command()}
+    with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
+        store.forget_objects()
+        store.add(records(rows))
+        _report(store.read(), store.folder)
+
+
+@app.command("list")
+def list_all() -> None:
+    """Show the envs, agents and suites."""
+    from lighttune_agents import names, spec_of
+    from lighttune_benchmarks.reports.text import print_table
+    from lighttune_benchmarks.run.suite import load_suite, suite_names
+    from lighttune_gym import ENV_IDS
+
+    ids = {key: env_id for env_id, key in ENV_IDS.items()}
+    presets = dict.fromkeys(preset for family, preset in ids if family != "cell")
+    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in presets]
+    print_table("Environments", [["The agent is the UE", "The agent is the gNB"], *envs], (0, 1))
+    print_table("Cells", [["The gNB serves many users"], *([ids[key]] for key in ids if key[0] == "cell")])
+    agents = [[name, spec_of(name).summary] for name in names()]
+    print_table("Agents", [["Name", ""], *agents], (0, 1))
+    print_table("Suites", [["Name", ""], *([name, load_suite(name).description] for name in suite_names())], (0, 1))
+
+
+@app.command()
+def train(
+    agent: Annotated[
+        str, Argument(help="ppo, dqn, recurrent-ppo, cqi-tune, backprop-tune, mlp-se, nostradamus or lighttune-plus.")
+    ] = "cqi-tune",
+    env: Annotated[
+        str | None, Option(help="By default LinkAdapt-Random-v0; for LightTune and its rivals, TDLA30.")
+    ] = None,
+    fields: _Fields = None,
+    seed: Annotated[int, Option(help="The training's number.")] = 0,
+    steps: Annotated[
+        int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="LightTune's T; 1 by default.")] = None,
+    mixed: Annotated[bool, Option("--mixed", help="Draw each episode's link from the whole range.")] = False,
+    loss: Annotated[str | None, Option(help="LightTune's: quadratic, the default, or softplus.")] = None,
+    out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
+) -> None:
+    """Train an agent and write its weights as plain arrays. The same command resumes."""
+    from lighttune_benchmarks.workflows.training import train
+
+    out = out or _RESULTS / f"{agent}.npz"
+    out = out if out.suffix == ".npz" else out / f"{agent}.npz"
+    settings = {name: value for name, value in (("threshold", threshold), ("loss", loss)) if value is not None}
+    folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", mixed, **settings)
+    print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
+
+
+@app.command()
+def tune(
+    agent: Annotated[str, Option(help=_AGENT_HELP)],
+    suite: _Suite = None,
+    env: _Envs = None,
+    values: Annotated[
+        list[str] | None,
+        Option(
+            "--try",
+            metavar="KEY=A,B,C",
+            help="Or KEY=LOW:HIGH, or KEY=LOW:HIGH:log; in place of the agent's own space.",
+        ),
+    ] = None,
+    budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
+    seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
+    snr: _Snrs = None,
+    fields: _Fields = None,
+    jobs: _Jobs = None,
+    cluster: _Cluster = None,
+    out: Annotated[Path, Option(help="The .json file to write.")] = _RESULTS / "tuned.json",
+) -> None:
+    """Search an agent's parameters on the tuning seeds. The same command resumes."""
+    from lighttune_benchmarks.run.options import parse_assignments, parse_values
+    from lighttune_benchmarks.run.runner import Workers
+    from lighttune_benchmarks.run.suite import choose_suite
+    from lighttune_benchmarks.workflows.search import is_range
+    from lighttune_benchmarks.workflows.tuning import tune
+
+    space = {
+        key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()
+    }
+    chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields))
+    out = out if out.suffix == ".json" else out / "tuned.json"
+    record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))
+    for family, tracks in record["choices"].items():
+        for track, choice in tracks.items():
+            listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
+            spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
+            print(f"{family} family, {track} track, a score of {choice['score']:.4g}: --agent {spec}")
+    console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
+
+
+@app.command()
+def collect(
+    agent: Annotated[str, Option(help=_AGENT_HELP)],
+    env: Annotated[str, Option(help="An env id or a TOML scenario.")],
+    episodes: Annotated[int, Option(help="How many episodes the data set should hold.")] = 100,
+    explore: Annotated[
+        float, Option(help="The share of actions that are moved at random, by a few levels or a rank.")
+    ] = 0.0,
+    fields: _Fields = None,
+    seed: Annotated[int, Option(help="The data set's number, which chooses a range of training seeds.")] = 0,
+    out: Annotated[Path, Option(help="The data set's folder.")] = _RESULTS / "collected",
+) -> None:
+    """Write an agent's episodes as a Minari data set. The same command resumes."""
+    from lighttune_benchmarks.workflows.collecting import collect
+
+    held = collect(agent, env, episodes, out, explore=explore, fields=_fields(fields), seed=seed).total_episodes
+    print(f"The data set holds {held} episodes. Load them with: minari.MinariDataset({str(out / 'data')!r})")
+
+
+@app.command()
+def export(
+    agent: Annotated[str, Argument(help="cqi-tune or ri-cqi-tune, as for --agent, or a ForwardForward's .npz file.")],
+    env: Annotated[str, Option(help="The agent's link, on which its test vectors are played.")] = "LinkAdapt-Random-v0",
+    fields: _Fields = None,
+    episodes: Annotated[int, Option(help="How many episodes the test vectors hold.")] = 8,
+    out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "export",
+) -> None:
+    """Write LightTune as self-contained C99, with test vectors."""
+    from lighttune_benchmarks.workflows.exporting import export
+
+    files = export(agent, env, _fields(fields), episodes, out)
+    print(f"Wrote {', '.join(file.name for file in files)} to {out}. To check them there:")
+    print("cc -std=c99 -O2 lighttune.c lighttune_test.c -lm -o lighttune_test && ./lighttune_test")
+
+
+@app.command()
+def reproduce(
+    quick: _Quick = False, jobs: _Jobs = None, out: Annotated[Path | None, Option(help="A folder.")] = None
+) -> None:
+    """Repeat the LightTune paper's experiments, beside its figures. The same command resumes."""
+    from lighttune_benchmarks.reproduction import reproduce
+    from lighttune_benchmarks.run.runner import Workers
+
+    folder = out or _RESULTS / ("reproduce-quick" if quick else "reproduce")
+    reproduce(folder, quick, Workers(jobs))
+    console.print(f"Wrote {folder / 'report.md'}")
+
+
+@app.command()
+def validate(
+    quick: _Quick = False, out: Annotated[Path, Option(help="A folder for the plots.")] = _RESULTS / "validation"
+) -> None:
+    """Check the simulator against outside references."""
+    from lighttune_benchmarks.validation import validate
+
+    if not validate(out, quick):
+        raise typer.Exit(1)
+
+
+@app.command("speed", **_MAINTAINERS)
+@app.command("compare", **_MAINTAINERS)
+@app.command("calibrate", **_MAINTAINERS)
+def run_tool(context: typer.Context) -> None:
+    """Hand over to `python -m tools`, which is in a checkout and not in the wheel."""
+    root = Path(__file__).parents[3]
+    if not (root / "tools/__main__.py").is_file() or not (root / "lighttune_gym").is_dir():
+        raise ValueError(f"in a checkout of lighttune-gym, run: python -m tools {context.info_name}")
+    paths = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-P", "-m", "tools", str(context.info_name), *context.args]
+    raise typer.Exit(subprocess.call(command, env=os.environ | {"PYTHONPATH": paths}))

@@ -1,0 +1,184 @@
+"""Plays episodes in step: every player on a link of its own, and an episode's links on one computed channel."""
+
+from collections.abc import Callable, Iterator
+from time import perf_counter
+
+import numpy as np
+
+from lighttune_benchmarks.run.cell_metrics import cell_metrics
+from lighttune_benchmarks.run.digests import check_unchanged
+from lighttune_benchmarks.run.generators import seed_all
+from lighttune_benchmarks.run.metrics import link_metrics, share
+from lighttune_benchmarks.run.recording import Recorder, finite, metrics_of, updates_of
+from lighttune_benchmarks.run.seat import Seat
+from lighttune_benchmarks.run.suite import Condition
+from lighttune_benchmarks.run.task import Result, Script, Task
+from lighttune_gym import Rows, Simulation
+from lighttune_gym.config.seeds import agent_seed
+from lighttune_gym.engine.rows import MAX_LINKS, NO_FAULT, PERIOD
+
+Heartbeat = Callable[[bool], None]  # called whenever progress was made, with whether the next call should follow soon
+Watcher = Callable[[Rows], None]  # sees each step, once the actions are chosen
+
+_BEAT_S = 0.25
+_BATCH_BYTES = 500 * 2**20
+_TAPE_BYTES = 48 * 2**20  # of an episode's windows, which oracles compute ahead
+_AGENT_BYTES = 2**16  # for each row, roughly
+
+
+def paced(heartbeat: Heartbeat) -> Callable[[], None]:
+    """Return a heartbeat that is cheap enough for every step."""
+    beat_s = -np.inf
+
+    def beat() -> None:
+        nonlocal beat_s
+        if perf_counter() - beat_s > _BEAT_S:
+            heartbeat(True)
+            beat_s = perf_counter()
+
+    return beat
+
+
+def rehearse(condition: Condition) -> None:
+    """Load all that an episode of the condition needs."""
+    simulation = Simulation(condition.resolved(), condition.family)
+    simulation.reset(0)
+    simulation.step(simulation.n_actions - 1)
+    Rows(simulation)
+
+
+def _fitting(task: Task) -> Iterator[Task]:
+    """Split a task into equal parts that fit a worker's memory."""
+    one = Simulation(task.condition.resolved(), task.condition.family)
+    link_bytes = one.bytes_of_a_link() + one.n_ues * _AGENT_BYTES + task.condition.count_periods() * PERIOD.itemsize
+    episode_bytes = one.bytes_of_a_channel() + (len(task.players) + 1) * link_bytes
+    if any(entrant.oracle for entrant, _ in task.players):
+        episode_bytes += _TAPE_BYTES + one.n_ues * one.timing.end_slot * one.n_actions * 8  # with the outlook
+    most = min(_BATCH_BYTES // episode_bytes, MAX_LINKS // (one.n_ues * (len(task.players) + 1)))
+    for seeds in np.array_split(np.array(task.seeds), -(-len(task.seeds) // max(most, 1))):
+        yield task._replace(seeds=seeds.tolist())
+
+
+def play(task: Task, heartbeat: Heartbeat) -> list[Result]:
+    """Return a result for each player and seed."""
+    check_unchanged(task.condition.files)
+    results: list[Result] = []
+    for part in _fitting(task) if task.seeds[1:] else [task]:
+        script: Script = []
+        batch = Batch(part, heartbeat)
+        batch.run(_noting(script, batch.simulation.n_ues) if task.is_checked else None)
+        results += batch.results()
+        del batch  # before the next one takes its memory
+    results[0] |= {"script": script} if task.is_checked else {}
+    return results
+
+
+def _noting(script: Script, n_ues: int) -> Watcher:
+    def note(rows: Rows) -> None:
+        for ue in rows.infos["active"][0, -n_ues:].nonzero()[0].tolist():
+            script.append([ue, rows.actions.item(0, ue - n_ues)])
+
+    return note
+
+
+class Batch:
+    """One more link than the players' always sends the lowest level, to tell whether a BLER limit can be met at all."""
+
+    def __init__(self, task: Task, heartbeat: Heartbeat) -> None:
+        self._task, self._heartbeat = task, heartbeat
+        self.simulation = Simulation(
+            task.condition.resolved(), task.condition.family, len(task.seeds), len(task.players) + 1
+        )
+        for episode, seed in enumerate(task.seeds):
+            self.simulation.prepare(seed, episode)
+        self.simulation.run()
+        self.simulation.keep_windows(_TAPE_BYTES)
+        self.rows, self.seats = Rows(self.simulation), self._seats()
+        self._seat_of = [seat for seat in self.seats for _ in seat.players]
+        self._start()
+        self._recorders = {place: Recorder() for place in np.ndindex(len(task.players), len(task.seeds)) if task.record}
+
+    def _seats(self) -> list[Seat]:
+        link, seats = self.simulation.describe(), list[Seat]()
+        for player, (entrant, training) in enumerate(self._task.players):
+            self._heartbeat(True)
+            if not entrant.is_built_in:  # It plays alone.
+                seed_all(agent_seed(self._task.seeds[0]))
+            seat = Seat(entrant, training, player, link)
+            if not (seats and seats[-1].joins(seat)):
+                seats.append(seat)
+        return seats
+
+    def _start(self) -> None:
+        episodes = range(len(self._task.seeds))
+        for seat in self.seats:
+            self._heartbeat(False)
+            hindsights = [
+                self.rows.hindsight(seat.players.start, episode) for episode in episodes if seat.entrant.oracle
+            ]
+            for hindsight in hindsights:
+                getattr(hindsight, "outlook", None)  # It takes long, through no fault of the agent's.
+            self._heartbeat(not (seat.entrant.oracle and seat.entrant.is_built_in))
+            seat.start(self.rows, self._task.seeds, [own for own in hindsights for _ in range(self.simulation.n_ues)])
+
+    def run(self, watcher: Watcher | None) -> None:
+        """Play the episodes to their end."""
+        rows, beat = self.rows, paced(self._heartbeat)
+        while True:
+            beat()
+            n_active = rows.show()
+            if self._recorders:
+                self._record()
+            if not n_active:
+                return
+            for seat in self.seats:
+                seat.act()
+            if watcher:
+                watcher(rows)
+            while (player := rows.take()) != NO_FAULT:
+                self._seat_of[player].refuse_answer()
+            self.simulation.run()
+
+    def _record(self) -> None:
+        for (player, episode), recorder in self._recorders.items():
+            if n_new := self.rows.n_ended.item(player, episode) - recorder.n_periods:
+                seat = self._seat_of[player]
+                with seat.guarded():
+                    own_rows = seat.rows_of(player, episode, len(self._task.seeds))
+                    recorder.end_periods(n_new, {} if seat.error else metrics_of(seat.agent, own_rows))
+
+    def _said_of_themselves(self) -> dict[tuple[int, int], Result]:
+        said = {}
+        for player, episode in np.ndindex(len(self._task.players), len(self._task.seeds)):
+            seat = self._seat_of[player]
+            with seat.guarded():
+                own_rows = seat.rows_of(player, episode, len(self._task.seeds))
+                metrics = finite(metrics_of(seat.agent, own_rows))
+                said[player, episode] = {"updates": updates_of(seat.agent, own_rows), "metrics": metrics}
+        return said
+
+    def results(self) -> list[Result]:
+        """Return one for each player and seed."""
+        task, simulation, said, results = self._task, self.simulation, self._said_of_themselves(), []
+        self._heartbeat(False)
+        shape = len(task.seeds), len(task.players) + 1
+        truths, latencies = simulation.truth().reshape(shape), simulation.latencies().reshape(*shape, -1)
+        for episode, seed in enumerate(task.seeds):
+            floor, hindsight = truths[episode, -1], self.rows.hindsight(0, episode)
+            shared = {"snr_db": hindsight.snr_db, "floor_bler": share(floor["first_failed"], floor["first_sent"])}
+            for player in range(len(task.players)):
+                if (seat := self._seat_of[player]).error:
+                    results.append(task.result(player, seed, **shared, error=seat.error))
+                    continue
+                periods, recorder = self.rows.periods[player, episode], self._recorders.get((player, episode))
+                own = link_metrics(
+                    simulation, periods, truths[episode, player], latencies[episode, player], hindsight.changes
+                )
+                if simulation.family.has_traffic:
+                    own |= cell_metrics(simulation, episode * shape[1] + player)
+                own |= {
+                    "curves": recorder and recorder.curves(simulation, periods),
+                    "act_us": seat.stopwatch.steady_us(),
+                }
+                results.append(task.result(player, seed, **shared, **own, **said[player, episode]))
+        return results

@@ -1,0 +1,47 @@
+"""How a worker imports for a user's agent."""
+
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from lighttune_benchmarks.run.generators import SEEDED_LIBRARIES, seed_library
+from lighttune_benchmarks.run.inputs import Watch
+
+
+class FromSource(SourceFileLoader):
+    """Never uses cached bytecode, which misses an edit made within the same second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _ThenSeeded(SourceFileLoader):
+    """Seeds a library that is first imported in the middle of an episode."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        seed_library(module.__name__)
+
+
+class _Finder:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, others), None)
+        if spec is None or not spec.has_location or spec.origin is None:
+            return spec
+        is_source = type(spec.loader) is SourceFileLoader
+        if self._watch.is_users(spec.origin):
+            self._watch.note_file(spec.origin)
+            spec.loader = FromSource(name, spec.origin) if is_source else spec.loader
+        elif is_source and name in SEEDED_LIBRARIES:
+            spec.loader = _ThenSeeded(name, spec.origin)
+        return spec
+
+
+def watch_imports(watch: Watch) -> None:
+    """From now on, note the user's modules and seed each library as it arrives."""
+    sys.meta_path.insert(0, _Finder(watch))

@@ -1,0 +1,89 @@
+"""An episode's figures for one link, from what truly happened in each CSI period."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym import Simulation
+
+ALARM_BLER = 0.1  # the standard's target; a prediction above it is an alarm
+MISS_ERROR = 0.3  # LightTune's delta
+PERIODS_BEFORE, PERIODS_AFTER = 6, 24  # of a change, in its timeline
+_MISS_BINS = 20
+
+
+def link_metrics(
+    simulation: Simulation,
+    periods: np.ndarray,
+    final: np.void,
+    latencies: np.ndarray,
+    changed: Sequence[tuple[int, str]],
+) -> dict[str, Any]:
+    """Return the columns of `episodes.csv`, and `series`.
+
+    Args:
+        periods: The link's, of `Rows`.
+        final: Its truth at the end.
+        changed: (slot, kind) of each abrupt change of its channel.
+    """
+    slot_ms, timing = simulation.scenario.slot_ms, simulation.timing
+    bits, sent, failed = (
+        np.diff(periods[name], prepend=0) for name in ("delivered_bits", "first_sent", "first_failed")
+    )
+    period_ms, duration_ms = timing.csi_period_slots * slot_ms, timing.end_slot * slot_ms
+    warm_up = len(bits) * 3 // 4
+    row = {
+        "throughput_mbps": bits.sum() / duration_ms / 1e3,
+        "settled_throughput_mbps": bits[warm_up:].sum() / (duration_ms - warm_up * period_ms) / 1e3,
+        "first_bler": share(failed.sum(), sent.sum()),
+        "residual_bler": share(final["dropped_blocks"], final["finished_blocks"]),
+        "mean_rank": share(final["rank_sum"], final["started_blocks"]),
+    }
+    if (delivered := latencies.cumsum())[-1]:
+        row["latency_p50_ms"], row["latency_p99_ms"] = (
+            delivered.searchsorted(delivered[-1] * np.array([0.5, 0.99])) * slot_ms
+        )
+
+    series: dict[str, Any] = {}
+    # In a cell, a period's BLER is of many users, and tests no prediction.
+    if (scored := (sent > 0) & (periods["n_predicted"] > 0)).any() and not simulation.family.has_traffic:
+        bler, predicted = (
+            failed[scored] / sent[scored],
+            periods["predicted_sum"][scored] / periods["n_predicted"][scored],
+        )
+        errors, calm = np.abs(predicted - bler), bler <= ALARM_BLER
+        row["prediction_mae"], row["constant_mae"] = errors.mean(), np.abs(bler - np.median(bler)).mean()
+        row["false_alarm_rate"] = share(np.count_nonzero(predicted[calm] > ALARM_BLER + 1e-9), calm.sum())
+        if len(errors) >= _MISS_BINS:
+            series["misses"] = [
+                round(float(part.mean()), 3) for part in np.array_split(errors >= MISS_ERROR, _MISS_BINS)
+            ]
+
+    changes = [(slot // timing.csi_period_slots, kind) for slot, kind in changed]
+    row["recovery_loss_mbit"] = _recovery_loss_mbit(bits, [period for period, _ in changes])
+    for kind in sorted({kind for _, kind in changes}):
+        starts = [p for p, own in changes if own == kind and PERIODS_BEFORE <= p <= len(bits) - PERIODS_AFTER]
+        if starts:
+            near = np.add.outer(starts, np.arange(-PERIODS_BEFORE, PERIODS_AFTER))
+            throughputs_mbps = np.rint(bits[near].mean(axis=0) / period_ms / 1e2) / 10
+            with np.errstate(invalid="ignore"):  # A period in which nothing was sent has no BLER.
+                blers = np.round(failed[near].sum(axis=0) / sent[near].sum(axis=0), 2)
+            series[kind] = [throughputs_mbps.tolist(), blers.tolist()]
+    return {name: None if value is None else float(value) for name, value in row.items()} | {"series": series}
+
+
+def share(part: Any, whole: Any) -> float | None:
+    """Return a ratio; a share of nothing is None."""
+    return float(part / whole) if whole else None
+
+
+def _recovery_loss_mbit(bits: np.ndarray, changes: list[int]) -> float | None:
+    """Return the mean over changes of what the first periods deliver less than the agent does once it has settled."""
+    losses = []
+    for start, end in zip(changes, [*changes[1:], len(bits)], strict=False):
+        if (length := min((end - start - 1) // 2, PERIODS_AFTER // 2)) > 0:
+            # The period in which a change falls is partly of the old channel, so it is left out.
+            recovering, settled = np.split(bits[start + 1 : min(end, start + 1 + 4 * length)], [length])
+            losses.append((settled.mean() * length - recovering.sum()) / 1e6)
+    return float(np.mean(losses)) if losses else None

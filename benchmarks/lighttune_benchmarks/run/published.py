@@ -1,0 +1,41 @@
+"""The shipped results of the full suites."""
+
+import json
+from pathlib import Path
+
+from lighttune_benchmarks.run.console import console
+from lighttune_benchmarks.run.store import Run, read_run
+from lighttune_benchmarks.run.suite import SUITES, suite_names
+from lighttune_gym import SIMULATOR_REVISION
+
+# For each suite, the digests of the golden traces with which it was published, and of the latest code that gave those.
+SEALS = SUITES / "seals.json"
+
+
+def published_path(suite: str) -> Path:
+    """Return where a suite's results are shipped."""
+    return SUITES / f"{suite}.sqlite.xz"
+
+
+def published_run(suite: str) -> Run | None:
+    """Return a shipped suite's results, if it has any of this simulator."""
+    if suite not in suite_names() or not published_path(suite).exists():
+        return None
+    run = read_run(published_path(suite))
+    run.about["packages"]["code"] = json.loads(SEALS.read_text("utf-8")).get(suite, {}).get("code")
+    return run if run.about["simulator"]["revision"] == SIMULATOR_REVISION else None
+
+
+def run_named(name: str) -> Run:
+    """Return the run in a folder or, if there is none of that name, a suite's published results."""
+    if name not in suite_names():
+        return read_run(Path(name))
+    if Path(name).exists():
+        console.print(f"Reading the folder {Path(name).absolute()}, and not the published results of the suite {name}.")
+        return read_run(Path(name))
+    if (run := published_run(name)) is None:
+        raise ValueError(
+            f"no results of the suite {name} are published for simulator revision {SIMULATOR_REVISION};"
+            f" `lighttune bench --suite {name}` plays them"
+        )
+    return run

@@ -1,0 +1,291 @@
+"""Turns a suite and agents into episodes, and plays those that the run's folder lacks."""
+
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from lighttune_agents import names, require
+from lighttune_agents.stored.tuned import read_tuning
+from lighttune_agents.stored.writing import NotOursError
+from lighttune_benchmarks.run.console import announce_compiling, console, progress_bar
+from lighttune_benchmarks.run.digests import digest, software
+from lighttune_benchmarks.run.enrolment import Enrolment
+from lighttune_benchmarks.run.entrant import Entrant
+from lighttune_benchmarks.run.generators import restoring_generators
+from lighttune_benchmarks.run.independence import answered, played_apart
+from lighttune_benchmarks.run.inputs import settled, state_of
+from lighttune_benchmarks.run.local import MAX_JOBS, play_locally, usable_cores
+from lighttune_benchmarks.run.published import published_run
+from lighttune_benchmarks.run.sandbox import USUAL_TIMEOUT_S
+from lighttune_benchmarks.run.sources import announce_sources, played_by
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, KEY, Run, Store, open_store, records
+from lighttune_benchmarks.run.suite import Condition, Suite, conditions_of
+from lighttune_benchmarks.run.sweep import Sweep, agent_points, count_points, swept_agents
+from lighttune_benchmarks.run.task import Player, Result, Task
+from lighttune_gym import FAMILIES, SIMULATOR_REVISION
+
+MAX_AGENTS, MAX_ROWS, MAX_RECORDED_PERIODS = 1000, 50_000_000, 100_000_000
+_BATCH_SEEDS, _BATCH_SLOTS = 32, 500_000  # A batch is committed as a whole, so it must not take long.
+_CLUSTER_WORKERS = 256  # that are kept busy
+_NOT_IN_ROWS = ("fingerprint", "families")  # The code's seal stands for the first.
+Finished = set[tuple[str, int, str, int]]  # by KEY
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where episodes are played."""
+
+    jobs: int | None = None
+    cluster: str | None = None
+    timeout_s: float = USUAL_TIMEOUT_S
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not 1 <= self.jobs <= MAX_JOBS:
+            raise ValueError(f"jobs must be a number of processes from 1 to {MAX_JOBS}, got {self.jobs}")
+        if not 1 <= self.timeout_s <= 1e6:
+            raise ValueError(f"timeout must be seconds from 1 to 1e6, got {self.timeout_s}")
+        if self.cluster:
+            require("cluster")
+
+    @property
+    def processes(self) -> int:
+        """How many run on this machine."""
+        return self.jobs or usable_cores()
+
+
+def _with_sweeps(
+    sweep: Sweep, enrolment: Enrolment, named: list[Entrant], field: list[Entrant], reference: Entrant
+) -> tuple[list[Entrant], list[Entrant]]:
+    """Put in place of each swept agent one for each of its points. The reference also plays as it is."""
+    if (n_points := sum(count_points(sweep, agent) for agent in swept_agents(sweep))) > MAX_AGENTS:
+        raise ValueError(f"a run may have {MAX_AGENTS} agents, got a sweep of {n_points}")
+    for agent in swept_agents(sweep):
+        found = [one for one in named if agent in (one.label, one.name)]
+        found = found or [one for one in (*field, reference) if agent == one.label][:1]
+        if not found and agent not in names():
+            known = ", ".join(dict.fromkeys(one.label for one in (*named, *field, reference)))
+            raise ValueError(f"the agent of a swept parameter must be built in or among {known}, got {agent!r}")
+        found = found or [enrolment.entrant(agent)]
+        named, field = ([one for one in side if one not in found] for side in (named, field))
+        named += [enrolment.varied(one, point) for one in found for point in agent_points(sweep, agent)]
+    return named, field
+
+
+class Plan:
+    """A run before it is played.
+
+    Args:
+        agents: Added to the suite's own, or, with `only`, in their place. The reference always plays.
+        rerun: Play the suite's agents even where their published results could be used.
+        record: Keep curves over time. The published results have none, so the reference is then played.
+        command: What asked for the run, for its report.
+    """
+
+    def __init__(
+        self,
+        suite: Suite,
+        agents: Sequence[str | Entrant] = (),
+        *,
+        only: bool = False,
+        reference: str | None = None,
+        rerun: bool = False,
+        record: bool = False,
+        timeout_s: float = USUAL_TIMEOUT_S,
+        command: str = "",
+    ) -> None:
+        self.suite, self.conditions = suite, conditions_of(suite)
+        self._files = {path for condition in self.conditions for path in condition.files}
+        self.seeds, self._record = suite.seed_range, record
+        self.played = list(played_by(self.conditions, self.seeds))
+        with Enrolment(suite.tuned_for, suite.all_trainings, timeout_s) as enrolment:
+            named = [agent if isinstance(agent, Entrant) else enrolment.entrant(agent) for agent in agents]
+            is_derived = (reference or suite.reference) == BEST_CLASSICAL
+            reference = next(
+                name for name in (reference, suite.reference, "olla") if name not in (None, "", BEST_CLASSICAL)
+            )
+            self.reference = next((e for e in named if e.label == reference), None) or enrolment.entrant(reference)
+            field = [] if only else list(map(enrolment.entrant, suite.agents))
+            named, field = _with_sweeps(suite.sweep, enrolment, named, field, self.reference)
+        families = {condition.family for condition in self.conditions}
+        for entrant in named:
+            if not families & {*entrant.plays_in}:
+                raise ValueError(f"agent {entrant.label!r} runs only in the {' and '.join(entrant.families)} family")
+        if not families <= {*self.reference.plays_in}:
+            raise ValueError(f"the reference must run in every scenario, got {self.reference.label!r}")
+        field = [entrant for entrant in field if families & {*entrant.plays_in}]
+        self.entrants: dict[str, Entrant] = {}
+        for entrant in *field, self.reference, *named:
+            first = self.entrants.setdefault(entrant.label, entrant)
+            if first.identity() != entrant.identity() or (first.file, first.live) != (entrant.file, entrant.live):
+                raise ValueError(f"two different agents are both called {entrant.label!r}; rename one")
+        if len(self.entrants) > MAX_AGENTS:
+            raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
+        self._check_size()
+        self._most_seeds = [min(max(_BATCH_SLOTS // one.count_slots(), 1), _BATCH_SEEDS) for one in self.conditions]
+        self._announce_what_was_seen()
+        ranking = suite.model_dump(include={"overall", "best_classical"}, exclude_defaults=True)
+        self.about: dict[str, Any] = {
+            "suite": {"name": suite.name, "version": suite.version, **ranking},
+            "simulator": {"revision": SIMULATOR_REVISION},
+            "conditions": {condition.name: condition.identity() for condition in self.conditions},
+            "seeds": {"first": suite.first_seed, "count": suite.seeds},
+            "agents": {label: entrant.identity() for label, entrant in self.entrants.items()},
+            "reference": BEST_CLASSICAL if is_derived else self.reference.label,
+            "packages": software(),
+            "made": {"command": command, "named": [entrant.label for entrant in named]},
+        }
+        played = {entrant.label for entrant in [*named, *[self.reference] * record]}
+        self._published = [] if rerun else self._take_published(played)
+
+    def _announce_what_was_seen(self) -> None:
+        tuned_on = {}
+        for label, entrant in self.entrants.items():
+            if (path := str(entrant.parameters.get("tuned_for"))) in entrant.user_files and self.played:
+                with suppress(ValueError):  # A user's own agent may mean something else by that parameter.
+                    tuned_on[label] = read_tuning(Path(path)).played_ms
+            for first, end in entrant.training_seeds:
+                if first < end and first < self.seeds.stop and self.seeds.start < end:
+                    warnings.warn(
+                        f"{label} was trained with seed={first}, so it has met episodes on which it is now scored;"
+                        " train with a seed from 1_000_000_000, or score it on fresh seeds",
+                        stacklevel=2,
+                    )
+        announce_sources(self.played, len(self.seeds), tuned_on)
+
+    def _check_size(self) -> None:
+        n_players = sum(entrant.trainings for entrant in self.entrants.values())
+        if (n_rows := n_players * len(self.conditions) * len(self.seeds)) > MAX_ROWS:
+            raise ValueError(f"a run may have {MAX_ROWS} rows (agents times episodes), got {n_rows}")
+        n_periods = (
+            n_players * len(self.seeds) * sum(map(Condition.count_periods, self.conditions)) if self._record else 0
+        )
+        if n_periods > MAX_RECORDED_PERIODS:
+            raise ValueError(f"a run may record {MAX_RECORDED_PERIODS} CSI periods in all, got {n_periods}")
+
+    def _take_published(self, named: set[str]) -> list[Result]:
+        """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
+        run = published_run(self.suite.name)
+        if run is None:
+            return []
+        if run.about["packages"]["code"] != self.about["packages"]["code"]:
+            console.print("lighttune-gym was edited after its results were published, so those are played again.")
+            return []
+        agents = [
+            label
+            for label, identity in self.about["agents"].items()
+            if label not in named
+            and self.entrants[label].is_built_in
+            and run.about["agents"].get(label, {}) | {key: identity[key] for key in _NOT_IN_ROWS} == identity
+        ]
+        same = [
+            name for name, identity in self.about["conditions"].items() if run.about["conditions"].get(name) == identity
+        ]
+        rows = run.rows[run.rows.agent.isin(agents) & run.rows.condition.isin(same) & run.rows.seed.isin(self.seeds)]
+        return records(rows)
+
+    def _companies(self) -> Iterator[list[Player]]:
+        """Yield who plays together: all built-in agents, and each other one alone."""
+        players = [(entrant, training) for entrant in self.entrants.values() for training in range(entrant.trainings)]
+        yield [(entrant, training) for entrant, training in players if entrant.is_built_in]
+        others = [(entrant, training) for entrant, training in players if not entrant.is_built_in]
+        # A worker serves one home, so those of a home follow each other.
+        yield from ([player] for player in sorted(others, key=lambda player: player[0].home or ""))
+
+    def tasks(self, finished: Finished, n_workers: int = 1) -> Iterator[Task]:
+        """Yield the episodes that some agent has yet to play, in batches."""
+        for company in filter(None, self._companies()):
+            (first, _), checked = company[0], set()
+            # Ours give the same in any batch, and so are split to keep every worker busy. Others may round otherwise.
+            n_parts = -(-n_workers // len(self.conditions)) if first.is_built_in else 1
+            for condition, most_seeds in zip(self.conditions, self._most_seeds, strict=True):
+                size = min(most_seeds, -(-len(self.seeds) // n_parts)) if first.batched else 1
+                for players, seeds in self._lacking(company, condition, finished):
+                    for start in range(0, len(seeds), size):
+                        part = seeds[start : start + size]
+                        has_other_rows = len(part) > 1 or (
+                            FAMILIES[condition.family].has_traffic and not first.whole_cell
+                        )
+                        is_checked = first.batched and has_other_rows and not (first.is_built_in or first.oracle)
+                        yield Task(
+                            condition, part, players, self._record, is_checked and condition.scenario not in checked
+                        )
+                        checked |= {condition.scenario} if is_checked else set()
+
+    def _lacking(
+        self, company: list[Player], condition: Condition, finished: Finished
+    ) -> list[tuple[list[Player], list[int]]]:
+        """Group a condition's seeds by who has yet to play them."""
+        company, name = [player for player in company if condition.family in player[0].plays_in], condition.name
+        seeds_of: dict[tuple[int, ...], list[int]] = {}
+        for seed in self.seeds:
+            keys = ((name, seed, entrant.label, training) for entrant, training in company)
+            seeds_of.setdefault(tuple(place for place, key in enumerate(keys) if key not in finished), []).append(seed)
+        return [([company[place] for place in places], seeds) for places, seeds in seeds_of.items() if places]
+
+    @contextmanager
+    def open(self, folder: Path | None, parent: Path = Path("results")) -> Iterator[Store]:
+        """Open the run in a folder, or else in one under `parent` that only this very configuration uses."""
+        name = "".join(letter if letter.isalnum() else "-" for letter in self.suite.name)[:60]
+        usual = parent / f"{name}-{digest(self.about | {'reference': None, 'made': None})[:8]}"
+        further = (usual.with_name(f"{usual.name}-{number}") for number in count(2))
+        for candidate in [folder] if folder else chain([usual], further):
+            with ExitStack() as stack:
+                try:
+                    store = stack.enter_context(open_store(candidate, self.about))
+                    store.check_inputs(lambda agent, key: state_of(key, self.entrants[agent].file))
+                except NotOursError:
+                    if folder:
+                        raise
+                    continue
+                store.forget_objects()
+                yield store
+                return
+
+    def complete(self, store: Store, workers: Workers) -> Run:
+        """Play what the store lacks."""
+        finished = store.finished()
+        published = {tuple(row[name] for name in KEY): row for row in self._published}
+        if fresh := [row for key, row in published.items() if key not in finished]:
+            console.print(f"Using the published results of {len({row['agent'] for row in fresh})} agents.")
+            store.add(fresh)
+        finished = (store.finished(with_curves=True) if self._record else finished) | published.keys()
+        if n_episodes := sum(len(task.seeds) for task in self.tasks(finished)):
+            with closing(self._play(finished, workers)) as batches, progress_bar("Episodes") as show:
+                show(n_done := 0, n_episodes)
+                for results in batches:
+                    store.add(map(self._settled, results))
+                    show(n_done := n_done + len({result["seed"] for result in results}), n_episodes)
+        return store.read()
+
+    def _settled(self, result: Result) -> Result:
+        entrant = self.entrants[result["agent"]]
+        own = {
+            key: state for key, state in result.get("inputs", {}).items() if key.partition(":")[2] not in self._files
+        }
+        return result | {"inputs": entrant.inputs | settled(own, entrant.file)}
+
+    def _play(self, finished: Finished, workers: Workers) -> Generator[list[Result]]:
+        if workers.cluster and any(entrant.live for entrant in self.entrants.values()):
+            raise ValueError("a cluster needs agents by name or as FILE.py:Class, got an object")
+        n_workers = _CLUSTER_WORKERS if workers.cluster else workers.processes
+        remote = (task for task in self.tasks(finished, n_workers) if not task.players[0][0].live)
+        code = self.about["packages"]["code"]
+        if workers.cluster:
+            from lighttune_benchmarks.run.cluster import play_on_cluster
+
+            files = {path for entrant in self.entrants.values() for path in entrant.user_files}
+            yield from play_on_cluster(remote, files | self._files, workers.cluster, workers.timeout_s, code)
+            return
+        announce_compiling()
+        yield from play_locally(remote, workers.processes, workers.timeout_s, code)
+        with restoring_generators():
+            yield from (played_apart(task, answered) for task in self.tasks(finished) if task.players[0][0].live)
+
+    def run(self, folder: Path, workers: Workers) -> Run:
+        """Start or resume the run in a folder."""
+        with self.open(folder) as store:
+            return self.complete(store, workers)

@@ -1,0 +1,284 @@
+"""Suites: which scenarios, SNRs, seeds and agents are compared."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import gymnasium as gym
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from lighttune_benchmarks.run.console import console
+from lighttune_benchmarks.run.digests import file_digest
+from lighttune_benchmarks.run.options import storable
+from lighttune_benchmarks.run.sweep import checked_sweep, count_points, field_points
+from lighttune_gym import ENV_IDS, FAMILIES, Scenario, scenario_of
+from lighttune_gym.config.plausibility import IdleFieldError
+from lighttune_gym.config.seeds import fresh_seed
+from lighttune_gym.envs.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
+
+SUITES = Path(__file__).parents[1] / "suites"
+MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
+MAX_CONDITIONS, _NO_STEP_LIMIT = 20_000, 10**9
+_CUSTOM_AGENTS = ("fixed", "illa", "olla", "cqi-tune", "ppo")  # for envs without a suite or an agent
+_QUICK_STEPS = {"ue": 100, "slot": 4000}
+
+_Fields = Annotated[
+    dict[str, Any], BeforeValidator(lambda table: lower_keys(table) if isinstance(table, dict) else table)
+]
+_Snrs = Annotated[
+    list[float | tuple[float, float]] | None,
+    BeforeValidator(lambda snr: [snr] if isinstance(snr, int | float) else snr),
+]
+
+
+class Row(BaseModel):
+    """A suite's scenario. Its SNRs and fields come before the suite's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    env: str
+    name: str | None = None
+    snr_db: _Snrs = None
+    fields: _Fields = {}
+
+
+class Suite(BaseModel):
+    """As a TOML file states it. Without SNRs, each scenario keeps its own; a pair is a band to draw from."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    version: int = 1
+    description: str = ""
+    agents: list[str] = []
+    reference: str = "olla"
+    tuned_for: str | None = None
+    all_trainings: bool = False
+    overall: Literal["mean", "geometric"] = "mean"  # how the scenarios are joined
+    best_classical: bool = False  # whether that derived row is shown
+    snr_db: _Snrs = None
+    seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
+    first_seed: Annotated[int, Field(ge=0, le=2**62)] = 0
+    fields: _Fields = {}
+    sweep: dict[str, list[Any]] = {}  # values by scenario field, or by AGENT.parameter
+    scenarios: Annotated[list[Row], Field(min_length=1)]
+
+    @property
+    def seed_range(self) -> range:
+        """The seeds of each condition."""
+        return range(self.first_seed, self.first_seed + self.seeds)
+
+
+class Condition(NamedTuple):
+    """A scenario at one SNR."""
+
+    scenario: str
+    snr: str  # as a label
+    env_id: str
+    fields: dict[str, Any]
+    files: dict[str, str]  # path: digest
+    swept: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def name(self) -> str:
+        """What results are filed under."""
+        return f"{self.scenario} @ {self.snr}" + "".join(f", {name}={value}" for name, value in self.swept.items())
+
+    @property
+    def family(self) -> str:
+        """The env's family."""
+        return ENV_IDS[self.env_id][0]
+
+    def resolved(self) -> Scenario:
+        """Return every field in force."""
+        return scenario_of(self.env_id, **self.fields)[0]
+
+    def count_slots(self) -> int:
+        """Return how many slots an episode has."""
+        return FAMILIES[self.family].timing(self.resolved()).end_slot
+
+    def count_periods(self) -> int:
+        """Return how many CSI periods."""
+        return -(-self.count_slots() // self.resolved().csi_period_slots)
+
+    def identity(self) -> dict[str, Any]:
+        """Return what makes it this condition, wherever its files lie and however its fields were spelt."""
+        fields = self.resolved().model_dump(mode="json")
+        preset = Scenario().model_dump(mode="json")
+        changed = {name: value for name, value in fields.items() if value != preset[name]}
+        contents = {name: self.files[self.fields[name]] for name in PATH_FIELDS if fields[name]}
+        swept = {"swept": self.swept} if self.swept else {}
+        return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents, **swept}
+
+
+def suite_names() -> list[str]:
+    """Return the shipped suites."""
+    return sorted(path.stem for path in SUITES.glob("*.toml"))
+
+
+def _checked(table: Mapping[str, Any], where: str) -> Suite:
+    try:
+        return Suite(**table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        got = "" if first["type"] == "missing" else f", got {first['input']!r}"
+        raise ValueError(f"{where}{'.'.join(map(str, first['loc']))}: {first['msg']}{got}") from None
+
+
+def _beside(folder: Path, text: str, suffix: str) -> str:
+    return str(folder / text) if suffix in text.lower().partition("=")[0] else text
+
+
+def load_suite(name: str | Path) -> Suite:
+    """Read a shipped suite, or a TOML file, whose paths are relative to itself."""
+    path = SUITES / f"{name}.toml" if name in suite_names() else Path(name)
+    if not path.is_file():
+        raise ValueError(f"suite must be one of {', '.join(suite_names())} or a TOML file, got {str(name)!r}")
+    if name in suite_names() and Path(name).is_file():
+        console.print(f"Taking the shipped suite {name}; for the file of that name, write ./{name}")
+    table = read_toml(path, "suite")
+    if isinstance(rows := table.get("scenarios"), list):
+        table["scenarios"] = [lower_keys(row) if isinstance(row, dict) else {"env": row} for row in rows]
+    suite, folder = _checked({"name": path.stem} | table, f"{path}: "), path.resolve().parent
+    suite.fields, suite.agents = (
+        anchored(suite.fields, folder),
+        [_beside(folder, agent, ".py:") for agent in suite.agents],
+    )
+    suite.reference = _beside(folder, suite.reference, ".py:")
+    for row in suite.scenarios:
+        row.env, row.fields = _beside(folder, row.env, ".toml"), anchored(row.fields, folder)
+    return suite
+
+
+def _has_own_snr(row: Row) -> bool:
+    env_id, given = base_of(row.env)
+    family, preset = ENV_IDS[env_id]
+    return family == "cell" or preset == "Trace" or bool({"snr_db", "trace"} & {*given, *row.fields})
+
+
+def chosen_first_seed(first_seed: int | None, is_fresh: bool) -> int | None:
+    """Return the given first seed, or a fresh one."""
+    if not is_fresh:
+        return first_seed
+    if first_seed is not None:
+        raise ValueError(f"give a first seed or fresh seeds, got both, and the first seed {first_seed}")
+    console.print(f"The seeds count from {(seed := fresh_seed())}; give that as the first seed to resume or repeat.")
+    return seed
+
+
+def choose_suite(
+    name: str | Path | None = None,
+    envs: Sequence[str | Path] = (),
+    snr_db: Sequence[float] = (),
+    seeds: int | None = None,
+    first_seed: int | None = None,
+    fields: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Any] | None = None,
+) -> Suite:
+    """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
+    suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
+    sweep = checked_sweep(suite.sweep | dict(sweep or {}), {*fields, *["snr_db"] * bool(snr_db)})
+    snr_db, suite.sweep = sweep.pop("snr_db", snr_db), sweep
+    if snr_db and "snr_db" in fields:
+        raise ValueError(f"the SNR is given twice, as {list(snr_db)} and as the field snr_db={fields['snr_db']!r}")
+    if envs:
+        own = [[row for row in suite.scenarios if name and str(env) in (row.env, row.name)] for env in envs]
+        suite.scenarios = [row for env, rows in zip(envs, own, strict=True) for row in rows or [Row(env=str(env))]]
+    if envs and not name:
+        suite.name, suite.version, suite.description, suite.fields = "custom", 1, "", {}
+        suite.agents, suite.tuned_for = list(_CUSTOM_AGENTS), None
+        for row in suite.scenarios:
+            env_id, given = base_of(row.env)
+            family, preset = ENV_IDS[env_id]
+            if "episode_steps" not in {*given, *sweep} and preset != "Siso" and family in _QUICK_STEPS:
+                row.fields = {"episode_steps": _QUICK_STEPS[family]}
+    for row in suite.scenarios:
+        row.fields |= fields
+        if snr_db or "snr_db" in fields:
+            row.snr_db = list(snr_db)
+        elif not name and _has_own_snr(row):
+            row.snr_db = []
+    changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
+    return _checked(suite.model_dump() | changes, "")
+
+
+def base_of(env: str) -> tuple[str, dict[str, Any]]:
+    """Return the registered id behind an id or a scenario file, and the fields laid over it."""
+    env = env.removeprefix("lighttune_gym:")
+    if env in ENV_IDS:
+        return env, {}
+    if env.lower().endswith(".toml"):
+        return read_scenario(Path(env))
+    if env in gym.registry and "preset" in (fields := dict(gym.registry[env].kwargs)):  # from register_scenario
+        key = fields.pop("family"), fields.pop("preset")
+        return next(env_id for env_id in ENV_IDS if ENV_IDS[env_id] == key), fields
+    close = difflib.get_close_matches(env, ENV_IDS, n=1, cutoff=0.3) or ["LinkAdapt-TDLB50-v0"]
+    raise ValueError(f"env must be an id such as {close[0]!r} or a .toml scenario, got {env!r}")
+
+
+def _check_length(scenario: Scenario, family: str, fields: Mapping[str, Any]) -> None:
+    if family != "cell":
+        if scenario.episode_steps > MAX_STEPS:
+            raise ValueError(
+                f"episode_steps must be at most {MAX_STEPS} steps in a benchmark, got {scenario.episode_steps}"
+            )
+    elif "episode_steps" in fields and scenario.episode_steps < _NO_STEP_LIMIT:
+        raise ValueError(
+            "a benchmark plays a cell for episode_ms (milliseconds), since agents take different numbers of steps;"
+            f" got episode_steps={fields['episode_steps']!r}"
+        )
+    elif scenario.episode_slots > MAX_STEPS:
+        raise ValueError(
+            f"episode_ms must be at most {MAX_STEPS * scenario.slot_ms:g} milliseconds in a benchmark,"
+            f" got {scenario.episode_ms:g}"
+        )
+
+
+def _without_idle(env_id: str, fields: dict[str, Any], idle: dict[str, IdleFieldError]) -> tuple[Scenario, str]:
+    """Take out of the fields those that have no effect, and note them."""
+    while True:
+        try:
+            return scenario_of(env_id, **fields)
+        except IdleFieldError as error:
+            idle[error.name] = error
+            del fields[error.name]
+
+
+def conditions_of(suite: Suite) -> list[Condition]:
+    """Expand a suite, checking every field and file. A field must have an effect in some condition."""
+    n_points = count_points(suite.sweep, "") * sum(
+        len((suite.snr_db if row.snr_db is None else row.snr_db) or ()) or 1 for row in suite.scenarios
+    )
+    if n_points > MAX_CONDITIONS:
+        raise ValueError(
+            f"a run may have {MAX_CONDITIONS} conditions (scenarios, SNRs and swept values), got {n_points}"
+        )
+    conditions: dict[str, Condition] = {}
+    idle: dict[str, IdleFieldError] = {}
+    for row in suite.scenarios:
+        env_id, fields = base_of(row.env)
+        fields = fields | suite.fields | row.fields
+        name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
+        name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
+        snrs_db: Sequence[Any] = (suite.snr_db if row.snr_db is None else row.snr_db) or [None]
+        for snr_db, swept in product(snrs_db, field_points(suite.sweep)):
+            own = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
+            scenario, family = _without_idle(env_id, own, idle)
+            _check_length(scenario, family, own)
+            label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
+            label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label
+            files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
+            condition = Condition(storable(name), label, env_id, own, files, swept)
+            if conditions.setdefault(condition.name, condition) != condition:
+                raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
+    for name, error in idle.items():
+        default = Scenario.model_fields[name].default
+        if all(one.fields.get(name, default) == default for one in conditions.values()):
+            raise error
+    if len(conditions) * suite.seeds > MAX_EPISODES:
+        raise ValueError(
+            f"a run may have {MAX_EPISODES} episodes, got {len(conditions)} conditions of {suite.seeds} seeds"
+        )
+    return list(conditions.values())

@@ -1,0 +1,1 @@
+"""What the commands do beside `bench`: tune, train, collect and export."""

@@ -1,0 +1,91 @@
+"""Trains any of the learned agents, resumably."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from lighttune_agents import Training, is_built_in, names, spec_of
+from lighttune_agents.stored.writing import check_file, claimed_folder, whole_file
+from lighttune_benchmarks.run.console import console, progress_bar
+from lighttune_benchmarks.run.digests import digest, file_digest, software
+from lighttune_benchmarks.run.inputs import state_of_package
+from lighttune_benchmarks.run.suite import base_of
+from lighttune_gym import scenario_of
+from lighttune_gym.envs.files import PATH_FIELDS
+
+_MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
+_CELL_LEARNERS = ("ppo", "ppo-mixed", "dqn")
+
+
+def _trainer_digest(name: str, trainer: Any) -> list[str]:
+    """Hash the learning libraries, and the package of a plugin's trainer."""
+    states = [state_of_package(package) for package in ("torch", "stable_baselines3", "sb3_contrib")]
+    if not is_built_in(name):
+        package = sys.modules[getattr(trainer, "func", trainer).__module__.partition(".")[0]]
+        paths = [path for folder in getattr(package, "__path__", ()) for path in Path(folder).rglob("*.py")]
+        states += sorted(map(file_digest, paths or [Path(str(package.__file__))]))
+    return states
+
+
+def train(
+    name: str,
+    env: str | None,
+    fields: dict[str, Any],
+    seed: int,
+    steps: int | None,
+    out: Path,
+    work: Path,
+    mixed: bool = False,
+    **settings: Any,
+) -> Path:
+    """Write an agent's weights to `out`, and return the folder under `work` that holds its checkpoints and logs."""
+    spec = spec_of(name) if name in names() else None
+    if spec is None or spec.trainer is None:
+        trainable = [other for other in names() if spec_of(other).trainer]
+        raise ValueError(f"the agent to train must be one of {', '.join(trainable)}, got {name!r}")
+    if steps is not None and steps < 1:
+        raise ValueError(f"steps must be a count from 1, got {steps}")
+    if not 0 <= seed < 2**31:
+        raise ValueError(f"seed must be a number from 0 to {2**31 - 1}, got {seed}")
+    env_id, own = base_of(env or spec.training_env)
+    fields = own | fields
+    scenario, family = scenario_of(env_id, **fields)
+    mixed = mixed or (name == "ppo-mixed" and env_id in _MIXABLE)
+    if mixed and env_id not in _MIXABLE:
+        raise ValueError(f"--mixed draws its links over one of {', '.join(_MIXABLE)}, got env {env_id!r}")
+    if family == "cell" and is_built_in(name) and name not in _CELL_LEARNERS:
+        raise ValueError(f"{name} trains on a single link, and then also plays in cells; got env {env_id!r}")
+    # Samples and checkpoints are found again only by a training that would make the same ones.
+    files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
+    origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
+    folder = work / f"{name}-{digest(origin)[:8]}"
+    command = digest([env_id, fields, seed, mixed, settings])
+
+    def receipt(weights: Path) -> str:
+        """Name the empty file by which the same command knows what it has written."""
+        return f"wrote-{digest([command, file_digest(weights)])}"
+
+    def is_own(path: Path) -> bool:
+        return any(work.glob(f"{name}-*/{receipt(path)}"))
+
+    check_file(out, is_own, f"weights that this command has written with {work} as its folder")
+    if files:
+        console.print("Training plays all of the log or array, so rank the agent on another.")
+    with claimed_folder(folder, "a training"), progress_bar(f"Training {name}") as show:
+        training = Training(
+            env_id=env_id,
+            family=family,
+            fields=fields,
+            seed=seed,
+            steps=steps,
+            out=folder / "weights.npz",
+            folder=folder,
+            progress=show,
+            mixed=mixed,
+        )
+        spec.trainer(training, **settings)
+        (folder / receipt(training.out)).touch()
+        with whole_file(out) as partial:
+            shutil.copyfile(training.out, partial)
+    return folder

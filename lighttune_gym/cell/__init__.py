@@ -1,1 +1,0 @@
-"""Several users on one carrier: their traffic and queues, the scheduler, and the slot loop that joins them."""

@@ -1,0 +1,90 @@
+"""Reports and outcomes as named records, whatever the family."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_gym.decisions import FAMILIES
+from lighttune_gym.decisions.family import Report
+from lighttune_gym.decisions.info import LinkInfo
+
+
+class Outcome(NamedTuple):
+    """The answer to one transmission."""
+
+    ack: bool
+    action: int  # with which the block was first sent
+    attempt: int  # from 1
+    step: int  # in which that action was chosen
+    slot: int  # in which this transmission was sent
+
+
+class Tally(NamedTuple):
+    """The answers to the first transmissions of one step's action."""
+
+    step: int
+    acks: int
+    nacks: int
+
+
+class Reader:
+    """Reads one episode of one link. Call `take` once a step, and then ask.
+
+    Attributes:
+        step: The number of the step whose action is now to be chosen.
+        info: The step's.
+    """
+
+    def __init__(self, link: LinkInfo) -> None:
+        self._link, self._read_report = link, FAMILIES[link.family].read_report
+        self.step = -1
+        self.info: dict[str, Any] = {}
+        self._observation = np.zeros(0)
+
+    def take(self, observation: np.ndarray, info: dict[str, Any]) -> None:
+        """Move on to the next step."""
+        self.step += 1
+        self.info = info
+        self._observation = observation
+
+    @property
+    def slot(self) -> int:
+        """The slot for which the next action is chosen."""
+        return int(self.info["slot"])
+
+    @property
+    def has_new_report(self) -> bool:
+        """Whether the report differs from that of the step before."""
+        return self.info["new_report"]
+
+    @property
+    def answered_slot(self) -> int:
+        """The slot of the latest transmission answered in the last step, or -1. All before it are answered too."""
+        return max(self.info["harq_slot"].tolist())
+
+    def report(self) -> Report:
+        """Return the latest report."""
+        return self._read_report(self._link, self._observation)
+
+    def outcomes(self, attempt: int | None = None) -> list[Outcome]:
+        """Return what was heard in the last step, oldest first: all of it, or that of one attempt."""
+        info = self.info
+        return [
+            Outcome(
+                info["harq_feedback"].item(entry) > 0,
+                info["harq_action"].item(entry),
+                own,
+                info["harq_step"].item(entry),
+                info["harq_slot"].item(entry),
+            )
+            for entry, own in enumerate(info["harq_attempt"].tolist())
+            if own and attempt in (None, own)
+        ]
+
+    def tallies(self) -> list[Tally]:
+        """Return the first transmissions heard in the last step, counted for each step that they answer."""
+        columns = (self.info[key].tolist() for key in ("harq_attempt", "harq_step", "harq_feedback"))
+        counts = Counter(zip(*columns, strict=True))
+        steps = sorted({step for attempt, step, _ in counts if attempt == 1})
+        return [Tally(step, counts[1, step, 1], counts[1, step, -1]) for step in steps]

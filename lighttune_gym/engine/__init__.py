@@ -1,0 +1,1 @@
+"""The one simulator behind every family: cells of one or more users, played slot by slot."""

@@ -1,0 +1,186 @@
+"""The slot loop: a slot opens, retransmissions go out, and then one new block after another.
+
+`traffic` is None for a user who has the whole band and a full buffer. numba then compiles none of the queues' code.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym.engine.hear import hear
+from lighttune_gym.engine.outer_loop import corrected_format, steer
+from lighttune_gym.engine.schedulers import charge, fade_average, next_retransmission, next_user
+from lighttune_gym.engine.state import NO_ACTION, NO_USER
+from lighttune_gym.engine.timing import phase_of
+from lighttune_gym.engine.traffic.queues import deliver, give_back, load, refresh
+from lighttune_gym.engine.traffic.state import SLOTS_REMEMBERED, Traffic
+from lighttune_gym.engine.transmit import free_process, latest_sent, transmit
+from lighttune_gym.engine.world import World, channel_of, link_of
+from lighttune_gym.kernels.jit import helper
+
+# Why the loop hands back.
+STALLED, NEEDS_ACTION, STOPPED = range(3)
+
+
+@helper
+def _has_windows(world: World, cell: int) -> bool:
+    """Return whether every user's window holds the cell's present slot."""
+    first = channel_of(world, cell, 0)
+    for channel in range(first, first + world.n_ues):
+        if world.cells[cell]["slot"] >= world.windows.headers[channel]["end"]:
+            world.cells[cell]["lacking_rank"] = 0
+            return False
+    return True
+
+
+@helper
+def _has_rank(world: World, cell: int, ue: int, rank: int) -> bool:
+    """Return whether a user's window has a rank, and otherwise note that it lacks."""
+    if world.windows.headers[channel_of(world, cell, ue)]["has_rank"][rank]:
+        return True
+    world.cells[cell]["lacking_ue"], world.cells[cell]["lacking_rank"] = ue, rank
+    return False
+
+
+@helper
+def _open_slot(world: World, traffic: Traffic | None, cell: int) -> None:
+    """Free the band, if the slot carries data, and bring the gNB up to date."""
+    state, n_prb = world.cells[cell], world.windows.n_prb
+    slot, phase = state["slot"], phase_of(state["slot"], world.timing)
+    state["next_prb"], state["n_opened_slots"] = 0 if phase["feedback_wait_slots"] else n_prb, slot + 1
+    if traffic is None:
+        choice = world.links.states[cell]["choice"]
+        if not (world.timing.acts_by_report and phase["report_wait_slots"] and choice["step"]):
+            choice["step_in_force"], choice["action_in_force"] = choice["step"], choice["action"]
+        if world.links.layout.n_mcs:
+            steer(world.links, cell, slot, world.timing)
+    else:
+        for ue in range(world.n_ues):
+            refresh(traffic, link_of(world, cell, ue), slot)
+            fade_average(traffic.users[link_of(world, cell, ue)]["turn"], traffic.settings)
+        for prb in range(n_prb):
+            traffic.owners[cell, slot % SLOTS_REMEMBERED, prb] = 0
+        traffic.states[cell]["offered_prbs"] += n_prb - state["next_prb"]
+
+
+@helper
+def _prbs_for(block_bits: np.ndarray, queue_bits: int, free_prbs: int) -> int:
+    """Return the fewest PRBs whose block holds a queue, or else all that are free; `block_bits` runs over PRBs."""
+    if block_bits[free_prbs] < queue_bits:
+        return free_prbs
+    n_prb = 1
+    while block_bits[n_prb] < queue_bits:
+        n_prb += 1
+    return n_prb
+
+
+@helper
+def _start_block(world: World, traffic: Traffic | None, cell: int) -> int:
+    """Put a new block of the named user, by the action in force, into a free process, and return that."""
+    state, links = world.cells[cell], world.links
+    link, slot, slot_kind = (
+        link_of(world, cell, state["ue"]),
+        state["slot"],
+        phase_of(state["slot"], world.timing)["slot_kind"],
+    )
+    index, choice = free_process(links.processes[link], slot), links.states[link]["choice"]
+    process, action = links.processes[link, index], choice["action_in_force"]
+    process["action"], process["step"], process["first_slot"] = action, choice["step_in_force"], slot
+    process["slot_kind"], process["n_received"], process["is_decoded"] = slot_kind, 0, False
+
+    grant, free_prbs = process["grant"], world.windows.n_prb - state["next_prb"]
+    first_format = slot_kind * links.layout.n_per_kind
+    if traffic is None:
+        sent_action = corrected_format(links, link, action, world.formats) if links.layout.n_mcs else action
+        grant["format"], grant["n_prb"] = first_format + sent_action, free_prbs
+        grant["payload_bits"] = world.formats[grant["format"]]["size_bits"]
+    else:
+        user, block_bits = traffic.users[link], traffic.block_bits[slot_kind, action]
+        n_prb = _prbs_for(block_bits, user["queue"]["ready_bits"], free_prbs)
+        grant["format"], grant["n_prb"] = first_format + (n_prb - 1) * links.layout.n_actions + action, n_prb
+        grant["payload_bits"] = load(traffic, link, index, slot, block_bits[n_prb])
+        traffic.states[cell]["n_grants"] += 1
+        user["turn"]["last_grant"][slot_kind], user["turn"]["last_grant_slot"] = traffic.states[cell]["n_grants"], slot
+        choice["action_in_force"] = NO_ACTION  # Each grant has its own.
+    return index
+
+
+@helper
+def _book(world: World, traffic: Traffic, cell: int, ue: int, index: int, sent: Any) -> None:
+    """Tell the scheduler of a transmission, and the queue what became of it."""
+    link, slot = link_of(world, cell, ue), sent["slot"]
+    process = world.links.processes[link, index]
+    first_prb, n_prb = process["grant"]["first_prb"], process["grant"]["n_prb"]
+    traffic.states[cell]["used_prbs"] += n_prb
+    for prb in range(first_prb, first_prb + n_prb):
+        traffic.owners[cell, slot % SLOTS_REMEMBERED, prb] = ue + 1 if sent["attempt"] == 1 else -ue - 1
+    charge(traffic.users[link]["turn"], n_prb / world.windows.n_prb, process["slot_kind"], traffic.settings)
+    if sent["delivers"]:
+        process["earned_bits"] = deliver(traffic, link, index, slot, sent["heard_slot"])
+    elif sent["is_lost"]:
+        give_back(traffic, link, index, slot, sent["heard_slot"])
+    if sent["rewarded_bits"]:
+        sent["rewarded_bits"] = process["earned_bits"]
+
+
+@helper
+def _send(world: World, traffic: Traffic | None, cell: int, ue: int, index: int) -> None:
+    """Send a process's block on the first free PRBs."""
+    state, link = world.cells[cell], link_of(world, cell, ue)
+    process = world.links.processes[link, index]
+    process["grant"]["first_prb"] = state["next_prb"]
+    state["next_prb"] += process["grant"]["n_prb"]
+    world.links.states[link]["free_from_slot"] = state["slot"] + 1
+    transmit(world, link, index, channel_of(world, cell, ue), state["slot"])
+    sent = latest_sent(world.links, link)
+    if traffic is None:
+        process["earned_bits"] = process["grant"]["payload_bits"]
+    else:
+        _book(world, traffic, cell, ue, index, sent)
+    state["delivered_bits"] += process["earned_bits"] * sent["delivers"]
+    state["first_failed"] += sent["attempt"] == 1 and not sent["delivers"]
+
+
+@helper
+def _fill_slot(world: World, traffic: Traffic | None, cell: int) -> int:
+    """Send until the band is full or no one has more."""
+    state = world.cells[cell]
+    while state["next_prb"] < world.windows.n_prb:
+        ue, index = NO_USER, 0
+        if not state["is_named"]:
+            ue, index = next_retransmission(world, cell, world.windows.n_prb - state["next_prb"])
+        is_new = ue == NO_USER
+        if is_new:
+            ue = state["ue"] if state["is_named"] else next_user(world, traffic, cell)
+            if ue == NO_USER:
+                break
+            state["ue"], state["is_named"] = ue, True
+            sent_format = world.links.states[link_of(world, cell, ue)]["choice"]["action_in_force"]
+            if sent_format == NO_ACTION:
+                return NEEDS_ACTION
+        else:
+            sent_format = world.links.processes[link_of(world, cell, ue), index]["grant"]["format"]
+        if not _has_rank(world, cell, ue, world.formats[sent_format]["rank"]):
+            return STALLED
+        if is_new:
+            index, state["is_named"] = _start_block(world, traffic, cell), False
+        _send(world, traffic, cell, ue, index)
+    return STOPPED
+
+
+@helper
+def run_slots(world: World, traffic: Traffic | None, cell: int) -> int:
+    """Play a cell up to its `stop_slot`, or as far as it can go, and return why it has halted."""
+    state = world.cells[cell]
+    while state["slot"] < state["stop_slot"]:
+        if state["n_opened_slots"] <= state["slot"]:
+            if not _has_windows(world, cell):
+                return STALLED
+            _open_slot(world, traffic, cell)
+        halt = _fill_slot(world, traffic, cell)
+        if halt != STOPPED:
+            return halt
+        state["slot"] += 1
+        for ue in range(world.n_ues):
+            hear(world.links, link_of(world, cell, ue), state)
+    return STOPPED

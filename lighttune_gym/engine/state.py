@@ -1,0 +1,164 @@
+"""The records of cells and of their users' links, numbered `cell * n_ues + ue`. A single link is a cell of one.
+
+A link's record has parts with different owners. `choice` is the agent's. `truth` is what really happened, and is
+for scores. `heard` is what has reached the agent; observations are made from it alone. `outer_loop` is the
+gNB's, where the agent is the UE.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.engine.control import ControlErrors, control_errors
+from lighttune_gym.engine.grants import Layout
+from lighttune_gym.engine.timing import Timing
+
+
+def counts(*names: str) -> np.dtype:
+    """Return a record of whole numbers."""
+    return np.dtype([(name, np.int64) for name in names])
+
+
+NO_USER = NO_ACTION = -1
+# What a cell is doing. One that is left PLAYING is stalled, until Python has computed more of its channel.
+UNSTARTED, PLAYING, AWAITING_ACTION, ENDED = range(4)
+CELL = counts(
+    "status",
+    "slot",  # the one being played
+    "stop_slot",  # before which the slot loop hands back to the family
+    "n_opened_slots",
+    "next_prb",  # the first free one in this slot
+    "ue",  # whom the scheduler has named last
+    "is_named",  # Its block has yet to be sent.
+    *("lacking_ue", "lacking_rank"),  # of a stalled cell; rank 0 stands for the next window
+    # Since the last step.
+    *("acked_bits", "first_nacks", "delivered_bits", "first_failed"),
+)
+CHOICE = counts(
+    "step",  # the present one's number; -1 before the first
+    "action",
+    *("step_in_force", "action_in_force"),  # the latest that has reached the gNB
+)
+TRUTH = counts(
+    # Since the episode began, as it is sent.
+    *("delivered_bits", "first_sent", "first_failed"),
+    # Since the episode began, of the transmissions whose outcome has come back.
+    *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
+)
+HEARD = counts(
+    # Since the episode began.
+    *("n_sent", "n_answered", "n_first_answered"),
+    "report_number",  # of the latest; -1 before the first
+    # Within the present step.
+    *("n_outcomes", "acked_bits", "first_acks", "first_nacks", "n_blocks_started", "has_new_report"),
+)
+OUTER_LOOP = np.dtype([("offset_db", np.float64), ("n_answered", np.int64)])
+LINK = np.dtype(
+    [
+        ("choice", CHOICE),
+        ("truth", TRUTH),
+        ("heard", HEARD),
+        ("outer_loop", OUTER_LOOP),
+        ("n_failed", np.int64),  # processes that hold a block to be sent again
+        ("free_from_slot", np.int64),  # A user receives one block a slot.
+    ],
+    align=True,
+)
+
+GRANT = np.dtype(
+    [
+        ("payload_bits", np.int64),
+        ("format", np.int32),  # index into the formats
+        ("first_prb", np.int16),
+        ("n_prb", np.int16),
+    ],
+    align=True,
+)
+# A HARQ process, with the block that it holds.
+PROCESS = np.dtype(
+    [
+        ("grant", GRANT),
+        ("ready_slot", np.int64),  # from which it may send again
+        ("first_slot", np.int64),
+        ("step", np.int64),  # whose action the block carries
+        ("earned_bits", np.int64),  # of the payload, those that were on time when it was decoded
+        ("history", np.int64),  # a hash of where and how it was received so far; see `memo`
+        ("action", np.int32),
+        ("failed_attempts", np.int32),  # as the gNB has heard them; 0 when it is free
+        ("slot_kind", np.int16),  # a block is sent again only in a slot of its own kind
+        ("n_received", np.int16),  # attempts whose grant the UE did not miss
+        ("is_decoded", np.bool_),
+    ],
+    align=True,
+)
+# A transmission whose outcome is on its way.
+SENT = np.dtype(
+    [
+        ("slot", np.int64),
+        ("heard_slot", np.int64),  # the first slot whose action may know the outcome
+        ("step", np.int64),
+        ("rewarded_bits", np.int64),  # the payload, if it is both decoded and acknowledged
+        ("age_slots", np.int32),  # of its block, at the end of the slot
+        ("action", np.int16),
+        ("rank", np.int8),
+        ("attempt", np.int8),  # from 1
+        ("mcs", np.int8),
+        ("ack", np.bool_),  # as it is heard
+        ("delivers", np.bool_),  # Its block was decoded by this very transmission.
+        ("is_last", np.bool_),
+        ("is_lost", np.bool_),  # It is the last, and its block was never decoded.
+    ],
+    align=True,
+)
+
+# The `harq_*` arrays of `info`, with what their unused entries hold. They are the rows of one array, so that a step
+# copies them at once.
+FEEDBACK_KEYS = {
+    "harq_feedback": 0,
+    "harq_action": -1,
+    "harq_attempt": 0,
+    "harq_step": -1,
+    "harq_slot": -1,
+    "harq_mcs": -1,
+}
+FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW, MCS_ROW = range(len(FEEDBACK_KEYS))
+# The rows of a soft buffer: information per bit over the attempts so far, and the chance of having been decoded.
+HELD_ROW, PASSED_ROW = range(2)
+
+
+class Links(NamedTuple):
+    """The state of several links; the first axis of each array is the link."""
+
+    states: np.ndarray  # [link] LINK
+    processes: np.ndarray  # [link, process] PROCESS
+    soft: np.ndarray  # [link, process, soft buffer row, code block]
+    sent: np.ndarray  # [link, ring] SENT
+    feedback: np.ndarray  # [link, feedback row, entry]: what arrived in this step
+    latencies: np.ndarray  # [link, slots]: how many blocks were delivered so long after they were first sent
+    max_transmissions: int
+    layout: Layout
+    control: ControlErrors
+
+    def clear(self, link: int | slice) -> None:
+        """Forget everything. Soft buffers are cleared by each new block."""
+        for array in self.states, self.processes, self.latencies:
+            array.view(np.uint8).reshape(len(array), -1)[link] = 0
+
+
+def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int) -> Links:
+    """Allocate links."""
+    round_trip_slots = int(timing.phases["feedback_wait_slots"].max())
+    longest_wait_slots = round_trip_slots + scenario.harq_processes * len(scenario.tdd_pattern)
+    ring_size = 2 ** (round_trip_slots + timing.agent_lag_slots).bit_length()
+    return Links(
+        states=np.zeros(n_links, LINK),
+        processes=np.zeros((n_links, scenario.harq_processes), PROCESS),
+        soft=np.zeros((n_links, scenario.harq_processes, 2, max_code_blocks), np.float32),
+        sent=np.zeros((n_links, ring_size), SENT),
+        feedback=np.zeros((n_links, len(FEEDBACK_KEYS), timing.max_feedback), np.int64),
+        latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
+        max_transmissions=scenario.max_transmissions,
+        layout=layout,
+        control=control_errors(scenario),
+    )

@@ -1,0 +1,1 @@
+"""Packets and queues, for users who share a cell."""

@@ -1,0 +1,42 @@
+"""When packets arrive, and how large they are. Both follow from a user's key and the packet's number alone."""
+
+import math
+from typing import Any
+
+from lighttune_gym.channel.streams import random_bits, uniform
+from lighttune_gym.config.subjects import TRAFFICS
+from lighttune_gym.engine.traffic.state import Settings
+from lighttune_gym.kernels.jit import helper
+
+FULL, FTP, XR = (TRAFFICS.index(name) for name in ("full", "ftp", "xr"))
+# TR 38.838 5.1.1: truncated Gaussians. A frame's size is in shares of the mean.
+_SIZE_DEVIATION, _SIZE_LIMIT = 0.105, 0.5
+_JITTER_DEVIATION_MS, _JITTER_LIMIT_MS = 2.0, 4.0
+
+
+@helper
+def _truncated_normal(key: int, deviation: float, limit: float) -> float:
+    index, value = 0, math.inf
+    while abs(value) > limit:
+        radius = math.sqrt(-2 * math.log(1 - uniform(key, index)))
+        value = deviation * radius * math.cos(2 * math.pi * uniform(key, index + 1))
+        index += 2
+    return value
+
+
+@helper
+def draw_packet(source: Any, settings: Settings) -> None:
+    """Replace a source's next packet by the one after."""
+    source["n_drawn"] += 1
+    key, number = source["key"], source["n_drawn"]
+    if settings.traffic == FULL:
+        source["arrival_ms"] = math.inf
+    elif settings.traffic == FTP:  # FTP model 3: files of one size, as a Poisson process.
+        source["arrival_ms"] -= settings.packet_gap_ms * math.log(1 - uniform(key, number))
+        source["size_bits"] = int(settings.packet_bits)
+    else:
+        due_ms = (number - 1 + uniform(key, 0)) * settings.packet_gap_ms
+        jitter_ms = _truncated_normal(random_bits(key, 2 * number), _JITTER_DEVIATION_MS, _JITTER_LIMIT_MS)
+        share = 1 + _truncated_normal(random_bits(key, 2 * number + 1), _SIZE_DEVIATION, _SIZE_LIMIT)
+        source["arrival_ms"] = max(due_ms + jitter_ms, source["arrival_ms"])  # Frames keep their order.
+        source["size_bits"] = 8 * math.ceil(share * settings.packet_bits / 8)

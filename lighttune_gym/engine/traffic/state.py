@@ -1,0 +1,158 @@
+"""The records of packets and queues.
+
+A user's packets form one stream of bits, numbered from 0. Queues and blocks hold *pieces* of that stream.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.config.subjects import SCHEDULERS, TRAFFICS
+from lighttune_gym.engine.state import counts
+from lighttune_gym.nr.tables import mcs_of_cqi
+
+PIECES_PER_BLOCK = 16
+MAX_RETURNED_PIECES = 4096  # of one user
+SLOTS_REMEMBERED = 128  # for pictures; a power of two
+# Histograms have bins of equal ratio, 1.2 % wide, from 0.001 to 10,000,000.
+BINS_PER_DECADE, LOWEST_DECADE, N_BINS = 200, -3, 2000
+
+
+TOTALS = np.dtype(
+    [
+        *counts("n_grants", "used_prbs", "offered_prbs").descr,  # the last in slots that carry data
+        ("delays_ms", np.int64, (N_BINS,)),  # a histogram of the packets
+        ("throughputs_mbps", np.int64, (N_BINS,)),
+    ]
+)
+SOURCE = np.dtype(
+    [
+        ("key", np.int64),
+        ("n_drawn", np.int64),
+        # The next packet, which has not arrived yet.
+        ("arrival_ms", np.float64),
+        ("size_bits", np.int64),
+    ]
+)
+QUEUE = counts(
+    # Places in the stream.
+    "first_bit",  # Those before it belong to packets that are delivered or late.
+    "next_bit",  # the first that has never been sent
+    "end_bit",
+    *("first_packet", "end_packet"),
+    "n_returned",  # pieces of lost blocks
+    "ready_bits",  # that a grant could take in this slot
+)
+TURN = np.dtype(
+    [
+        ("reported_bits", np.float64),  # that the latest report promises on the whole band
+        ("average_bits", np.float64),  # in a slot, at the reported rates
+        ("last_grant", np.int64, (2,)),  # in each kind of slot: its number in the cell, from 1
+        ("last_grant_slot", np.int64),
+    ]
+)
+# What became of a user's packets. It is for scores, and no observation reads it.
+FATE = np.dtype(
+    [
+        *counts(
+            *("arrived_bits", "dropped_bits"),
+            *("packets", "finished_packets", "refused_packets", "late_packets"),
+            *("due_packets", "on_time_packets"),  # whose deadline falls within the episode
+        ).descr,
+        ("delay_sum_ms", np.float64),  # of the finished packets
+        ("throughput_sum_mbps", np.float64),  # of all
+    ]
+)
+USER = np.dtype([("source", SOURCE), ("queue", QUEUE), ("turn", TURN), ("fate", FATE)])
+PACKET = np.dtype(
+    [
+        ("arrival_ms", np.float64),
+        *counts(
+            *("first_bit", "end_bit"),
+            "delivered_bits",
+            "open_bits",  # that may still be delivered
+            "known_slot",  # from which the gNB knows that none is open
+        ).descr,
+    ]
+)
+PIECE = counts("first_bit", "end_bit", "ready_slot")
+
+
+class Settings(NamedTuple):
+    """The cell's fields, as kernels take them."""
+
+    n_ues: int
+    slot_ms: float
+    episode_ms: float
+    scheduler: int  # index into SCHEDULERS
+    fairness_weight: float  # of one slot in the proportional-fair average
+    special_share: float  # what a special slot carries, of a full one
+    traffic: int  # index into TRAFFICS
+    packet_bits: float  # on average
+    packet_gap_ms: float  # on average
+    budget_ms: float  # infinite where there is none
+    rlc_delay_slots: int
+
+
+class Traffic(NamedTuple):
+    """That of several cells."""
+
+    states: np.ndarray  # [cell] TOTALS
+    owners: np.ndarray  # [cell, slot % SLOTS_REMEMBERED, prb]: 1 + the user, negative in a retransmission, else 0
+    users: np.ndarray  # [link] USER
+    packets: np.ndarray  # [link, number % queue_packets] PACKET
+    returned: np.ndarray  # [link, place] PIECE: lost, and to be sent again; the earliest first
+    cargo: np.ndarray  # [link, process, place] PIECE: what each block carries, up to the first empty piece
+    reported_bits: np.ndarray  # [rank, CQI]
+    block_bits: np.ndarray  # [kind of slot, action, PRBs]
+    settings: Settings
+
+    def begin(self, cells: slice, keys: list[int]) -> None:
+        """Start cells anew, with each user's key. Packets and pieces are overwritten before they are read."""
+        users = self.users.reshape(len(self.states), -1)[cells]
+        self.states[cells], self.owners[cells], users[:] = 0, 0, 0
+        users["source"]["key"] = keys
+
+
+def _settings(scenario: Scenario) -> Settings:
+    is_video = scenario.traffic == "xr"
+    return Settings(
+        n_ues=scenario.n_ues,
+        slot_ms=scenario.slot_ms,
+        episode_ms=scenario.episode_slots * scenario.slot_ms,
+        scheduler=SCHEDULERS.index(scenario.scheduler),
+        fairness_weight=-math.expm1(-scenario.slot_ms / scenario.fairness_ms),
+        special_share=scenario.data_res(1, scenario.n_slot_kinds - 1) / scenario.data_res(1),
+        traffic=TRAFFICS.index(scenario.traffic),
+        packet_bits=1e6 * scenario.xr_mbps / scenario.xr_fps if is_video else 8.0 * scenario.file_bytes,
+        packet_gap_ms=1e3 / (scenario.xr_fps if is_video else scenario.files_per_s),
+        budget_ms=scenario.budget_ms or math.inf,
+        rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
+    )
+
+
+def bytes_of_a_queue(scenario: Scenario) -> int:
+    """Return about how much memory one user's takes."""
+    return scenario.queue_packets * PACKET.itemsize + MAX_RETURNED_PIECES * PIECE.itemsize
+
+
+def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray) -> Traffic:
+    """Allocate the queues, given the formats of every width."""
+    sizes_bits = formats["size_bits"].reshape(scenario.n_slot_kinds, scenario.n_prb, -1)
+    block_bits = np.pad(sizes_bits.swapaxes(1, 2), [(0, 0), (0, 0), (1, 0)]).astype(np.int32, "C")
+    by_cqi, reported_bits = list(mcs_of_cqi(scenario.mcs_table).values()), np.zeros((5, 16))
+    reported_bits[list(scenario.ranks)] = sizes_bits[0, -1].reshape(len(scenario.ranks), -1)[:, [by_cqi[0], *by_cqi]]
+    n_links = n_cells * scenario.n_ues
+    return Traffic(
+        states=np.zeros(n_cells, TOTALS),
+        owners=np.zeros((n_cells, SLOTS_REMEMBERED, scenario.n_prb), np.int8),
+        users=np.zeros(n_links, USER),
+        packets=np.zeros((n_links, scenario.queue_packets), PACKET),
+        returned=np.zeros((n_links, MAX_RETURNED_PIECES), PIECE),
+        cargo=np.zeros((n_links, scenario.harq_processes, PIECES_PER_BLOCK), PIECE),
+        reported_bits=reported_bits,
+        block_bits=block_bits,
+        settings=_settings(scenario),
+    )

@@ -1,0 +1,113 @@
+"""What truly happens to a grant: parallel HARQ processes, soft combining, a retry limit and control errors."""
+
+from typing import Any
+
+import numpy as np
+
+from lighttune_gym.channel.streams import uniform
+from lighttune_gym.engine.control import happens
+from lighttune_gym.engine.memo import copy_soft, next_history
+from lighttune_gym.engine.state import HELD_ROW, PASSED_ROW, Links
+from lighttune_gym.engine.timing import phase_of
+from lighttune_gym.engine.windows.bank import add_slot_information
+from lighttune_gym.engine.world import World
+from lighttune_gym.kernels.jit import helper
+from lighttune_gym.phy.decoding import success_chance
+
+NO_PROCESS = -1
+
+
+@helper
+def free_process(processes: np.ndarray, slot: int) -> int:
+    """Return a process that can take a new block in a slot, or NO_PROCESS."""
+    for index in range(len(processes)):
+        if processes[index]["ready_slot"] <= slot and not processes[index]["failed_attempts"]:
+            return index
+    return NO_PROCESS
+
+
+@helper
+def latest_sent(links: Links, link: int) -> np.void:
+    """Return the SENT of a link's latest transmission."""
+    return links.sent[link, (links.states[link]["heard"]["n_sent"] - 1) & (links.sent.shape[1] - 1)]
+
+
+@helper
+def _receive(world: World, process: Any, soft: np.ndarray, channel: int, slot: int) -> float:
+    """Add a slot's information to the soft buffer, and return the chance of being decoded by now."""
+    held, passed, grant = soft[HELD_ROW], soft[PASSED_ROW], process["grant"]
+    block_format = world.formats[grant["format"]]
+    if not process["n_received"]:
+        for block in range(block_format["n_code_blocks"]):
+            held[block] = passed[block] = 0.0
+    first_prb, n_prb = grant["first_prb"], grant["n_prb"]
+    add_slot_information(world.windows, channel, slot, block_format, first_prb, n_prb, world.tables, held)
+    return success_chance(block_format, process["n_received"], held, passed, world.tables)
+
+
+@helper
+def _decodes(world: World, process: Any, soft: np.ndarray, channel: int, slot: int) -> bool:
+    """Receive a block, and return whether it is now decoded."""
+    # One draw serves all attempts of a block: the chance is that of being decoded *by* this attempt.
+    draw = uniform(world.windows.headers[channel]["decoding_key"], process["first_slot"])
+    memo, n_code_blocks = world.memo, world.formats[process["grant"]["format"]]["n_code_blocks"]
+    history = next_history(process, channel, slot) if len(memo.entries) else 0
+    place = history & (len(memo.entries) - 1)
+    if history and memo.entries[place]["history"] == history:
+        chance = memo.entries[place]["chance"]
+        if draw >= chance:
+            copy_soft(memo.soft[place], soft, n_code_blocks)
+    else:
+        chance = _receive(world, process, soft, channel, slot)
+        if history:
+            memo.entries[place]["history"], memo.entries[place]["chance"] = history, chance
+            copy_soft(soft, memo.soft[place], n_code_blocks)
+    process["history"] = history
+    process["n_received"] += 1
+    return draw < chance
+
+
+@helper
+def transmit(world: World, link: int, index: int, channel: int, slot: int) -> None:
+    """Send the grant of a link's process, and put its outcome on the way."""
+    links, windows, timing = world.links, world.windows, world.timing
+    state, process = links.states[link], links.processes[link, index]
+    truth, heard, grant = state["truth"], state["heard"], process["grant"]
+    block_format, attempt = world.formats[grant["format"]], process["failed_attempts"] + 1
+    control, key = links.control, windows.headers[channel]["control_key"]
+    sinr_lin = windows.mean_sinr_lin[channel, slot - windows.headers[channel]["start"]]
+
+    # A UE that misses the grant receives nothing and stays silent, which the gNB takes as a NACK.
+    has_grant = not happens(control.grant_miss, sinr_lin, key, 2 * slot)
+    decoded = has_grant and not process["is_decoded"]
+    if decoded:
+        process["is_decoded"] = decoded = _decodes(world, process, links.soft[link, index], channel, slot)
+    is_misheard = happens(
+        control.ack_miss if process["is_decoded"] else control.nack_to_ack, sinr_lin, key, 2 * slot + 1
+    )
+    ack = has_grant and process["is_decoded"] != is_misheard
+    is_last = ack or attempt == links.max_transmissions
+
+    if decoded:
+        truth["delivered_bits"] += grant["payload_bits"]
+    if attempt == 1:
+        heard["n_blocks_started"] += 1
+        truth["first_sent"] += 1
+        truth["first_failed"] += not decoded
+
+    process["ready_slot"] = slot + phase_of(slot, timing)["feedback_wait_slots"]
+    state["n_failed"] += int(not is_last) - int(attempt > 1)
+    process["failed_attempts"] = 0 if is_last else attempt
+
+    heard["n_sent"] += 1
+    sent = latest_sent(links, link)
+    sent["slot"], sent["heard_slot"] = slot, process["ready_slot"] + timing.agent_lag_slots
+    sent["step"], sent["action"], sent["attempt"] = process["step"], process["action"], attempt
+    sent["rank"], sent["mcs"], sent["age_slots"] = (
+        block_format["rank"],
+        block_format["mcs"],
+        slot + 1 - process["first_slot"],
+    )
+    sent["ack"], sent["delivers"], sent["is_last"] = ack, decoded, is_last
+    sent["is_lost"] = is_last and not process["is_decoded"]
+    sent["rewarded_bits"] = grant["payload_bits"] if ack and process["is_decoded"] else 0

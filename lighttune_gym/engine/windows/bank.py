@@ -1,0 +1,252 @@
+"""The channel as links meet it, computed one window of slots at a time and one rank at a time.
+
+The receiver is evaluated at *knots*; a slot between two knots interpolates their information profiles.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_gym.channel.episode import ChannelEpisode, Stretch
+from lighttune_gym.channel.fading import Fading
+from lighttune_gym.channel.streams import Stream, subkey
+from lighttune_gym.channel.tiles import count_tiles
+from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.engine.timing import report_waits
+from lighttune_gym.engine.windows.knots import PLACE, place_knots
+from lighttune_gym.engine.windows.reception import Reception, precodes_rays
+from lighttune_gym.kernels._lanes import LANES
+from lighttune_gym.kernels.jit import helper
+from lighttune_gym.nr.propagation import CDL_PROFILES
+from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
+from lighttune_gym.phy.by_symbol import Curves, add_information_by_symbol, information_curves
+from lighttune_gym.phy.csi import REPORT, CsiMeter
+from lighttune_gym.phy.decoding import (
+    Profile,
+    Span,
+    Tables,
+    add_block_information,
+    decoding_tables,
+    profile_at,
+    span_of,
+)
+from lighttune_gym.phy.estimation import Estimator
+from lighttune_gym.phy.receiver import receiver_of
+
+MAX_WINDOW_SLOTS = 1024
+_RESPONSE_BYTES = 1_100_000  # of a window's frequency responses
+_PROFILE_ROWS = 18_000  # of one rank's profiles in a window
+_CDL_GROWTH = 3  # of both, on a CDL: there a window takes far more Python to open
+
+WINDOW = np.dtype(
+    [
+        ("start", np.int64),
+        ("end", np.int64),
+        ("first_report", np.int64),
+        ("decoding_key", np.int64),
+        ("control_key", np.int64),
+        ("n_samples", np.int64),
+        ("has_rank", np.int8, (8,)),
+    ]
+)
+
+
+class BySymbol(NamedTuple):
+    """What the Wiener estimator adds to a window."""
+
+    advantages_db: np.ndarray  # [channel, rank - 1, knot, kind of slot, symbol], over the symbol of the profiles
+    curves: Curves
+
+
+class Windows(NamedTuple):
+    """The present window of each channel, for kernels."""
+
+    headers: np.ndarray  # [channel] WINDOW
+    places: np.ndarray  # [channel, slot - start] PLACE
+    mean_sinr_lin: np.ndarray  # [channel, slot - start]: before fading, over the neighbours' mean power
+    reports: np.ndarray  # [channel, report - first_report]; includes the one that is due at `end`
+    profiles: np.ndarray  # [channel, rank - 1, row, 4]
+    by_symbol: BySymbol | None
+    n_prb: int
+
+
+@helper
+def _add(
+    by_symbol: BySymbol | None,
+    channel: int,
+    knot: int,
+    block_format: Any,
+    profile: Profile,
+    span: Span,
+    tables: Tables,
+    out: np.ndarray,
+) -> None:
+    if by_symbol is None:  # As an argument, so that numba compiles only one of the two.
+        add_block_information(block_format, profile, span, out)
+    else:
+        advantages_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, block_format["slot_kind"]]
+        add_information_by_symbol(block_format, profile, span, advantages_db, by_symbol.curves, tables, out)
+
+
+@helper
+def add_slot_information(
+    windows: Windows,
+    channel: int,
+    slot: int,
+    block_format: Any,
+    first_prb: int,
+    n_prb: int,
+    tables: Tables,
+    out: np.ndarray,
+) -> None:
+    """Add to `out` the information per bit that each code block gets on some PRBs, in a slot of the window."""
+    header = windows.headers[channel]
+    place, n_samples = windows.places[channel, slot - header["start"]], header["n_samples"]
+    rows = windows.profiles[channel, block_format["rank"] - 1]
+    profile = profile_at(rows, place["knot"], place["past"], n_samples, block_format["modulation"], tables)
+    span = span_of(first_prb, n_prb, windows.n_prb, n_samples)
+    _add(windows.by_symbol, channel, place["knot"], block_format, profile, span, tables, out)
+
+
+def _growth(scenario: Scenario) -> int:
+    return _CDL_GROWTH if scenario.profile in CDL_PROFILES else 1
+
+
+def bytes_of_a_channel(scenario: Scenario) -> int:
+    """Return about how much memory a window takes. With several ranks it keeps its responses and its interferers'."""
+    profiles = scenario.ranks[-1] * _PROFILE_ROWS * 16
+    responses = _RESPONSE_BYTES * (1 + scenario.interferers / 4) if len(scenario.ranks) > 1 else 0
+    by_symbol = scenario.ranks[-1] * scenario.n_slot_kinds * MAX_WINDOW_SLOTS * SYMBOLS_PER_SLOT * 4
+    return int(_growth(scenario) * (profiles + responses) + by_symbol * (scenario.channel_estimation == "wiener"))
+
+
+class ChannelBank:
+    """Keeps a window on each of several channels of one scenario."""
+
+    def __init__(self, scenario: Scenario, n_channels: int, window_slots: int = MAX_WINDOW_SLOTS) -> None:
+        self.scenario, self._window_slots = scenario, window_slots
+        self._ranks, self._period_slots = scenario.ranks, scenario.csi_period_slots
+        self._report_waits = np.array(report_waits(scenario))
+        self._reports_wait = bool(self._report_waits.any())
+        self.tables = decoding_tables(2 if scenario.mcs_table == 4 else 1)
+        self._meter, self._receiver = CsiMeter(scenario, self.tables), receiver_of(scenario)
+        self._growth = _growth(scenario)
+        by_symbol = None
+        if scenario.channel_estimation == "wiener":
+            shape = n_channels, self._ranks[-1], window_slots + 1, scenario.n_slot_kinds, SYMBOLS_PER_SLOT
+            by_symbol = BySymbol(np.zeros(shape, np.float32), information_curves())
+        n_reports = (window_slots + self._report_waits.max()) // self._period_slots + 3
+        self.windows = Windows(
+            headers=np.zeros(n_channels, WINDOW),
+            places=np.zeros((n_channels, window_slots), PLACE),
+            mean_sinr_lin=np.zeros((n_channels, window_slots), np.float32),
+            reports=np.zeros((n_channels, n_reports), REPORT),
+            profiles=np.zeros((n_channels, self._ranks[-1], self._growth * _PROFILE_ROWS, 4), np.float32),
+            by_symbol=by_symbol,
+            n_prb=scenario.n_prb,
+        )
+        self.episodes: dict[int, ChannelEpisode] = {}
+        self._receptions: dict[int, Reception] = {}
+        self._estimators: dict[int, Estimator] = {}
+
+    def begin(self, channel: int, episode: ChannelEpisode, first_slot: int) -> None:
+        """Open the window of a new episode that holds its first slot."""
+        self.episodes[channel], header = episode, self.windows.headers[channel]
+        header["decoding_key"] = subkey(episode.key, Stream.DECODING)
+        header["control_key"] = subkey(episode.key, Stream.CONTROL)
+        self._open(channel, 0, self.windows.reports[channel, :0])
+        while header["end"] < first_slot:
+            self.advance(channel)
+
+    def advance(self, channel: int) -> None:
+        """Move on to the next window."""
+        header = self.windows.headers[channel]
+        end, first_report = int(header["end"]), int(header["first_report"])
+        still_needed = slice(self._in_force(end) - first_report, end // self._period_slots + 1 - first_report)
+        self._open(channel, end, self.windows.reports[channel, still_needed])
+
+    def _in_force(self, slots: Any) -> Any:
+        """Return the number of the gNB's report, for a slot or an array of them."""
+        if self._reports_wait:
+            slots = np.maximum(slots - self._report_waits[slots % len(self._report_waits)], 0)
+        return slots // self._period_slots
+
+    def _max_knots(self, stretch: Stretch) -> int:
+        scenario, n_samples = self.scenario, stretch.fading.n_samples
+        n_pairs = scenario.n_rx * (1 if precodes_rays(scenario, stretch) else scenario.n_tx)  # that are kept
+        by_responses = _RESPONSE_BYTES // (8 * LANES * count_tiles(n_samples) * n_pairs)
+        return self._growth * min(by_responses, _PROFILE_ROWS // (len(self.tables.information) * (n_samples + 1)))
+
+    def _estimator(self, channel: int, fading: Fading) -> Estimator:
+        if channel not in self._estimators or self._estimators[channel].fading is not fading:
+            self._estimators[channel] = Estimator(self.scenario, fading)
+        return self._estimators[channel]
+
+    def _arrays_of(self, channel: int) -> list[np.ndarray]:
+        windows = self.windows
+        arrays = [windows.headers[:, None], windows.places, windows.mean_sinr_lin, windows.reports, windows.profiles]
+        return [own[channel] for own in (*arrays, *(windows.by_symbol or ())[:1])]
+
+    def keep(self, channel: int) -> None:
+        """Put a window that has all its ranks on its episode's tape, if there is room."""
+        header, tape = self.windows.headers[channel], self.episodes[channel].tape
+        key = self._window_slots, int(header["start"])
+        if tape.room_bytes > 0 and key not in tape.windows:
+            n_knots = self.windows.places["knot"][channel, header["end"] - header["start"] - 1] + 1
+            n_rows = n_knots * len(self.tables.information) * (header["n_samples"] + 1)
+            *small, profiles = self._arrays_of(channel)[:5]
+            advantages_db = [own[:, :n_knots] for own in self._arrays_of(channel)[5:]]
+            tape.windows[key] = [own.copy() for own in (*small, profiles[:, :n_rows], *advantages_db)]
+            tape.room_bytes -= sum(own.nbytes for own in tape.windows[key])
+
+    def _open(self, channel: int, start: int, known_reports: np.ndarray) -> None:
+        episode, windows = self.episodes[channel], self.windows
+        if kept := episode.tape.windows.get((self._window_slots, start)):
+            for own, values in zip(self._arrays_of(channel), kept, strict=True):
+                own[tuple(map(slice, values.shape))] = values
+            return
+        stretch = episode.stretch_at(start)
+        spacing, max_knots = stretch.fading.knot_spacing_slots, self._max_knots(stretch)
+        n_slots = min(self._window_slots, max_knots * spacing, max(episode.n_slots - start, 0) + spacing)
+        around = np.arange(start - 1, start + n_slots + 1)
+        snr_lin = episode.snr.at(around)
+        breaks = stretch.neighbourhood.changes(around) if stretch.neighbourhood else np.zeros(n_slots + 1, bool)
+        if self._reports_wait:  # The precoder then changes between the edges of periods.
+            breaks |= np.diff(self._in_force(around)) > 0
+        knots, limits = np.empty(max_knots, np.int64), (stretch.first_slot, stretch.end_slot)
+        n_knots, end = place_knots(
+            start, limits, (self._period_slots, spacing), snr_lin, breaks, knots, windows.places[channel]
+        )
+        knots = knots[:n_knots]
+        windows.mean_sinr_lin[channel, :n_slots] = snr_lin[1:-1] / (1 + episode.mean_inr_lin)
+
+        first_report, n_known = int(self._in_force(start)), len(known_reports)
+        reports = windows.reports[channel, : end // self._period_slots - first_report + 1]
+        reports[:n_known] = known_reports
+        self._meter.measure(episode, first_report + n_known, reports[n_known:])
+        header = windows.headers[channel]
+        header["start"], header["end"], header["first_report"] = start, end, first_report
+        header["n_samples"], header["has_rank"] = stretch.fading.n_samples, 0
+        key = subkey(episode.key, Stream.PRECODER)
+        estimator = self._estimator(channel, stretch.fading) if windows.by_symbol else None
+        self._receptions[channel] = Reception(
+            self.scenario, stretch, knots, snr_lin[knots - (start - 1)], key, estimator
+        )
+        if len(self._ranks) == 1:
+            self.add_rank(channel, self._ranks[0])
+            del self._receptions[channel]
+
+    def add_rank(self, channel: int, rank: int, from_slot: int = 0) -> None:
+        """Compute a rank's profiles over the rest of the window, unless they are there."""
+        windows, header = self.windows, self.windows.headers[channel]
+        if header["has_rank"][rank]:
+            return
+        reception = self._receptions[channel]
+        first_knot = int(windows.places["knot"][channel, max(from_slot - header["start"], 0)])
+        reports = self._in_force(reception.slots[first_knot:]) - header["first_report"]
+        chosen = windows.reports["precoder"][channel, :, rank - 1][reports]
+        advantages_db = windows.by_symbol.advantages_db[channel, rank - 1] if windows.by_symbol else None
+        reception.write(
+            rank, first_knot, chosen, self._receiver, self.tables, windows.profiles[channel, rank - 1], advantages_db
+        )
+        header["has_rank"][rank] = True

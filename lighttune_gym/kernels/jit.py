@@ -1,0 +1,76 @@
+"""Compiles functions with numba, as the simulator's own kernels are.
+
+A kernel never allocates and takes all its data as arguments. `NUMBA_DISABLE_JIT=1` runs it as plain Python.
+"""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OUR_PACKAGES = ("lighttune_gym", "lighttune_agents", "lighttune_benchmarks")
+_IMPORT = re.compile(r"^ *from (lighttune_(?:gym|agents)[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+@cache
+def _source(module: str) -> str:
+    """Return the text of one of our modules, or nothing if the name is not a module's."""
+    package, *parts = module.split(".")
+    path = Path(sys.modules[package].__path__[0], *parts)
+    files = [file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()]
+    return files[0].read_text("utf-8") if files else ""
+
+
+@cache
+def _imported_by(module: str) -> list[str]:
+    def names() -> Iterator[str]:
+        for home, listed in _IMPORT.findall(_source(module)):
+            yield home
+            yield from (f"{home}.{name}" for name in re.findall(r"\b[a-z_]+\b", listed))
+
+    return [name for name in names() if _source(name)]
+
+
+@cache
+def _digest_with_imports(module: str) -> str:
+    found, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += _imported_by(name)
+    return hashlib.sha256("".join(map(_source, sorted(found))).encode()).hexdigest()[:10]
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    # Kernels never allocate, so reference counting (_nrt) is off: it would cost more than a SISO slot does.
+    options |= {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+    # Numba's cache watches only a kernel's own file, and would serve stale code after a callee or a constant changed
+    # elsewhere. What a user's kernel depends on cannot be known, so it is compiled anew in each process.
+    if str(function.__module__).partition(".")[0] not in _OUR_PACKAGES:
+        return numba.njit(**options)(function)
+    function.__qualname__ += "_" + _digest_with_imports(function.__module__)  # The cache file is named after it.
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
+        return numba.njit(**options)(function)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls."""
+    return _compile(function, nogil=True)  # for the vector env's threads
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """Do the same for one that takes less time than it takes to hand Python's lock to another thread and back."""
+    return _compile(function)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only kernels call, into its callers."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)

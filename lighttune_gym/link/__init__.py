@@ -1,1 +1,0 @@
-"""The link over time: HARQ, delayed feedback and the slot loop."""

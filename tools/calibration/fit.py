@@ -1,0 +1,73 @@
+"""Fits the waterfall model to the measured trials, by penalised maximum likelihood."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+from lighttune_gym.nr import CodeBlock
+from lighttune_gym.phy.information import capacity_limit_db
+from lighttune_gym.phy.waterfall import CALIBRATED_TRANSMISSIONS, monomials
+from tools.calibration.measure import log_likelihood
+
+_GAP_DEGREE, _WIDTH_DEGREE = 4, 2
+_SCATTER_DB = 0.05  # of true half points about any smooth model: lifting sizes and filler bits come in steps
+_PRIOR_DB = 0.5  # standard deviation of a gap coefficient
+_DEPTHS = range(1, CALIBRATED_TRANSMISSIONS + 1)
+
+
+def _half_points_db(trials: np.ndarray, width_db: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each point's half point with its standard error, and its likelihood with the half point integrated out."""
+    centre_db = np.median(trials[:, 8:, 0], axis=1)
+    candidates_db = centre_db[:, None] + (width_db[:, None] + 0.1) * np.linspace(-2.5, 2.5, 61)
+    score = log_likelihood(trials[:, None], candidates_db, width_db[:, None])
+    belief = np.exp(score - score.max(axis=1, keepdims=True))
+    evidence = score.max(axis=1) + np.log(belief.sum(axis=1) * (width_db + 0.1))
+    belief /= belief.sum(axis=1, keepdims=True)
+    half_db = np.sum(belief * candidates_db, axis=1)
+    return half_db, np.sqrt(np.sum(belief * (candidates_db - half_db[:, None]) ** 2, axis=1)), evidence
+
+
+def _fit_depth(blocks: list[CodeBlock], trials: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return gap coefficients [base graph, term], log-width coefficients and each point's leave-one-out error in dB."""
+    limit_db = np.array([capacity_limit_db(block, depth) for block in blocks])
+    terms = monomials(blocks, _WIDTH_DEGREE)
+    # The search starts from the 1 / sqrt(length) of finite-length theory.
+    start = np.linalg.lstsq(terms, np.log(7 / np.sqrt([block.info_bits for block in blocks])))[0]
+    width = minimize(
+        lambda c: 2 * np.sum((c - start) ** 2) - _half_points_db(trials, np.exp(terms @ c))[2].sum(),
+        start,
+        method="L-BFGS-B",
+    ).x
+    width_db = np.exp(terms @ width)
+    half_db, error_db, _ = _half_points_db(trials, width_db)
+
+    # Both base graphs share one polynomial, and each has a smaller one of its own on top.
+    terms = monomials(blocks, _GAP_DEGREE)
+    graphs = np.array([block.base_graph for block in blocks])[:, None]
+    weights = 1 / np.hypot(error_db, np.hypot(_SCATTER_DB, width_db / 8))
+    design = np.hstack([terms, 0.5 * terms * (graphs == 1), 0.5 * terms * (graphs == 2)]) * weights[:, None]
+    solver = np.linalg.solve(design.T @ design + np.eye(design.shape[1]) / _PRIOR_DB**2, design.T)
+    gaps = (half_db - limit_db) * weights
+    shared, *own = (solver @ gaps).reshape(3, -1)
+    left_out_db = (gaps - design @ solver @ gaps) / (1 - np.diag(design @ solver)) / weights
+    return shared + 0.5 * np.array(own), width, left_out_db
+
+
+def fit(points: dict[tuple[CodeBlock, int], np.ndarray], path: Path) -> dict[int, float]:
+    """Write the fit, and return its RMS leave-one-out error in dB for each number of transmissions."""
+    gaps, widths, errors_db = {}, {}, {}
+    for depth in _DEPTHS:
+        blocks = sorted(block for block, transmissions in points if transmissions == depth)
+        gap, width, left_out_db = _fit_depth(blocks, np.array([points[block, depth] for block in blocks]), depth)
+        gaps[depth], widths[depth] = gap.round(4).tolist(), [width.round(4).tolist()] * 2
+        errors_db[depth] = round(float(np.sqrt(np.mean(left_out_db**2))), 3)
+    model = {
+        "format_version": 1,
+        "leave_one_out_rms_db": errors_db,
+        "gap_db": {"degree": _GAP_DEGREE, "coefficients": gaps},
+        "log_width_db": {"degree": _WIDTH_DEGREE, "coefficients": widths},
+    }
+    path.write_text(json.dumps(model) + "\n", "utf-8")
+    return errors_db

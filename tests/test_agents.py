@@ -9,8 +9,7 @@ import pytest
 from helpers import DATA, FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
 
 import lighttune_agents as agents
-from lighttune_agents import registry
-from lighttune_agents.plus.forecast import PastForecasts
+from lighttune_agents.protocol import registry
 from lighttune_benchmarks import evaluate
 
 ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
@@ -18,7 +17,8 @@ ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed
 
 def heard(feedback, action, attempt=1):
     entries = {"harq_feedback": feedback, "harq_action": action, "harq_attempt": attempt * abs(feedback)}
-    return {key: np.array([value]) for key, value in entries.items()}
+    entries |= {"harq_step": 0, "harq_slot": 0, "harq_mcs": action}
+    return {key: np.array([value]) for key, value in entries.items()} | {"slot": 1, "new_report": True}
 
 
 def step_blers(run):
@@ -140,7 +140,7 @@ def test_the_predictor_beats_the_latest_report_on_siso():
 def test_salads_estimate_moves_as_worked_out_by_hand(feedback, change_db):
     salad, _, observation = started("salad", tuned_for="none")
     inner = salad.agent
-    inner.sinr_db[1], inner._centres_db[5], inner._scales_db[5] = 11, 10, 0.5
+    inner.sinr_db[1], inner.centres_db[5], inner.scales_db[5] = 11, 10, 0.5
     salad.act(observation, heard(feedback, 5))
     assert inner.sinr_db[1] - 11 == pytest.approx(change_db, abs=1e-3)
 
@@ -240,9 +240,7 @@ def test_the_genie_is_never_below_best_fixed_as_a_ue():
 def test_plus_keeps_under_64_kib(env_id):
     agent = agents.make("lighttune-plus")
     rollout(make(env_id, episode_steps=30), agent)
-    state = {name: value for name, value in vars(agent.agent).items() if name not in ("_link", "_reader", "_reports")}
-    state |= {name: value for name, value in vars(agent.agent._reports).items() if name != "_link"}
-    assert len(pickle.dumps(state)) < 64 * 1024
+    assert len(pickle.dumps((agent.rows.states, agent.rows.tables))) < 64 * 1024
 
 
 def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
@@ -281,13 +279,23 @@ def test_weights_for_other_features_are_refused(name, tmp_path):
 @pytest.mark.parametrize("env_id", ["LinkAdaptSlot-TDD-v0", "LinkAdapt-TDD-v0"])
 @pytest.mark.parametrize("fields", [{}, {"harq_delay_slots": 90, "harq_processes": 5}, {"tdd_pattern": "UUDSD"}])
 def test_plus_still_has_the_forecast_of_each_slot_whose_outcome_arrives(env_id, fields):
-    env, past, starts = make(env_id, n_prb=6, csi_period_ms=5, episode_steps=300, **fields), PastForecasts(), []
-    info = env.reset(seed=0)[1]
-    for step in range(300):
+    env, agent, starts = (
+        make(env_id, n_prb=6, csi_period_ms=5, episode_steps=300, **fields),
+        agents.make("lighttune-plus"),
+        [],
+    )
+    observation, info = env.reset(seed=0)
+    agent.reset(env.link, 0)
+    for _ in range(300):
         for slot in info["harq_slot"][info["harq_attempt"] > 0]:
-            place = np.where(past.first_slots <= slot, past.first_slots, -1).argmax()
-            assert (past.values[place] == np.searchsorted(starts, slot, "right")).all()
+            assert starts[np.searchsorted(starts, slot, "right") - 1] in agent.rows.tables[0].past.first_slots
         starts.append(info["slot"])
-        past.add(info["slot"], info["harq_slot"].max())[:] = step + 1
-        info = env.step(3)[4]
+        observation, *_, info = env.step(agent.act(observation, info))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_plus_plays_the_weights_of_earlier_releases(version):
+    env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
+    plus = agents.make("lighttune-plus", weights=DATA / f"lighttune-plus-v{version}.npz")
+    assert mbps(env, rollout(env, plus)) > mbps(env, rollout(env, agents.make("olla")))
     assert len(past.values) <= 2 * env.link.harq_delay_slots

@@ -21,13 +21,13 @@ def test_every_agent_keeps_its_trace(case):
 
 
 def test_the_seal_refuses_an_agent_that_was_made_one_percent_worse(monkeypatch):
-    act, record = Olla.act, golden.record
+    decide, record = Olla.decide, golden.record
 
-    def worse(self, observation, info):  # One slot in a hundred is wasted.
-        action = act(self, observation, info)
-        return 0 if info["slot"] % 100 == 50 else action
+    def worse(states, links, step, actions):  # One slot in a hundred is wasted.
+        decide(states, links, step, actions)
+        actions[step.slot % 100 == 50] = 0
 
-    monkeypatch.setattr(Olla, "act", worse)
+    monkeypatch.setattr(Olla, "decide", worse)
     found = record(["slot steady"], ["olla", "illa"])
     ratio = sum(found[key][0] / GOLDEN[key][0] for key in found if "/olla/" in key and "scores" in key) / 2
     assert 0.98 < ratio < 1 and golden.changed(found, GOLDEN, False) == ["slot steady/olla"]

@@ -9,8 +9,7 @@ from helpers import ROOT
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
 GYM_LAYERS = (
-    "jit threads _bound memory _lanes nr config channel phy logs link cell families reader hindsight"
-    " simulation cell_simulation envs files"
+    "kernels jit nr config channel phy logs engine decisions engine.hindsight engine.simulation engine.rows envs"
 )
 LAYERS = [f"lighttune_gym.{name}" for name in GYM_LAYERS.split()]
 LAYERS += ["lighttune_gym", "lighttune_agents", "lighttune_benchmarks"]
@@ -32,7 +31,7 @@ def imports(module):
 
 def test_imports_point_one_way():
     def layer(module):
-        return next(index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}."))
+        return LAYERS.index(max((name for name in LAYERS if f"{module}.".startswith(f"{name}.")), key=len))
 
     assert [(own, home) for own in MODULES for home, _ in imports(own) if layer(home) > layer(own)] == []
 
@@ -61,3 +60,11 @@ def test_agents_and_benchmarks_import_public_names_only(package):
 def test_every_public_name_is_there(package):
     module = import_module(package)
     assert all(hasattr(module, name) for name in module.__all__)
+
+
+def test_no_package_has_loose_files_but_its_public_faces():
+    assert [{path.stem for path in package.glob("*.py")} - {"__init__"} for package in PACKAGES] == [
+        {"jit"},
+        set(),
+        {"__main__", "api"},
+    ]

@@ -127,9 +127,9 @@ def test_a_collapsed_model_warns():
         ForwardForward(4, 3, threshold=9).fit(np.zeros((300, 4)), np.arange(300) % 3, epochs=2)
 
 
-@pytest.mark.parametrize("settings", [{"width": []}, {"width": [8, 0]}, {"width": 2.5}, {"label_code": "x"}])
+@pytest.mark.parametrize("settings", [{"width": []}, {"width": [8, 0]}, {"width": 2.5}])
 def test_a_wrong_setting_is_named(settings):
-    with pytest.raises(ValueError, match=r"n_layers|width|label_code"):
+    with pytest.raises(ValueError, match=r"n_layers|width"):
         ForwardForward(4, 3, **settings)
 
 

@@ -8,10 +8,7 @@ from helpers import FLAT, SLOT, UE, make, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 
-import lighttune_agents as agents
 from lighttune_gym import Reader, Simulation, scenario_of
-
-OLD_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "acked_bits")
 
 
 @pytest.mark.parametrize("env_id", [UE, SLOT])
@@ -76,13 +73,3 @@ def test_the_reader_gives_the_same_records_in_both_families():
             reader.take(observation, info)
         assert reader.outcomes()[0] == (True, 2, 1, 0, 0) and reader.outcomes(attempt=2) == []
         assert reader.tallies() == [(0, len(reader.outcomes()), 0)]
-
-
-@pytest.mark.parametrize("env_id", [UE, SLOT])
-@pytest.mark.parametrize("name", ["olla-tuned", "thompson", "cqi-tune", "lighttune-plus"])
-def test_an_agent_that_is_given_only_the_first_releases_keys_plays_alike(env_id, name):
-    env = make(env_id, n_prb=24, snr_db=15, max_transmissions=1, episode_steps=25 if env_id == UE else 300)
-    agent = agents.make(name)
-    expected, act = rollout(env, agent)["action"], agent.act
-    agent.act = lambda observation, info: act(observation, {key: info[key] for key in OLD_KEYS})
-    assert np.array_equal(rollout(env, agent)["action"], expected)

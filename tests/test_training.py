@@ -13,11 +13,12 @@ SMALL = {"n_prb": 8, "n_tx": 2, "csi_period_ms": 2}
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "recurrent-ppo"])
 def test_the_exported_arrays_act_as_the_model_does(tmp_path, algorithm):
-    from lighttune_agents.rl.train import build_model, export
+    from lighttune_agents.rl.recipe import save_policy, unfitted_env
+    from lighttune_agents.rl.train import _model_for
 
-    model, task = build_model(algorithm, UE, SMALL, 0)
+    model = _model_for(algorithm, task := unfitted_env(UE, SMALL), 0)
     task.fit_whitening(4, 0)
-    export(model.learn(8000), task, tmp_path / "weights.npz")
+    save_policy(model.learn(8000), tmp_path / "weights.npz")
     env, agent, state, theirs, ours = (
         make(UE, episode_steps=150, **SMALL),
         agents.make(algorithm, weights=tmp_path / "weights.npz"),
@@ -26,10 +27,12 @@ def test_the_exported_arrays_act_as_the_model_does(tmp_path, algorithm):
         [],
     )
     agent.reset(env.link, 0)
+    info = env.reset(seed=0)[1]
     for observation in rollout(env, lambda step: step % 30)["observation"]:
         action, state = model.predict((observation - task.mean) @ task.whitening, state, deterministic=True)
         theirs.append(int(action))
-        ours.append(agent.offset_action(observation))
+        agent.act(observation, info)
+        ours.append(agent.offset_action)
     assert ours == theirs and len(set(ours)) > 1
 
 

@@ -28,7 +28,7 @@ def _table(subject: type[Subject]) -> str:
 
 def with_fields(page: str) -> str:
     """Return the page with its tables made again."""
-    tables = "\n".join(map(_table, SUBJECTS))
+    tables = "\n".join(_table(subject) for subject in SUBJECTS)
     return re.sub(r"(?s)(?<=<!-- fields -->\n).*(?=<!-- /fields -->)", lambda _: f"\n{tables}\n", page)
 
 

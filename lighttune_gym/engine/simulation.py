@@ -237,7 +237,7 @@ class Simulation:
 
     def _refuse_steps_without_episode(self) -> None:
         has_actions = (self._exchange.actions.reshape(self.n_channels, -1) >= 0).any(axis=1)
-        if channels := self._unstarted.intersection(has_actions.nonzero()[0].tolist()):
+        if channels := self._unstarted.intersection(np.flatnonzero(has_actions).tolist()):
             raise ValueError(f"channel {min(channels)} has no episode; call reset() before step()")
 
     def _bind(self) -> list[tuple[Callable[[], int], World]]:

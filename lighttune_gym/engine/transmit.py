@@ -40,8 +40,8 @@ def _receive(world: World, process: Any, soft: np.ndarray, channel: int, slot: i
     if not process["n_received"]:
         for block in range(block_format["n_code_blocks"]):
             held[block] = passed[block] = 0.0
-    first_prb, n_prb = grant["first_prb"], grant["n_prb"]
-    add_slot_information(world.windows, channel, slot, block_format, first_prb, n_prb, world.tables, held)
+    first_prb, n_prb, blocks = grant["first_prb"], grant["n_prb"], (0, block_format["n_code_blocks"])
+    add_slot_information(world.windows, channel, slot, block_format, first_prb, n_prb, blocks, world.tables, held)
     return success_chance(block_format, process["n_received"], held, passed, world.tables)
 
 

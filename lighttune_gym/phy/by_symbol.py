@@ -54,22 +54,28 @@ def add_information_by_symbol(
     block_format: Any,
     profile: Profile,
     span: Span,
+    blocks: tuple[int, int],
     advantages_db: np.ndarray,
     curves: Curves,
     tables: Tables,
     out: np.ndarray,
 ) -> None:
-    """Add each code block's information per bit to `out`, as its resource elements fill one symbol after another."""
+    """Do as `add_block_information`, for resource elements that fill one symbol after another."""
     n_blocks, modulation = block_format["n_code_blocks"], block_format["modulation"]
     res_by_symbol, all_res = block_format["data_res_by_symbol"], block_format["data_re_per_prb"]
     at_start = information_up_to(profile, span.first_sample)
     # Positions count in parts of a code block, so fine that every edge of a symbol or a code block is a whole number.
-    position, block, block_end = 0, 0, all_res
+    block, last_position, symbol_end = blocks[0], blocks[1] * all_res, 0
+    position, block_end = block * all_res, (block + 1) * all_res
     for symbol in range(len(advantages_db)):
         length = n_blocks * res_by_symbol[symbol]
-        symbol_start, symbol_end, before = position, position + length, at_start
+        symbol_start, symbol_end, before = symbol_end, symbol_end + length, at_start
+        if position >= min(symbol_end, last_position):
+            continue
         samples_per_part, scale = span.n_samples / max(length, 1), length / (all_res * span.share)
-        while position < symbol_end:
+        if position > symbol_start:
+            before = information_up_to(profile, span.first_sample + (position - symbol_start) * samples_per_part)
+        while position < min(symbol_end, last_position):
             end = min(block_end, symbol_end)
             so_far = information_up_to(
                 profile, span.first_sample + min((end - symbol_start) * samples_per_part, span.n_samples)

@@ -119,18 +119,21 @@ def span_of(first_prb: int, n_prb: int, band_prbs: int, band_samples: int) -> Sp
 
 
 @helper
-def add_block_information(block_format: Any, profile: Profile, span: Span, out: np.ndarray) -> None:
-    """Add each code block's information per bit to `out`."""
+def add_block_information(
+    block_format: Any, profile: Profile, span: Span, blocks: tuple[int, int], out: np.ndarray
+) -> None:
+    """Add to `out` the information per bit of the code blocks from the first of `blocks` up to the second."""
     before = information_up_to(profile, span.first_sample)
     one_sweep = information_up_to(profile, span.first_sample + span.n_samples) - before
     sweeps_per_block = block_format["sweeps_per_block"]
     scale = 1 / (sweeps_per_block * span.share)
-    for block in range(block_format["n_code_blocks"]):
+    for block in range(max(blocks[0] - 1, 0), blocks[1]):  # A block starts where the one before ends.
         end = (block + 1) * sweeps_per_block
         whole_sweeps = np.floor(end)
         position = span.first_sample + (end - whole_sweeps) * span.n_samples
         so_far = whole_sweeps * one_sweep + information_up_to(profile, position)
-        out[block] += (so_far - before) * scale
+        if block >= blocks[0]:
+            out[block] += (so_far - before) * scale
         before = so_far
 
 
@@ -138,7 +141,7 @@ def add_block_information(block_format: Any, profile: Profile, span: Span, out: 
 def add_band_information(block_format: Any, rows: np.ndarray, n_samples: int, tables: Tables, out: np.ndarray) -> None:
     """Do the same for a block on the whole band, at the only time that `rows` holds."""
     profile = profile_at(rows, 0, 0.0, n_samples, block_format["modulation"], tables)
-    add_block_information(block_format, profile, span_of(0, 1, 1, n_samples), out)
+    add_block_information(block_format, profile, span_of(0, 1, 1, n_samples), (0, block_format["n_code_blocks"]), out)
 
 
 @helper

@@ -20,7 +20,7 @@ _LIGHTTUNE = sys.executable, "-P", "-m", "lighttune_benchmarks"
 _TUNE = "tune", "--agent", "olla", "--suite", "field", "--jobs", "1", "--budget"
 _COMMANDS = {
     "quick_suite": ("bench",),
-    "field_suite": ("bench", "--suite", "field", "--rerun", "--jobs", "1"),
+    "field_suite": ("bench", "--suite", "field", "--rerun", "--jobs", "1", "--seeds", "10"),
     "tune_24": (*_TUNE, "24"),
     "tune_200": (*_TUNE, "200"),
 }
@@ -32,7 +32,7 @@ MEASURES = {
     "city_slots": ("City (32x4 CDL, two interferers) with olla", "slots/s"),
     "cell_user_slots": ("A cell of ten full buffers with olla, through gym.make", "user-slots/s"),
     "cell_in_harness_user_slots": ("The same in the harness, beside a second cell at the lowest MCS", "user-slots/s"),
-    "field_suite": ("The field suite, all agents played, on one core", "s"),
+    "field_suite": ("The field suite at 10 seeds, all agents played, on one core", "s"),
     "tune_24": ("Tuning olla on field: 24 configurations, on one core", "s"),
     "tune_200": ("The same with 200", "s"),
     "policy_seconds": ("A Stable-Baselines3 policy on field's Walk, City and Highway, as the gNB", "s"),

@@ -28,13 +28,13 @@ _N_FRAMES, _EPISODE_STEPS = 172_324, 4000  # as many frames as the paper has
 
 
 _STATE = record(
-    **LOOP,
     sure=float,
     **dict.fromkeys(("frame", "n_frames", "steps_down"), int),
     had_nack=bool,  # in the frame that ended last
     sent=(int, _WINDOW_FRAMES),  # a ring of frames
     failed=(int, _WINDOW_FRAMES),
     blers=(np.float32, _HISTORY),  # each over a window of frames; the latest last
+    **LOOP,
 )
 
 

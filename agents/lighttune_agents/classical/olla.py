@@ -26,6 +26,7 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
 _USUAL_STEP_DB = {"ue": 1.0, "slot": 0.25}
+# Other records end with these fields. Were they to start so, numba would take them for subtypes, and warn.
 LOOP: dict[str, Any] = {
     **dict.fromkeys(("bler_target", "step_db", "max_offset_db", "offset_db"), float),
     **dict.fromkeys(("backoff", "n_blocks", "n_periods", "choice", "rank"), int),
@@ -124,7 +125,8 @@ class Olla(Compiled):
     max_offset_db: Annotated[float, within(0, 60, "dB")] = 20.0
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
-    state_type, decide = record(**LOOP), _decide
+    state_type = record(**LOOP)
+    decide: ClassVar[Any] = _decide
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
         "step_db": {"ue": "0.1:6:log", "slot": "0.03:1:log"},

@@ -18,11 +18,11 @@ from lighttune_gym.phy import sinr_db_at
 
 _DROP_REPORTS, _MOST_EASED = 16, 64
 _STATE = record(
-    **LOOP,
     **dict.fromkeys(("urgent_db", "drop_share", "spare_share"), float),
     **dict.fromkeys(("step", "n_eased"), int),
     drops_db=(float, _DROP_REPORTS),
     eased=(int, _MOST_EASED),  # a ring of the latest steps that were below the loop's choice, two for each process
+    **LOOP,
 )
 
 
@@ -42,7 +42,7 @@ def _steer(own: Any, link: Any, step: Step, row: int) -> None:
 @helper
 def _lowest_that_holds(sizes_bits: np.ndarray, bits: float, n_prb: int) -> int:
     """Return a level among those of `sizes_bits` [level, PRBs], or else the last."""
-    return min(np.searchsorted(sizes_bits[:, n_prb], bits), len(sizes_bits) - 1)
+    return min(int(np.searchsorted(sizes_bits[:, n_prb], bits)), len(sizes_bits) - 1)
 
 
 @helper

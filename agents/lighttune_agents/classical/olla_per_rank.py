@@ -21,11 +21,11 @@ from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy import sinr_db_at
 
 _STATE = record(
-    **LOOP,
     **dict.fromkeys(("shared_step", "forgetting", "rank_cost_db", "rank_weight", "usual_rank"), float),
     used_rank=int,
     offsets_db=(float, MAX_RANK + 1),  # by rank
     sinrs_db=(float, MAX_RANK + 1),
+    **LOOP,
 )
 
 

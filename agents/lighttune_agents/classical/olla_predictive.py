@@ -16,11 +16,11 @@ _RIDGE = 3.0  # in reports: keeps the first fits near the mean
 
 _MAX_ORDER = 32
 _STATE = record(
-    **LOOP,
     order=int,
     memory=float,
     recent=(float, (_MAX_ORDER + 1, MAX_RANK)),  # the latest report first; the ranks share one predictor
     moments=(float, (_MAX_ORDER + 1, _MAX_ORDER + 1)),  # of their deviations
+    **LOOP,
 )
 
 

@@ -75,7 +75,7 @@ def _fill_priced(block_bits: np.ndarray, delivered: np.ndarray, slots: np.ndarra
 def _priced_plan(link: LinkInfo, outlook: np.ndarray) -> np.ndarray:
     """Return each slot's best action, if a retransmission displaces a later block that is worth the recent mean."""
     plan = np.zeros(outlook.shape[1], np.int64)
-    _fill_priced(link.block_bits, *outlook, plan)
+    _fill_priced(link.block_bits, outlook[0], outlook[1], plan)
     return plan
 
 

@@ -1,6 +1,6 @@
 """Pairs late ACK/NACKs with the decision that they judge."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -29,8 +29,8 @@ class Ledger:
     def __init__(self, link: LinkInfo, reader: Reader) -> None:
         self._reader, self._enough_slots = reader, _ENOUGH[link.family] * link.csi_period_slots
         self._open: deque[_Period] = deque()
-        self._heard: list[tuple[int, ...]] = []  # (attempt, step, feedback)
-        self._answered_slots = np.array([-1])
+        self._heard: list[tuple[np.ndarray, np.ndarray]] = []  # first transmissions' steps and feedback
+        self._answered_slot = -1
 
     def begin(self, decision: Any) -> None:
         """Start a period with the reader's present step."""
@@ -40,20 +40,21 @@ class Ledger:
         """Take the feedback of the reader's present step."""
         info = self._reader.info
         if info["harq_attempt"].size and info["harq_attempt"].item(0):
-            columns = info["harq_attempt"], info["harq_step"], info["harq_feedback"]
-            self._heard += zip(*map(np.ndarray.tolist, columns), strict=True)
-            self._answered_slots = info["harq_slot"]
+            is_first = info["harq_attempt"] == 1
+            self._heard.append((info["harq_step"][is_first], info["harq_feedback"][is_first]))
+            self._answered_slot = int(info["harq_slot"].max())
 
     def settle(self) -> Iterator[tuple[Any, float]]:
         """Yield (decision, BLER) for the periods that the feedback so far completes."""
-        for (attempt, step, feedback), count in Counter(self._heard).items():
-            for period in reversed(self._open) if attempt == 1 else ():
-                if period.first_step <= step:
-                    period.blocks += count
-                    period.nacks += count * (feedback < 0)
-                    break
+        for steps, feedback in self._heard:  # The steps ascend.
+            end = len(steps)
+            for period in reversed(self._open):
+                if (first := steps.searchsorted(period.first_step)) < end:
+                    period.blocks += int(end - first)
+                    period.nacks += int(end - first - feedback[first:end].sum()) // 2
+                    end = first
         self._heard.clear()
-        while self._open and self._open[0].first_slot + self._enough_slots <= max(self._answered_slots.tolist()) + 1:
+        while self._open and self._open[0].first_slot + self._enough_slots <= self._answered_slot + 1:
             period = self._open.popleft()
             if period.blocks:
                 yield period.decision, period.nacks / period.blocks

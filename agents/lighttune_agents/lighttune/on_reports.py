@@ -49,10 +49,10 @@ class OnReports:
             agent.reset(link, seed)
         self._states, self._kept = np.zeros(len(seeds), _ROW), np.zeros((0, 0, 0), np.int64)
         self._actions, self._due = np.zeros((2, len(seeds)), np.int64)
-        self.predicted_bler = np.zeros(len(seeds))
+        self.predicted_bler, self._n_actions = np.zeros(len(seeds)), link.n_actions
 
     def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
-        step = step_of(observations, infos)
+        step = step_of(self._n_actions, observations, infos)
         if not self._kept.size:
             self._kept = np.zeros((len(self.agents), len(_KEYS), _SPARE_ENTRIES + step.attempt.shape[1]), np.int64)
         for row in self._due[: _keep(step, self._states, self._kept, self._due)].tolist():

@@ -47,7 +47,7 @@ FEATURE_NAMES = {family: names_of(kind) for family, kind in _FEATURES.items()}
 N_FEATURES = len(FEATURE_NAMES["ue"])
 N_FIRST_FEATURES = N_FEATURES - len(_LATER)
 # The same memory by either family's names, and as the network's inputs.
-_EITHER: Any = {**(_FEATURES["ue"].fields or {}), **(_FEATURES["slot"].fields or {})}
+_EITHER: Any = {name: place for kind in _FEATURES.values() for name, place in (kind.fields or {}).items()}
 _EITHER["inputs"] = np.dtype((np.float32, (N_FEATURES,))), 0
 STATISTICS = record(
     features=np.dtype(_EITHER),

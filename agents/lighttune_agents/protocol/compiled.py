@@ -44,7 +44,9 @@ class Compiled:
         except KeyError as error:
             raise ValueError(f"info must be the env's own, with all its keys, got one without {error}") from None
         columns = [column[None] for column in outcomes]
-        step = Step(_ONLY_ROW, observation[None], *columns, np.array([slot]), np.array([new_report]))  # type: ignore[call-arg]
+        step = Step(
+            self.rows.n_actions, _ONLY_ROW, observation[None], *columns, np.array([slot]), np.array([new_report])
+        )  # type: ignore[call-arg]
         return self.rows.decided(step).item()
 
     def __getattr__(self, name: str) -> Any:
@@ -79,20 +81,21 @@ class CompiledRows:
             states[1:] = states[0]
         if "seed" in names:
             self.states["seed"] = seeds
+        self.n_actions = link.n_actions
         self._links, self._actions = link_record(link), np.zeros(len(seeds), np.int64)
         self.tables, self._size = self.agents[0].tables(link, len(seeds)), link.observation_size
 
     def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
-        return self.decided(step_of(observations, infos))
+        return self.decided(step_of(self.n_actions, observations, infos))
 
     def decided(self, step: Step) -> np.ndarray:
-        """Call the kernel, which checks no bounds."""
+        """Call the kernel."""
         if step.observations.shape[-1] < self._size:
             raise ValueError(f"observation must be the link's {self._size} numbers, got {step.observations.shape[-1]}")
         type(self.agents[0]).decide(self.states, self._links, step, self._actions, *self.tables)
         return self._actions
 
     def __getattr__(self, name: str) -> np.ndarray:
-        if name not in ("predicted_bler", "updates") or name not in self.states.dtype.fields:  # type: ignore[operator]
+        if name not in ("predicted_bler", "updates") or name not in (self.states.dtype.names or ()):
             raise AttributeError(name)
         return self.states[name]

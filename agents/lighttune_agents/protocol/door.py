@@ -141,7 +141,7 @@ def decisions(simulation: Simulation, agent: BatchedAgent, seeds: Sequence[int])
     observations, infos = rows.shown_to(slice(None))
     agent.reset(simulation.describe(), np.array(seeds))
     while rows.show():
-        rows.actions.flat = agent.act(observations, infos)
+        rows.actions.reshape(-1)[:] = agent.act(observations, infos)
         yield observations, infos
         if rows.take() >= 0:
             raise ValueError(f"action must be an integer from 0 to {simulation.n_actions - 1}, got {rows.actions}")

@@ -46,6 +46,7 @@ REPORT = record(rank=int, cqi=int, sinr_db=float, sinr_db_by_rank=(float, MAX_RA
 class Step(NamedTuple):
     """The first axis is the row; the outcomes' second is the entry."""
 
+    n_actions: int
     rows: np.ndarray  # the active ones
     observations: np.ndarray
     feedback: np.ndarray
@@ -61,9 +62,9 @@ class Step(NamedTuple):
 STEP_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "harq_step", "harq_slot", "harq_mcs", "slot", "new_report")
 
 
-def step_of(observations: np.ndarray, infos: Infos) -> Step:
+def step_of(n_actions: int, observations: np.ndarray, infos: Infos) -> Step:
     """Gather a batch's arrays."""
-    return Step(infos["active"].nonzero()[0], observations, *map(infos.__getitem__, STEP_KEYS))
+    return Step(n_actions, infos["active"].nonzero()[0], observations, *map(infos.__getitem__, STEP_KEYS))
 
 
 def link_record(link: LinkInfo) -> np.ndarray:
@@ -89,7 +90,10 @@ def link_record(link: LinkInfo) -> np.ndarray:
 @helper
 def read(step: Step, row: int, field: Any, index: int) -> float:
     """Return an element of one of a LINK's fields, in its unit; on a logarithmic scale, its log10."""
-    return np.float64(step.observations[row, field["start"] + index]) * field["slope"] + field["middle"]
+    scaled = np.float64(step.observations[row, field["start"] + index])
+    if not -1 <= scaled <= 1:
+        raise ValueError("observation must be the env's own, scaled from -1 to 1")
+    return scaled * field["slope"] + field["middle"]
 
 
 @helper
@@ -118,6 +122,8 @@ def count_outcomes(step: Step, row: int) -> int:
     """Return how many entries are in use."""
     count = 0
     while count < step.attempt.shape[1] and step.attempt[row, count]:
+        if not (0 <= step.action[row, count] < step.n_actions and step.mcs[row, count] < MAX_LEVELS):
+            raise ValueError("info's harq_action and harq_mcs must be among the link's actions and MCS")
         count += 1
     return count
 

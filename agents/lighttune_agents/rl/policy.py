@@ -48,12 +48,12 @@ class _Network(NamedTuple):
 
 
 @helper
-def _sigmoid(value: float) -> float:
+def _sigmoid(value: np.float32) -> np.float32:
     return np.float32(1) / (np.float32(1) + math.exp(-value))
 
 
 @helper
-def _tanh(value: float) -> float:
+def _tanh(value: np.float32) -> np.float32:
     return np.float32(2) * _sigmoid(value + value) - np.float32(1)  # far quicker than the library's
 
 

@@ -21,7 +21,7 @@ Heartbeat = Callable[[bool], None]  # called whenever progress was made, with wh
 Watcher = Callable[[Rows], None]  # sees each step, once the actions are chosen
 
 _BEAT_S = 0.25
-_BATCH_BYTES = 500 * 2**20
+_BATCH_BYTES = 650 * 2**20
 _TAPE_BYTES = 48 * 2**20  # of an episode's windows, which oracles compute ahead
 _AGENT_BYTES = 2**16  # for each row, roughly
 

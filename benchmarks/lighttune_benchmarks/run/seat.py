@@ -57,7 +57,7 @@ class Seat:
         """Write the actions and the predicted BLERs. After a failure they are the lowest, and none."""
         if self.error:
             self._actions[:], self._predicted[:] = 0, np.nan
-        elif n_active := np.count_nonzero(self._infos["active"]):
+        elif n_active := int(np.count_nonzero(self._infos["active"])) if self._link.cell else len(self._actions):
             try:
                 started_s = perf_counter()
                 self._actions[:] = self.agent.act(self._observations, self._infos)

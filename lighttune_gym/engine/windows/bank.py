@@ -78,14 +78,15 @@ def _add(
     block_format: Any,
     profile: Profile,
     span: Span,
+    blocks: tuple[int, int],
     tables: Tables,
     out: np.ndarray,
 ) -> None:
     if by_symbol is None:  # As an argument, so that numba compiles only one of the two.
-        add_block_information(block_format, profile, span, out)
+        add_block_information(block_format, profile, span, blocks, out)
     else:
         advantages_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, block_format["slot_kind"]]
-        add_information_by_symbol(block_format, profile, span, advantages_db, by_symbol.curves, tables, out)
+        add_information_by_symbol(block_format, profile, span, blocks, advantages_db, by_symbol.curves, tables, out)
 
 
 @helper
@@ -96,16 +97,17 @@ def add_slot_information(
     block_format: Any,
     first_prb: int,
     n_prb: int,
+    blocks: tuple[int, int],
     tables: Tables,
     out: np.ndarray,
 ) -> None:
-    """Add to `out` the information per bit that each code block gets on some PRBs, in a slot of the window."""
+    """Add to `out` the information per bit that a range of code blocks gets on some PRBs, in a slot of the window."""
     header = windows.headers[channel]
     place, n_samples = windows.places[channel, slot - header["start"]], header["n_samples"]
     rows = windows.profiles[channel, block_format["rank"] - 1]
     profile = profile_at(rows, place["knot"], place["past"], n_samples, block_format["modulation"], tables)
     span = span_of(first_prb, n_prb, windows.n_prb, n_samples)
-    _add(windows.by_symbol, channel, place["knot"], block_format, profile, span, tables, out)
+    _add(windows.by_symbol, channel, place["knot"], block_format, profile, span, blocks, tables, out)
 
 
 def _growth(scenario: Scenario) -> int:

@@ -1,7 +1,7 @@
 """What each action would achieve on the coming channel. Only marked oracles and validation use this."""
 
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lighttune_gym.phy.decoding import Tables, success_chance
 
 _SLOTS_PER_STEP = 20  # looked at, at the most
 _STEPS_AT_ONCE = 256
+_CERTAIN = 0.99999
 _LOOK = np.dtype([(name, np.int64) for name in ("step", "slot", "slot_kind")])
 
 
@@ -28,43 +29,66 @@ def _work_for(formats: np.ndarray) -> _Work:
     return _Work(*(np.zeros(formats["n_code_blocks"].max(), np.float32) for _ in _Work._fields))
 
 
+class _Place(NamedTuple):
+    """Where a block would be sent."""
+
+    channel: int
+    slot: int
+    first_prb: int
+
+
 @helper
-def _add_outlook(
-    windows: Windows,
-    formats: np.ndarray,
-    n_levels: int,
-    tables: Tables,
-    work: _Work,
-    channel: int,
-    slot: int,
-    first_prb: int,
-    out: np.ndarray,
+def _worst_block(
+    windows: Windows, place: _Place, block_format: Any, blocks: tuple[int, int], tables: Tables, work: _Work
+) -> int:
+    """Write the fresh information of a range of code blocks, and return which has the least."""
+    for block in range(blocks[0], blocks[1]):
+        work.fresh[block] = work.passed[block] = 0.0
+    channel, slot, first_prb = place
+    add_slot_information(
+        windows, channel, slot, block_format, first_prb, block_format["n_prb"], blocks, tables, work.fresh
+    )
+    worst = blocks[0]
+    for block in range(blocks[0], blocks[1]):
+        worst = block if work.fresh[block] < work.fresh[worst] else worst
+    return worst
+
+
+@helper
+def _add_chances(block_format: Any, worst: float, n_open: int, tables: Tables, work: _Work, out: np.ndarray) -> int:
+    """Add those of the first `n_open` attempts to `out` [attempt], and return from which one it is certain."""
+    for attempt in range(n_open):  # Retransmissions are taken to meet the channel of the first attempt.
+        if worst > block_format["hopeless_information"][attempt]:
+            for block in range(block_format["n_code_blocks"]):
+                work.held[block] = work.fresh[block] * (attempt + 1)
+            chance = success_chance(block_format, attempt, work.held, work.passed, tables)
+            if chance > _CERTAIN:
+                out[attempt] -= 1 - chance  # The caller adds 1.
+                return attempt
+            out[attempt] += chance
+    return n_open
+
+
+@helper
+def _add_rank(
+    windows: Windows, place: _Place, formats: np.ndarray, tables: Tables, work: _Work, out: np.ndarray
 ) -> None:
-    fresh, held, passed = work.fresh, work.held, work.passed
-    for first in range(0, len(formats), n_levels):
-        certain_from = len(out)  # Below a level that is certain to pass by some attempt, all are.
-        for action in range(first + n_levels - 1, first - 1, -1):
-            block_format, n_blocks = formats[action], formats[action]["n_code_blocks"]
-            worst = 1.0
-            if certain_from:
-                for block in range(n_blocks):
-                    fresh[block] = passed[block] = 0.0
-                add_slot_information(
-                    windows, channel, slot, block_format, first_prb, block_format["n_prb"], tables, fresh
-                )
-                for block in range(n_blocks):
-                    worst = min(worst, fresh[block])
-            # Retransmissions are taken to meet the channel of the first attempt.
-            for attempt in range(len(out)):
-                if attempt >= certain_from:
-                    out[attempt, action] += 1
-                elif worst > block_format["hopeless_information"][attempt]:
-                    for block in range(n_blocks):
-                        held[block] = fresh[block] * (attempt + 1)
-                    chance = success_chance(block_format, attempt, held, passed, tables)
-                    out[attempt, action] += chance
-                    if chance > 0.99999:
-                        certain_from = attempt if attempt == 0 else attempt + 1
+    """Add one rank's chances to `out` [attempt, level], from the top level down. Few levels need a full look."""
+    certain_from, worst_share = len(out), 0.0  # Below a level that is certain to pass by some attempt, all are.
+    for level in range(len(formats) - 1, -1, -1):
+        block_format, n_blocks = formats[level], formats[level]["n_code_blocks"]
+        if certain_from and level + 1 < len(formats) and block_format["modulation"] != formats[level + 1]["modulation"]:
+            certain_from = min(certain_from + 1, len(out))  # A lower modulation may gain less from retransmissions.
+        if certain_from:
+            # One hopeless code block settles it, and is most likely found where the level above had its worst.
+            probe = int(worst_share * n_blocks)
+            _worst_block(windows, place, block_format, (probe, probe + 1), tables, work)
+            if work.fresh[probe] > block_format["hopeless_information"][certain_from - 1]:
+                worst = _worst_block(windows, place, block_format, (0, n_blocks), tables, work)
+                certain_from = _add_chances(block_format, work.fresh[worst], certain_from, tables, work, out[:, level])
+                worst_share = (worst + 0.5) / n_blocks
+        for attempt in range(certain_from, len(out)):
+            out[attempt, level] += 1
 
 
 @kernel
@@ -82,8 +106,9 @@ def _add_outlooks(
     """Add to [step, attempt, action] the chances in each _LOOK's slot; `formats` is [kind of slot, action]."""
     for index in range(len(looks)):
         look = looks[index]
-        own = formats[look["slot_kind"]]
-        _add_outlook(windows, own, n_levels, tables, work, channel, look["slot"], first_prb, out[look["step"]])
+        place, own, chances = _Place(channel, look["slot"], first_prb), formats[look["slot_kind"]], out[look["step"]]
+        for first in range(0, len(own), n_levels):
+            _add_rank(windows, place, own[first : first + n_levels], tables, work, chances[:, first : first + n_levels])
 
 
 class Foresight:

@@ -24,17 +24,17 @@ SCORES = ["throughput_mbps", "first_bler", "mean_rank", "prediction_mae", "updat
 
 
 class Plain:
-    """Lowers the reported level by one for each of the latest NACKs."""
+    """Lowers its level for the latest NACKs."""
 
     def reset(self, link, seed):
         self.link, self.down, self.updates, self.metrics = link, seed % 2, 0, {"nacks": 0}
 
     def act(self, observation, info):
         nacks = int(np.sum(info["harq_feedback"] < 0))
-        self.down = max(self.down + nacks - 0.1, 0)
+        self.down = self.down * (1 - 0.1) + min(nacks, 2)
         self.updates, self.metrics["nacks"] = self.updates + 1, self.metrics["nacks"] + nacks
         self.predicted_bler = 0.1
-        return int(max(10 - self.down, 0))
+        return int(max(14 - self.down, 0))
 
 
 class Batched:
@@ -47,16 +47,16 @@ class Batched:
 
     def act(self, observations, infos):
         nacks = np.sum(infos["harq_feedback"] < 0, axis=1)
-        self.down = np.maximum(self.down + nacks - 0.1 * infos["active"], 0)
+        self.down = self.down * (1 - 0.1 * infos["active"]) + np.minimum(nacks, 2)
         self.updates, self.metrics["nacks"] = self.updates + infos["active"], self.metrics["nacks"] + nacks
         self.predicted_bler = np.full(len(nacks), 0.1)
         observations[:] = infos["harq_feedback"][:] = 7  # They are its own.
-        return np.maximum(10 - self.down, 0).astype(int)
+        return np.maximum(14 - self.down, 0).astype(int)
 
 
 def played(agent, env_id, seeds=4, **options):
     rows = evaluate(
-        agent, envs=env_id, snr_db=8, seeds=seeds, fields=SHORT[env_id], jobs=1, reference="fixed", **options
+        agent, envs=env_id, snr_db=3, seeds=seeds, fields=SHORT[env_id], jobs=1, reference="fixed", **options
     )
     return rows[rows.agent != "fixed"].reset_index(drop=True)
 
@@ -228,7 +228,7 @@ def test_a_model_is_batched_and_scores_as_it_does_alone(wrappers):
     from lighttune_benchmarks.run.live import live_entrant
 
     model = sb3.PPO("MlpPolicy", agents.make_sb3_env(SLOT, 2, wrappers, **SHORT[SLOT]), seed=10**9)
-    env = make(SLOT, snr_db=8, **SHORT[SLOT])
+    env = make(SLOT, snr_db=3, **SHORT[SLOT])
     rollout(env, as_agent(model, wrappers), seed=1)
     assert live_entrant(model, wrappers).batched
     expected_mbps = env.simulation.truth()["delivered_bits"].item() / 150e3

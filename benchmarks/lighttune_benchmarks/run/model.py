@@ -111,16 +111,13 @@ class _Stage:
             return self._layer.normalize_obs(batch)
         if self.kind == "Shaped":
             return (batch - self._layer.mean) @ self._layer.whitening
+        n_rows = len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
         if self._stack is None:
             trained = self._layer.stacked_obs
-            self._stack = type(trained)(
-                len(next(iter(batch.values())) if isinstance(batch, dict) else batch),
-                trained.n_stack,
-                self.inner_space,
-                "first" if trained.channels_first else "last",
-            )
+            order = "first" if trained.channels_first else "last"
+            self._stack = type(trained)(n_rows, trained.n_stack, self.inner_space, order)
             return self._stack.reset(batch)
-        return self._stack.update(batch, np.zeros(self._stack.num_envs, bool), [{}] * self._stack.num_envs)[0]
+        return self._stack.update(batch, np.zeros(n_rows, bool), [{}] * n_rows)[0]
 
 
 class PolicyAgent:

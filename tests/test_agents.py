@@ -298,4 +298,3 @@ def test_plus_plays_the_weights_of_earlier_releases(version):
     env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
     plus = agents.make("lighttune-plus", weights=DATA / f"lighttune-plus-v{version}.npz")
     assert mbps(env, rollout(env, plus)) > mbps(env, rollout(env, agents.make("olla")))
-

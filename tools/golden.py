@@ -9,6 +9,7 @@ import platform
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from lighttune_benchmarks.run.enrolment import entrant_of
 from lighttune_benchmarks.run.suite import Row, Suite, conditions_of
 from lighttune_benchmarks.run.task import Task
 from lighttune_gym import Rows
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 
 PATH = Path(__file__).parents[1] / "tests/data/golden.npz"
@@ -40,6 +42,7 @@ CASES = {
     "cell ftp": Row(env="LinkAdaptCell-Ftp-v0", fields=_FEW_USERS | {"files_per_s": 30}),
     "cell xr": Row(env="LinkAdaptCell-Xr-v0", fields=_FEW_USERS),
 }
+_CEILINGS = {"ue changing": None, "slot changing": 0.02, "cell ftp": None}
 STEP = np.dtype([("action", np.int16), ("acks", np.int16), ("nacks", np.int16), ("acked_bits", np.int64)])
 _SCORES = ("throughput_mbps", "first_bler", "residual_bler", "settled_throughput_mbps")
 
@@ -63,7 +66,10 @@ def record(cases: Iterable[str] = CASES, agents: Sequence[str] = ()) -> Traces:
     entrants, traces = [entrant_of(name) for name in agents or filter(is_built_in, names())], {}
     for case in cases:
         (condition,) = conditions_of(Suite(name="golden", scenarios=[CASES[case]]))
-        playing = [entrant for entrant in entrants if condition.family in entrant.plays_in]
+        ceiling = _CEILINGS.get(case, USUAL_CEILING)
+        playing = [
+            replace(entrant, bler_ceiling=ceiling) for entrant in entrants if condition.family in entrant.plays_in
+        ]
         steps: dict[tuple[int, int], list[tuple[int, ...]]] = defaultdict(list)
         batch = Batch(Task(condition, _SEEDS, [(entrant, 0) for entrant in playing]), lambda is_watched: None)
         batch.run(_noting(steps, len(_SEEDS)))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lighttune_benchmarks.reports.curves import curves_of
 from lighttune_benchmarks.reports.folder import write_reports
+from lighttune_benchmarks.reports.frontier import table_of
 from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.standings import boards
 from lighttune_benchmarks.run.enrolment import Enrolment
@@ -43,6 +44,8 @@ def evaluate(
     fresh_seeds: bool = False,
     fields: Mapping[str, Any] | None = None,
     reference: str | None = None,
+    bler_ceiling: float | str | None = "suite",
+    frontier: bool = False,
     only: bool = False,
     out: str | Path | None = None,
     jobs: int | None = None,
@@ -61,6 +64,8 @@ def evaluate(
             them by name, where a list stands for one agent's trainings. An object is played in this process, and
             played again by every call.
         fresh_seeds: Draw a `first_seed` that no one has played or can guess, to check a submission.
+        bler_ceiling: The BLER within which agents are ranked, in place of the suite's. None or "none" lifts it.
+        frontier: Play each agent at several ceilings; the leaderboard then has its gain at equal BLER.
         only: Leave out the suite's own agents, except the reference.
         out: A folder for the record and the reports; without it nothing is kept.
         timeout: Seconds after which a step counts as hung; not for objects.
@@ -79,10 +84,11 @@ def evaluate(
         labelled = [(None, agent) for agent in (agents if isinstance(agents, list | tuple) else [agents])]
     snr_db, seeds, first_seed, fields, jobs, timeout = plain((snr_db, seeds, first_seed, fields, jobs, timeout))
     first_seed = chosen_first_seed(first_seed, fresh_seeds)
+    ceiling = None if bler_ceiling == "suite" else "none" if bler_ceiling is None else plain(bler_ceiling)
     workers = Workers(jobs, cluster, timeout)
     with tempfile.TemporaryDirectory(prefix="lighttune-") as scratch:
         fields = with_saved_table(fields or {}, Path(scratch))  # Workers get a DataFrame as a file.
-        chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields, sweep)
+        chosen = choose_suite(suite, _listed(envs), _listed(snr_db), seeds, first_seed, fields, sweep, ceiling)
         entrants = []
         with Enrolment(chosen.tuned_for, chosen.all_trainings, timeout) as enrolment:
             for label, agent in labelled:
@@ -99,6 +105,7 @@ def evaluate(
             "first_seed": first_seed,
         }
         given |= {"reference": reference, "only": only or None, "sweep": chosen.sweep or None, "record": record or None}
+        given |= {"bler_ceiling": ceiling, "frontier": frontier or None}
         listed = [f"{name}={value!r}" for name, value in given.items() if value is not None]
         command = f"evaluate({', '.join([repr([entrant.label for entrant in entrants]), *listed])})"
         plan = Plan(
@@ -107,6 +114,7 @@ def evaluate(
             only=is_alone,
             reference=reference,
             record=record or curves,
+            frontier=frontier,
             timeout_s=timeout,
             command=command,
         )
@@ -120,7 +128,7 @@ def evaluate(
         return curves_of(run)
     if summary:
         return pd.concat(
-            [board.table().assign(family=board.family, measure=board.measure.column) for board in boards(run)]
+            [table_of(board).assign(family=board.family, measure=board.measure.column) for board in boards(run)]
         )
     return public_columns(episodes(run))
 

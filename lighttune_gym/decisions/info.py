@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.engine.grants import level_formats
 from lighttune_gym.engine.timing import Timing
@@ -78,10 +79,11 @@ class LinkInfo:
     peak_bits: float  # the most that a step can deliver, by which the reward is scaled
     regime: str  # "steady", "changing", "field" or "fresh": the kind of deployment, for which one may be tuned
     round_trip_slots: int  # the longest wait from a transmission until the agent may act on its answer
+    bler_ceiling: float | None = USUAL_CEILING  # within which agents are ranked; None on the open board
 
     def __repr__(self) -> str:
         shown: tuple[str, ...] = ("family", "regime", "ranks", "n_actions", "mcs_table", "n_prb", "slot_ms")
-        shown += ("csi_period_slots", "csi_delay_slots", "harq_delay_slots", "harq_processes", "cell")
+        shown += ("csi_period_slots", "csi_delay_slots", "harq_delay_slots", "harq_processes", "bler_ceiling", "cell")
         return f"LinkInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @property

@@ -51,3 +51,9 @@ def happens(rate: ErrorRate, sinr_lin: float, key: int, index: int) -> bool:
         return False
     draw = uniform(key, index)
     return draw < rate.limit and draw < rate.limit * (rate.knee_lin / sinr_lin) ** rate.diversity
+
+
+@helper
+def chance_of(rate: ErrorRate, sinr_lin: float) -> float:
+    """Return the chance of what `happens` draws."""
+    return rate.limit * min((rate.knee_lin / sinr_lin) ** rate.diversity, 1.0) if rate.limit else 0.0

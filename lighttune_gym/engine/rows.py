@@ -133,6 +133,7 @@ class Rows:
         observations, infos: By [player, row]. An inactive row keeps its last observation, and has no outcomes.
         actions, predicted: By [player, row], for the players to write; NaN stands for no predicted BLER.
         periods: [player, channel, CSI period] PERIOD, for scores. So many of them as `n_ended` says are whole.
+        slots: By the simulation's link, how far it has come.
     """
 
     def __init__(self, simulation: Simulation) -> None:
@@ -162,6 +163,7 @@ class Rows:
         self.infos |= {key: getattr(own, key) for key in ("acked_bits", "slot", "new_report", "active")}
         if simulation.family.has_traffic:
             self.infos["ue"] = np.tile(np.arange(simulation.n_ues), cells)
+        self.slots = simulation._cells["slot"]
         self._simulation, self._hindsights = simulation, dict[int, Any]()
         arguments = own, exchange, simulation._cells, simulation._links.states
         self.show, self.take = bind(_show, *arguments), bind(_take, *arguments)

@@ -63,6 +63,7 @@ class Simulation:
         family: "ue", "slot" or "cell".
         window_slots: The most slots of a channel that are computed at once. It changes no result.
         threads: So many compute channels at once. It changes no result either.
+        warm_up_ms: The census scores no packet that arrives earlier.
 
     Attributes:
         observations: [link, element], overwritten by each step.
@@ -76,6 +77,7 @@ class Simulation:
         links_per_channel: int = 1,
         window_slots: int = MAX_WINDOW_SLOTS,
         threads: int = 1,
+        warm_up_ms: float = 0.0,
     ) -> None:
         n_channels, links_per_channel = operator.index(n_channels), operator.index(links_per_channel)
         if family not in FAMILIES:
@@ -96,7 +98,7 @@ class Simulation:
         self.timing, self._log = self.family.timing(scenario), snr_log_of(scenario)
         self._unstarted = set(range(n_channels))
         self._find_formats()
-        self._allocate(window_slots)
+        self._allocate(window_slots, warm_up_ms)
         self._unbind()
 
     def _find_formats(self) -> None:
@@ -119,13 +121,13 @@ class Simulation:
         """Return about how much each channel takes, or each set of a cell's."""
         return self.n_ues * bytes_of_a_channel(self.scenario)
 
-    def _allocate(self, window_slots: int) -> None:
+    def _allocate(self, window_slots: int, warm_up_ms: float) -> None:
         scenario, n_cells, n_users = self.scenario, self.n_links, self.n_links * self.n_ues
         check_room(self.n_channels * self.bytes_of_a_channel() + n_cells * self.bytes_of_a_link(), n_cells)
         self._bank = ChannelBank(scenario, self.n_channels * self.n_ues, window_slots)
         self._wants, self._cells = np.zeros(self.n_channels * self.n_ues, WANT), np.zeros(n_cells, CELL)
         self._links = new_links(scenario, self.timing, self._layout, self._max_code_blocks, n_users)
-        self._traffic = new_traffic(scenario, n_cells, self._formats) if self.family.has_traffic else None
+        self._traffic = new_traffic(scenario, n_cells, self._formats, warm_up_ms) if self.family.has_traffic else None
         scaling, feedback = scaling_of(self.family.fields(self.timing)), self._links.feedback
         self.observations = np.zeros((n_cells, len(scaling)), np.float32)
         peak_bits = float(self._formats["size_bits"].max() * self.timing.data_slots_per_step)

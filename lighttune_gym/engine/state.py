@@ -40,11 +40,16 @@ CHOICE = counts(
     "action",
     *("step_in_force", "action_in_force"),  # the latest that has reached the gNB
 )
-TRUTH = counts(
-    # Since the episode began, as it is sent.
-    *("delivered_bits", "first_sent", "first_failed"),
-    # Since the episode began, of the transmissions whose outcome has come back.
-    *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
+TRUTH = np.dtype(
+    [
+        *counts(
+            # Since the episode began, as it is sent.
+            *("delivered_bits", "first_sent", "first_failed"),
+            # The same, of the transmissions whose outcome has come back.
+            *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
+        ).descr,
+        ("expected_failures", np.float64),  # the sum of the first transmissions' exact chances to fail
+    ]
 )
 HEARD = counts(
     # Since the episode began.

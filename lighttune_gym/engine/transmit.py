@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_gym.channel.streams import uniform
-from lighttune_gym.engine.control import happens
+from lighttune_gym.engine.control import chance_of, happens
 from lighttune_gym.engine.memo import copy_soft, next_history
 from lighttune_gym.engine.state import HELD_ROW, PASSED_ROW, Links
 from lighttune_gym.engine.timing import phase_of
@@ -46,10 +46,8 @@ def _receive(world: World, process: Any, soft: np.ndarray, channel: int, slot: i
 
 
 @helper
-def _decodes(world: World, process: Any, soft: np.ndarray, channel: int, slot: int) -> bool:
-    """Receive a block, and return whether it is now decoded."""
-    # One draw serves all attempts of a block: the chance is that of being decoded *by* this attempt.
-    draw = uniform(world.windows.headers[channel]["decoding_key"], process["first_slot"])
+def _chance(world: World, process: Any, soft: np.ndarray, channel: int, slot: int, draw: float) -> float:
+    """Do as `_receive`, from the memo if possible. The soft buffer is left as it is where the draw succeeds."""
     memo, n_code_blocks = world.memo, world.formats[process["grant"]["format"]]["n_code_blocks"]
     history = next_history(process, channel, slot) if len(memo.entries) else 0
     place = history & (len(memo.entries) - 1)
@@ -63,8 +61,7 @@ def _decodes(world: World, process: Any, soft: np.ndarray, channel: int, slot: i
             memo.entries[place]["history"], memo.entries[place]["chance"] = history, chance
             copy_soft(soft, memo.soft[place], n_code_blocks)
     process["history"] = history
-    process["n_received"] += 1
-    return draw < chance
+    return chance
 
 
 @helper
@@ -79,9 +76,15 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
 
     # A UE that misses the grant receives nothing and stays silent, which the gNB takes as a NACK.
     has_grant = not happens(control.grant_miss, sinr_lin, key, 2 * slot)
-    decoded = has_grant and not process["is_decoded"]
-    if decoded:
-        process["is_decoded"] = decoded = _decodes(world, process, links.soft[link, index], channel, slot)
+    decoded = False
+    if not process["is_decoded"] and (has_grant or attempt == 1):
+        # One draw serves all attempts of a block: the chance is that of being decoded *by* this attempt.
+        draw = uniform(windows.headers[channel]["decoding_key"], process["first_slot"])
+        chance = _chance(world, process, links.soft[link, index], channel, slot, draw)
+        process["is_decoded"] = decoded = has_grant and draw < chance
+        process["n_received"] += has_grant
+        if attempt == 1:
+            truth["expected_failures"] += 1 - chance * (1 - chance_of(control.grant_miss, sinr_lin))
     is_misheard = happens(
         control.ack_miss if process["is_decoded"] else control.nack_to_ack, sinr_lin, key, 2 * slot + 1
     )

@@ -90,7 +90,7 @@ class GridFilter(Compiled):
         width_db: The least deviation of a waterfall.
     """
 
-    bler_target: BlerTarget = 0.1
+    bler_target: BlerTarget = None
     blur_db: Annotated[float, within(0.01, 3, "dB")] = 0.52
     step_db: Share = 0.0237
     width_db: Annotated[float, within(0, 10, "dB")] = 0.5
@@ -107,7 +107,7 @@ class GridFilter(Compiled):
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         state["beliefs"], state["sinr_db"] = _PRIOR / _PRIOR.sum(), _FIRST_GUESS_DB
-        fill_thresholds(state["thresholds_db"], link, self.bler_target)
+        fill_thresholds(state["thresholds_db"], link, self.target(link))
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         reach = int(3 * self.blur_db / _STEP_DB) + 1

@@ -33,9 +33,9 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
 class Illa(Compiled):
     """The UE picks the rank with the largest block; the gNB follows the reported rank."""
 
-    bler_target: BlerTarget = 0.1
+    bler_target: BlerTarget = None
 
     state_type, decide = record(report=REPORT, thresholds_db=THRESHOLDS), _decide
 
     def begin(self, state: Any, link: LinkInfo) -> None:
-        fill_thresholds(state["thresholds_db"], link, self.bler_target)
+        fill_thresholds(state["thresholds_db"], link, self.target(link))

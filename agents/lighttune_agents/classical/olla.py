@@ -118,7 +118,7 @@ class Olla(Compiled):
         backoff: Levels to subtract from the loop's choice. The loop is not told, and in time makes up for it.
     """
 
-    bler_target: BlerTarget = 0.1
+    bler_target: BlerTarget = None
     step_db: Annotated[float | None, within(0, 20, "dB")] = None
     csi_weight: Share = 1.0
     adapts_filter: bool = False
@@ -138,7 +138,7 @@ class Olla(Compiled):
         state["step_db"] = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
         state["rank"] = link.ranks[0]
         begin_filter(state["csi"], self.csi_weight, self.adapts_filter)
-        fill_thresholds(state["thresholds_db"], link, self.bler_target)
+        fill_thresholds(state["thresholds_db"], link, self.target(link))
 
 
 @parameters

@@ -74,7 +74,7 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
         probes = own["score"] > own["probe_score"] and uniform(own["seed"], own["n_steps"]) < own["probe_chance"]
         own["n_steps"] += 1
         target = (own["probe_target"] if probes else own["bler_target"]) + own["feedback_gain"] * own["credit"]
-        scales_to_spare = math.log(1 / clipped(target, 0.001, 0.99) - 1)
+        scales_to_spare = math.log(1 / clipped(target, min(own["bler_target"], 0.001), 0.99) - 1)
         actions[row] = first = link["first_action"][rank]
         for action in range(first + 1, first + link["n_levels"]):
             if own["sinr_db"][rank] >= own["centres_db"][action] + scales_to_spare * own["scales_db"][action]:
@@ -85,12 +85,12 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
 class Salad(Compiled):
     """The authors' names: `step` is epsilon, `window` W, `probe_score` rho and `feedback_gain` k_E."""
 
-    bler_target: BlerTarget = 0.1
+    bler_target: BlerTarget = None
     step: Annotated[float, within(0, 10, "a gain")] = 1.0
     window: Annotated[int, within(1, _MAX_WINDOW, "a number of ACK/NACKs")] = 15
     probe_score: Annotated[float, within(0, 10, "standard deviations")] = 0.25
     probe_chance: Share = 0.15
-    probe_target: BlerTarget = 0.95
+    probe_target: Annotated[float, within(1e-6, 0.99, "a share")] = 0.95
     feedback_gain: Share = 0.02
     least_scale_db: Annotated[float, within(0, 5, "dB")] = 0.5
 

@@ -17,6 +17,7 @@ from lighttune_agents.protocol.step import (
     read_whole,
     record,
 )
+from lighttune_gym import LinkInfo
 from lighttune_gym.jit import kernel
 
 _STATE = record(bler_target=float, ack_step_cqi=float, max_offset_cqi=float, offset_cqi=float)
@@ -45,7 +46,7 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
 class Srsran(Compiled):
     """Adds `offset_cqi` to the reported CQI. Retransmissions' ACK/NACKs count too."""
 
-    bler_target: BlerTarget = 0.01
+    bler_target: BlerTarget = None
     ack_step_cqi: Annotated[float, within(0, 1, "CQI steps")] = 0.001
     max_offset_cqi: Annotated[float, within(0, 15, "CQI steps")] = 4.0
 
@@ -55,4 +56,8 @@ class Srsran(Compiled):
         "ack_step_cqi": "0.0003:0.1:log",
     }
 
-    state_type, decide = _STATE, _decide
+    state_type, decide, usual_target = _STATE, _decide, 0.01
+
+    def target(self, link: LinkInfo) -> float:
+        """Its own target is part of what it is, so only a lower ceiling moves it."""
+        return self.bler_target or min(super().target(link), self.usual_target)

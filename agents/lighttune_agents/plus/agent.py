@@ -113,7 +113,7 @@ class Plus(Predictor, Shipped):
     """Chooses among all ranks and levels. `Predictor` has further parameters.
 
     Args:
-        bler_target: A ceiling on the long-run first-transmission BLER; none by default.
+        bler_target: The most first-transmission BLER in the long run; by default, below the link's ceiling.
         margin_db: Taken off every predicted SINR.
         curiosity: The share of its bits that is added to a rank of which nothing was heard.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
@@ -121,7 +121,7 @@ class Plus(Predictor, Shipped):
         all_ranks, minds_queue: Switch an idea off, for the ablation.
     """
 
-    bler_target: BlerTarget | None = None
+    bler_target: BlerTarget = None
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
     curiosity: Share = 0.01
     loop_price: _Price = 0.04
@@ -131,6 +131,7 @@ class Plus(Predictor, Shipped):
     minds_queue: bool = True
     weights: Path | None = None
 
+    usual_target: ClassVar = 0.0
     stem, state_type, decide, is_joinable = KIND, _STATE, _decide, False
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {

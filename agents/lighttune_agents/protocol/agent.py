@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from lighttune_gym.config.ceiling import AIM
+
 if TYPE_CHECKING:
     from lighttune_gym import LinkInfo
 
@@ -23,7 +25,7 @@ class Agent(Protocol):
         updates: How often it has changed its model since `reset`.
         families: Those of "ue", "slot" and "cell" that it is written for; the first two by default.
         whole_cell: True if one instance serves all the users of a cell; otherwise each has its own.
-        track: "throughput" or "bler", to enter only that track.
+        track: "bler" or "throughput", to be ranked only within a ceiling, or only without one.
         search_space: For `lighttune tune`, for each parameter a list of values, or "LOW:HIGH" or "LOW:HIGH:log".
         metrics: A dict of numbers, each of which becomes a column of `episodes.csv`.
         files: Its weights and other files, which are hashed with its source.
@@ -55,10 +57,15 @@ def parameters(cls: type[_Class]) -> type[_Class]:
     return dataclass(cls, kw_only=True, eq=False, config=ConfigDict(extra="forbid", allow_inf_nan=False))  # type: ignore[return-value]
 
 
+def aimed_bler(link: "LinkInfo", given: float | None, usual: float = 0.1) -> float:
+    """Return an agent's target: the given one, else one below the link's ceiling, else its usual one."""
+    return given or (link.bler_ceiling and round(AIM * link.bler_ceiling, 12)) or usual
+
+
 def within(low: float, high: float, unit: str) -> Any:
     """Annotate a parameter with its range and unit."""
     return Field(ge=low, le=high, description=f"{unit} from {low:g} to {high:g}")
 
 
-BlerTarget = Annotated[float, within(1e-6, 0.99, "a share")]
+BlerTarget = Annotated[float | None, within(1e-6, 0.99, "a share")]  # None follows the link's ceiling
 Share = Annotated[float, within(0, 1, "a share")]

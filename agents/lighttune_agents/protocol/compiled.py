@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.protocol.agent import Info, Infos
+from lighttune_agents.protocol.agent import Info, Infos, aimed_bler
 from lighttune_agents.protocol.step import STEP_KEYS, Step, link_record, step_of
 from lighttune_gym import LinkInfo
 
@@ -22,6 +22,12 @@ class Compiled:
     state_type: ClassVar[np.dtype]
     decide: ClassVar[Any]
     is_joinable: ClassVar = True  # Its tables depend on no parameter, so several settings can share a call.
+
+    usual_target: ClassVar = 0.1  # of an agent with a `bler_target`, where there is no ceiling
+
+    def target(self, link: LinkInfo) -> float:
+        """Return the BLER at which it aims, if it has a `bler_target`."""
+        return aimed_bler(link, self.bler_target, self.usual_target)
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         """Complete a row's first state."""
@@ -77,6 +83,8 @@ class CompiledRows:
         for agent, states in zip(self.agents, self.states.reshape(len(self.agents), -1), strict=True):
             for name in vars(agent).keys() & names:
                 states[name] = getattr(agent, name) or 0
+            if "bler_target" in names:
+                states["bler_target"] = agent.target(link)
             agent.begin(states[0], link)
             states[1:] = states[0]
         if "seed" in names:

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -25,15 +26,15 @@ class _Entry(NamedTuple):
     summary: str
     defaults: dict[str, Any] = {}  # noqa: RUF012
     tuning: str | None = None  # the stem of its shipped tuning files
-    track: str | None = None
+    is_capped: bool = False
     trainer: str | None = None
     training_env: str = AgentSpec.training_env
 
 
-def _for_both_tracks(name: str, home: str, summary: str, tuning: str, **more: Any) -> dict[str, _Entry]:
+def _also_capped(name: str, home: str, summary: str, tuning: str, **more: Any) -> dict[str, _Entry]:
     return {
-        name: _Entry(home, f"{summary}, tuned for throughput", tuning=tuning, track="throughput", **more),
-        f"{name}-capped": _Entry(home, f"{summary}, tuned for a BLER of at most 12 %", tuning=tuning, track="bler"),
+        name: _Entry(home, f"{summary}, tuned", tuning=tuning, **more),
+        f"{name}-capped": _Entry(home, f"{name}, always within a BLER of 12 %", tuning=tuning, is_capped=True),
     }
 
 
@@ -50,15 +51,16 @@ def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaul
 
 
 _OLLA, _CQI_TUNE = "classical.olla:Olla", "lighttune.cqi_tune:CqiTune"
+_PRESET = "-(backoff|per-block|tuned|capped|broad|mixed|narrow|siso)"
 _NARROW = "LinkAdapt-TDLA30-v0"
 _BUILT_IN = {
     "fixed": _Entry("classical.fixed:Fixed", "One rank and level throughout"),
     "illa": _Entry("classical.illa:Illa", "The table alone"),
-    "olla": _Entry(_OLLA, "The table with an outer loop, at a 10 % target"),
+    "olla": _Entry(_OLLA, "The table with an outer loop"),
     "olla-backoff": _Entry(_OLLA, "OLLA that always takes one level less", {"backoff": 1}),
     "olla-per-block": _Entry("classical.olla:PerBlockOlla", "OLLA that takes a step for every block, also at the UE"),
-    **_for_both_tracks("olla-tuned", _OLLA, "OLLA with a CSI filter", "olla"),
-    **_for_both_tracks(
+    **_also_capped("olla-tuned", _OLLA, "OLLA with a CSI filter", "olla"),
+    **_also_capped(
         "olla-predictive",
         "classical.olla_predictive:PredictiveOlla",
         "OLLA behind a linear predictor",
@@ -80,14 +82,21 @@ _BUILT_IN = {
         trainer="classical.nostradamus:train",
         training_env="LinkAdaptSlot-Random-v0",
     ),
-    **_for_both_tracks("salad", "classical.salad:Salad", "SALAD", "salad"),
+    **_also_capped("salad", "classical.salad:Salad", "SALAD", "salad"),
     "thompson": _Entry("classical.thompson:Thompson", "Latent Thompson sampling, tuned", tuning="thompson"),
     "oai": _Entry("classical.oai:Oai", "OpenAirInterface's rule of March 2024"),
     "srsran": _Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
-    "srsran-tuned": _Entry("classical.srsran:Srsran", "The same, tuned for throughput", tuning="srsran"),
+    "srsran-tuned": _Entry("classical.srsran:Srsran", "srsRAN's OLLA, tuned", tuning="srsran"),
     **_narrow_and_broad("cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing the level", "classifier"),
     **_narrow_and_broad(
         "ri-cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing rank and level", "classifier", rank_span=1
+    ),
+    "lighttune": _Entry(
+        "lighttune.cqi_tune:BroadCqiTune",
+        "The paper's RI-CQI-Tune, trained on the whole range of links",
+        {"rank_span": 1},
+        "ri-cqi-tune-broad",
+        trainer="lighttune.train:classifier",
     ),
     "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}, "cqi-tune"),
     "ri-cqi-tune-frozen": _Entry(
@@ -103,10 +112,10 @@ _BUILT_IN = {
         trainer="lighttune.train:efficiency_regressor",
         training_env=_NARROW,
     ),
-    **_for_both_tracks(
+    **_also_capped(
         "lighttune-plus",
         "plus.agent:Plus",
-        "Our calibrated BLER predictor",
+        "Our own calibrated BLER predictor, which is not the paper's",
         "lighttune-plus",
         trainer="plus.train:forecast",
     ),
@@ -131,6 +140,16 @@ def _plugins() -> dict[str, EntryPoint]:
 def names() -> list[str]:
     """Return every name that `make` takes."""
     return [*_BUILT_IN, *sorted(_plugins())]
+
+
+def presets() -> dict[str, list[str]]:
+    """Return each algorithm's name, with the further names of its presets."""
+    grouped: dict[str, list[str]] = {}
+    for name in names():
+        algorithm = "lighttune" if "cqi-tune" in name else re.sub(_PRESET, "", name)
+        algorithm = algorithm if name in _BUILT_IN else name
+        grouped.setdefault(algorithm, []).extend([name] * (name != algorithm))
+    return grouped
 
 
 def construct(name: str, factory: Callable[..., Agent], /, **parameters: Any) -> Agent:
@@ -168,8 +187,10 @@ def algorithm_of(name: str) -> str:
 
 
 def _tuned(name: str, build: Callable[..., Agent], /, tuned_for: Any = None, **parameters: Any) -> Agent:
-    stem, goal = algorithm_of(name), _BUILT_IN[name].track or "throughput"
-    return Tuned(build, stem, goal, tuned_for and str(tuned_for), parameters, lambda own: algorithm_of(own) == stem)
+    stem, is_capped = algorithm_of(name), _BUILT_IN[name].is_capped
+    return Tuned(
+        build, stem, is_capped, tuned_for and str(tuned_for), parameters, lambda own: algorithm_of(own) == stem
+    )
 
 
 def with_tuning(factory: Callable[..., Agent], path: str | Path, /, **given: Any) -> Agent:
@@ -187,7 +208,7 @@ def with_tuning(factory: Callable[..., Agent], path: str | Path, /, **given: Any
             name in _plugins() and spec_of(name).factory is inner
         )
 
-    return Tuned(factory, "", "throughput", str(Path(path).absolute()), given, is_own)
+    return Tuned(factory, "", False, str(Path(path).absolute()), given, is_own)
 
 
 def _built_in_spec(name: str, entry: _Entry) -> AgentSpec:
@@ -196,7 +217,6 @@ def _built_in_spec(name: str, entry: _Entry) -> AgentSpec:
     spec = AgentSpec(
         factory=partial(_tuned, name, build) if entry.tuning else build,
         summary=entry.summary,
-        track=entry.track,
         is_tuned=bool(entry.tuning),
         trainer=partial(_train, entry.trainer) if entry.trainer else None,
         training_env=entry.training_env,

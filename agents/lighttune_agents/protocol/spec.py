@@ -53,7 +53,7 @@ class AgentSpec:
         factory: Takes the agent's parameters as keywords, and returns the agent.
         families: Those it is written for. One for "slot" also plays in cells, unless it is an oracle.
         whole_cell: Whether one instance serves all the users of a cell; otherwise each has its own.
-        track: "throughput" or "bler", to enter only that track.
+        track: "bler" or "throughput", to be ranked only within a ceiling, or only without one.
         oracle: Whether it sees the channel. It then gets `foresee(hindsight)` before `reset`, and is never ranked.
         search_space: For `lighttune tune`, for each parameter a list of values, or "LOW:HIGH" or "LOW:HIGH:log".
         is_tuned: Whether the factory takes `tuned_for`.

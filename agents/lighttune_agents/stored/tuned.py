@@ -10,6 +10,7 @@ import numpy as np
 from lighttune_agents.protocol.agent import Agent, Info
 from lighttune_agents.protocol.door import has_batched_form
 from lighttune_agents.stored.weights import DATA
+from lighttune_gym.config.ceiling import AIM, USUAL_CEILING, checked_ceiling
 
 if TYPE_CHECKING:
     from lighttune_gym import LinkInfo
@@ -26,7 +27,6 @@ _SUITES_OF = {
     "field": ("field", "shift", "paper", "slot"),
     "fresh": (),
 }
-CEILING = 0.1  # the BLER target that no `-capped` agent exceeds
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 
@@ -35,6 +35,8 @@ class Tuning(NamedTuple):
 
     agent: str  # its name, without parameters
     choices: Choices
+    worst_blers: dict[str, float]  # by role, of the choice for throughput
+    bler_ceiling: float  # for which the other was made
     played_ms: dict[str, list[list[float]]]  # the spans of each log or array on which it was tuned, by their hash
 
 
@@ -53,7 +55,12 @@ def read_tuning(path: Path) -> Tuning:
             role: {track: dict(choice["parameters"]) for track, choice in tracks.items()}
             for role, tracks in stored["choices"].items()
         }
-        return Tuning(str(stored.get("agent", "")).partition(":")[0], choices, dict(stored.get("played_ms", {})))
+        worst = {
+            role: float(own.get("throughput", {}).get("worst_bler") or 1) for role, own in stored["choices"].items()
+        }
+        ceiling = checked_ceiling(stored.get("bler_ceiling")) or USUAL_CEILING
+        agent = str(stored.get("agent", "")).partition(":")[0]
+        return Tuning(agent, choices, worst, ceiling, dict(stored.get("played_ms", {})))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(
             f"tuned_for must be one of {', '.join(SUITES)}, 'none' or a file from `lighttune tune`,"
@@ -81,6 +88,7 @@ class Tuned:
 
     Args:
         stem: Of its shipped tuning files, if it has any.
+        is_capped: Keep within the usual ceiling, also where the link has a higher one or none.
         is_own: Tells whether a tuning for an agent of some name is one for this agent.
     """
 
@@ -88,12 +96,13 @@ class Tuned:
         self,
         build: Callable[..., Agent],
         stem: str,
-        goal: str,
+        is_capped: bool,
         tuned_for: str | None,
         given: dict[str, Any],
         is_own: Callable[[str], bool],
     ) -> None:
-        self._build, self._goal, self._given, self._tuned_for = build, goal, given, tuned_for
+        self._build, self._given, self._tuned_for = build, given, tuned_for
+        self._is_capped, self._is_built_in = is_capped, bool(stem)
         self._is_users = tuned_for not in (None, "none", *SUITES)
         shipped = {suite: DATA / "tuned" / f"{stem}-{suite}.json" for suite in SUITES if tuned_for != "none"}
         paths = (
@@ -105,24 +114,34 @@ class Tuned:
         own = self._tunings[str(tuned_for)] if self._is_users else None
         if own and own.agent and not is_own(own.agent):
             raise ValueError(f"tuned_for must be a tuning of this agent, got {tuned_for!r}, which is of {own.agent!r}")
-        self.agent = self._built(next(iter(own.choices.values()), {}) if own else {})
+        first = self._chosen(own, next(iter(own.choices)), USUAL_CEILING) if own and own.choices else {}
+        self.agent = build(**first | given)
         self.files = [*getattr(self.agent, "files", ()), *paths.values()]
 
-    def _built(self, by_track: dict[str, dict[str, Any]]) -> Agent:
-        chosen = by_track.get(self._goal, by_track.get("throughput", {}))
-        if self._goal == "bler":
-            chosen = chosen | {"bler_target": min(chosen.get("bler_target") or CEILING, CEILING)}
-        return self._build(**chosen | self._given)
+    def _chosen(self, tuning: Tuning, role: str, ceiling: float | None) -> dict[str, Any]:
+        """Return the choice for throughput where the ceiling allows it, and else that for BLER, its target in scale."""
+        by_track = tuning.choices[role]
+        if ceiling is None or (ceiling > tuning.bler_ceiling and tuning.worst_blers[role] <= AIM * ceiling):
+            return by_track.get("throughput", {})
+        chosen = by_track.get("bler", by_track.get("throughput", {}))
+        if not (self._is_built_in and (target := chosen.get("bler_target"))):
+            return chosen
+        if not (self._is_users and "bler" in by_track):  # It must hold on other links than it was tuned on.
+            target = min(target, round(AIM * tuning.bler_ceiling, 12))
+        return chosen | {"bler_target": float(np.clip(target * (ceiling / tuning.bler_ceiling), 1e-6, 0.99))}
 
     def for_link(self, link: "LinkInfo") -> Agent:
         """Return a fresh agent with the choices for a link."""
         roles = [role_of("cell", link.cell.traffic), link.family] if link.cell else [link.family]
         names = [self._tuned_for, "cell", *_SUITES_OF[link.regime]]
-        choices = [self._tunings[name].choices for name in names if name in self._tunings]
-        found = [own[role] for role in roles for own in choices if role in own]
+        tunings = [self._tunings[name] for name in names if name in self._tunings]
+        found = [(own, role) for role in roles for own in tunings if role in own.choices]
         if self._is_users and not found:
-            raise ValueError(f"{self._tuned_for} has no choice for the {roles[0]} family, only {', '.join(choices[0])}")
-        return self._built(found[0] if found else {})
+            has = ", ".join(tunings[0].choices)
+            raise ValueError(f"{self._tuned_for} has no choice for the {roles[0]} family, only {has}")
+        ceiling = min(link.bler_ceiling or 1, USUAL_CEILING) if self._is_capped else link.bler_ceiling
+        capped = {"bler_target": round(AIM * ceiling, 12)} if self._is_capped and ceiling else {}
+        return self._build(**capped | (self._chosen(*found[0], ceiling) if found else {}) | self._given)
 
     @property
     def has_rows(self) -> bool:

@@ -33,6 +33,10 @@ _Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", hel
 _Jobs = Annotated[int | None, Option(help="Local processes; all cores by default.")]
 _Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")]
 _Reference = Annotated[str | None, Option(help="The agent over which gains are taken, or best-classical.")]
+_Ceiling = Annotated[
+    str | None,
+    Option(metavar="SHARE", help="Rank within this first-attempt BLER, 1e-5 to 0.5, or 'none'; usually 0.12."),
+]
 _Quick = Annotated[bool, Option("--quick", help="A small subset.")]
 _AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, or a Stable-Baselines3 MODEL.zip."
 
@@ -55,9 +59,7 @@ def _report(run: "Run", folder: "Folder") -> None:
     from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
 
     print_leaderboard(run, write_reports(run, folder))
-    console.print(
-        f"Every agent and both tracks are in report.html, beside episodes.csv and the figures, in {folder.path}"
-    )
+    console.print(f"{folder.path} has report.html with every agent, episodes.csv, and tables and figures in paper/")
     if messages := failure_messages(run):
         console.print(*messages, "The tracebacks are in episodes.csv and report.html.", sep="\n")
         raise typer.Exit(1)
@@ -67,7 +69,10 @@ def _report(run: "Run", folder: "Folder") -> None:
 def bench(
     suite: _Suite = None,
     env: _Envs = None,
-    agent: Annotated[list[str] | None, Option(help=f"{_AGENT_HELP} Joins the suite's agents. Repeatable.")] = None,
+    agent: Annotated[
+        list[str] | None,
+        Option(help=f"{_AGENT_HELP} LABEL= before it names its row. Joins the suite's agents. Repeatable."),
+    ] = None,
     snr: _Snrs = None,
     seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
     first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
@@ -81,6 +86,10 @@ def bench(
     ] = None,
     record: Annotated[bool, Option("--record", help="Keep curves over time.")] = False,
     reference: _Reference = None,
+    bler_ceiling: _Ceiling = None,
+    frontier: Annotated[
+        bool, Option("--frontier", help="Play at several ceilings, for the gain at equal BLER.")
+    ] = False,
     only: Annotated[bool, Option("--only", help="Leave out the suite's agents, except the reference.")] = False,
     rerun: Annotated[
         bool, Option("--rerun", help="Play the suite's agents instead of using published results.")
@@ -99,7 +108,14 @@ def bench(
     workers = Workers(jobs, cluster, timeout)
     swept = {name: parse_values(text) for name, text in parse_assignments(sweep or []).items()}
     chosen = choose_suite(
-        suite, env or (), snr or (), seeds, chosen_first_seed(first_seed, fresh_seeds), _fields(fields), swept
+        suite,
+        env or (),
+        snr or (),
+        seeds,
+        chosen_first_seed(first_seed, fresh_seeds),
+        _fields(fields),
+        swept,
+        bler_ceiling,
     )
     is_alone = only or bool((agent or swept_agents(chosen.sweep)) and env and not suite)
     plan = Plan(
@@ -109,6 +125,7 @@ def bench(
         reference=reference,
         rerun=rerun,
         record=record,
+        frontier=frontier,
         timeout_s=timeout,
         command=_command(),
     )
@@ -120,19 +137,22 @@ def bench(
 def leaderboard(
     runs: Annotated[list[str], Argument(help="Runs' folders, or a suite's name for its published results.")],
     reference: _Reference = None,
+    bler_ceiling: _Ceiling = None,
     out: Annotated[Path | None, Option(help="A folder for the merged run; by default one under results/.")] = None,
 ) -> None:
-    """Merge runs of different agents into one leaderboard."""
+    """Merge runs of different agents into one leaderboard, or judge one by another ceiling."""
     from lighttune_benchmarks.run.digests import digest
     from lighttune_benchmarks.run.merge import merge_runs
     from lighttune_benchmarks.run.published import run_named
     from lighttune_benchmarks.run.store import BEST_CLASSICAL, open_store, records
+    from lighttune_gym.config.ceiling import checked_ceiling
 
     about, rows = merge_runs({name: run_named(name) for name in runs})
     if reference not in (None, BEST_CLASSICAL, *about["agents"]):
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
     folder = out or _RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
     about["made"] = {"named": []} | about.get("made", {}) | {"command": _command()}
+    about |= {} if bler_ceiling is None else {"judged_by": {"bler_ceiling": checked_ceiling(bler_ceiling)}}
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
         store.forget_objects()
         store.add(records(rows))
@@ -142,18 +162,18 @@ def leaderboard(
 @app.command("list")
 def list_all() -> None:
     """Show the envs, agents and suites."""
-    from lighttune_agents import names, spec_of
+    from lighttune_agents import presets, spec_of
     from lighttune_benchmarks.reports.text import print_table
     from lighttune_benchmarks.run.suite import load_suite, suite_names
     from lighttune_gym import ENV_IDS
 
     ids = {key: env_id for env_id, key in ENV_IDS.items()}
-    presets = dict.fromkeys(preset for family, preset in ids if family != "cell")
-    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in presets]
+    scenarios = dict.fromkeys(preset for family, preset in ids if family != "cell")
+    envs = [[ids.get((family, preset), "") for family in ("ue", "slot")] for preset in scenarios]
     print_table("Environments", [["The agent is the UE", "The agent is the gNB"], *envs], (0, 1))
     print_table("Cells", [["The gNB serves many users"], *([ids[key]] for key in ids if key[0] == "cell")])
-    agents = [[name, spec_of(name).summary] for name in names()]
-    print_table("Agents", [["Name", ""], *agents], (0, 1))
+    agents = [[name, spec_of(name).summary, ", ".join(own)] for name, own in presets().items()]
+    print_table("Agents", [["Name", "", "Presets"], *agents], (0, 1, 2))
     print_table("Suites", [["Name", ""], *([name, load_suite(name).description] for name in suite_names())], (0, 1))
 
 
@@ -201,13 +221,14 @@ def tune(
     budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
     seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
     snr: _Snrs = None,
+    bler_ceiling: _Ceiling = None,
     fields: _Fields = None,
     jobs: _Jobs = None,
     cluster: _Cluster = None,
     out: Annotated[Path, Option(help="The .json file to write.")] = _RESULTS / "tuned.json",
 ) -> None:
     """Search an agent's parameters on the tuning seeds. The same command resumes."""
-    from lighttune_benchmarks.run.options import parse_assignments, parse_values
+    from lighttune_benchmarks.run.options import parse_assignments, parse_values, split_label
     from lighttune_benchmarks.run.runner import Workers
     from lighttune_benchmarks.run.suite import choose_suite
     from lighttune_benchmarks.workflows.search import is_range
@@ -216,14 +237,16 @@ def tune(
     space = {
         key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()
     }
-    chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields))
+    chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields), None, bler_ceiling)
     out = out if out.suffix == ".json" else out / "tuned.json"
+    agent = split_label(agent)[1]
     record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))
     for family, tracks in record["choices"].items():
         for track, choice in tracks.items():
             listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
-            print(f"{family} family, {track} track, a score of {choice['score']:.4g}: --agent {spec}")
+            board = {"throughput": "at any BLER", "bler": "within the ceiling"}[track]
+            print(f"{family} family, {board}, a score of {choice['score']:.4g}: --agent {spec}")
     console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
 
 

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from lighttune_benchmarks.reports.standings import BLER_LIMIT
-
 
 class Column(NamedTuple):
-    """`spelling` is for `format`."""
+    """`spelling` is for `format`, or "bler"."""
 
     key: str
     heading: str
@@ -36,15 +34,17 @@ COLUMNS = (
         True,
     ),
     Column("classical_gain", "Over best-classical", "+.1%", "The same, over that row.", True),
-    Column("first_bler", "BLER", ".1%", "The share of blocks whose first transmission fails.", True),
     Column(
-        "worst_bler",
-        "Worst BLER",
-        ".1%",
-        f"The same in the worst scenario, which the capped track limits to {BLER_LIMIT:.0%}."
-        " SNRs at which even the lowest level misses that limit are left out.",
+        "judged_bler",
+        "BLER",
+        "bler",
+        "The block error rate: the mean of the simulator's exact chances that a first transmission fails."
+        " Episodes in which even the lowest level misses the ceiling are left out.",
         True,
     ),
+    Column("worst_bler", "Worst BLER", "bler", "The same in the worst scenario, which the ceiling limits.", True),
+    Column("residual_bler", "Lost", "bler", "The share of blocks that are lost for good, after all retries.", True),
+    Column("first_bler", "Counted BLER", "bler", "The share of first transmissions that did fail, in all episodes."),
     Column(
         "iqm",
         "IQM",
@@ -61,7 +61,6 @@ COLUMNS = (
     Column(
         "settled_throughput_mbps", "Last quarter, Mbit/s", ".1f", "The throughput once an agent has had time to learn."
     ),
-    Column("residual_bler", "Residual BLER", ".2%", "The share of blocks that are still lost after HARQ."),
     Column(
         "latency_p99_ms", "99% latency, ms", ".1f", "From a block's first transmission to the one that delivers it."
     ),
@@ -86,12 +85,14 @@ COLUMNS = (
 )
 TERMS = {
     "Rank": "By the first figure after the agent's name. Agents that cannot be told apart share a rank.",
-    "Throughput track": "Ranks every agent, whatever its BLER.",
-    "Capped track": f"Ranks the agents whose BLER is at most {BLER_LIMIT:.0%} in every scenario."
-    " An agent that was tuned for each track enters this one as NAME-capped.",
+    "Ceiling": "The most that an agent may fail at the first attempt, in any scenario. Agents are told it."
+    " Those above it follow the ranked ones, with the reason.",
+    "UE": "The phone. On its board the agent chooses what to report, and the base station follows that.",
+    "gNB": "The base station. On its board the agent chooses every transmission, from the phone's reports and ACKs.",
     "Reference": "The agent over which gains are taken.",
     "Oracle": "It sees the coming channel, which no real agent can. It shows the room that is left, and is not ranked.",
-    "best-classical": "In each scenario, the best agent without trained weights, chosen in hindsight.",
+    "best-classical": "In each scenario, the best agent without trained weights that keeps the ceiling, chosen"
+    " in hindsight.",
     "Interval": "Student's, over whole seeds, with the variance between an agent's trainings added.",
     "OLLA": "Outer-loop link adaptation: a table of thresholds, with an offset that follows the ACKs and NACKs.",
 }

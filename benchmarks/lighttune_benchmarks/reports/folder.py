@@ -8,15 +8,18 @@ from typing import Any
 import pandas as pd
 
 from lighttune_agents.stored.writing import Folder
-from lighttune_benchmarks.reports import text
+from lighttune_benchmarks.reports import latex, text
 from lighttune_benchmarks.reports.curves import mean_curves
-from lighttune_benchmarks.reports.figure import curves_figure, leaderboard_figure, save_figure, sweep_figure
+from lighttune_benchmarks.reports.drawing import save_figure
+from lighttune_benchmarks.reports.figure import curves_figure, frontier_figure, leaderboard_figure, sweep_figure
+from lighttune_benchmarks.reports.frontier import has_frontier, points_of, table_of
 from lighttune_benchmarks.reports.html import report_html
+from lighttune_benchmarks.reports.paper import write_paper
 from lighttune_benchmarks.reports.rows import episodes, public_columns
 from lighttune_benchmarks.reports.series import recorded_series
-from lighttune_benchmarks.reports.standings import TRACKS, Board, boards
+from lighttune_benchmarks.reports.standings import Board, boards
 from lighttune_benchmarks.reports.sweeps import ALL, sweep_axes, sweep_points
-from lighttune_benchmarks.run.store import BEST_CLASSICAL, FILE_NAME, Run
+from lighttune_benchmarks.run.store import FILE_NAME, Run
 from lighttune_gym import SIMULATOR_REVISION
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -47,35 +50,38 @@ def _write_csv(table: pd.DataFrame, path: Path) -> str:
 
 
 def _write_tables(title: str, tables: Tables, folder: Path) -> list[str]:
-    markdown, latex = [f"# {text.markdown_text(title)}\n", f"{text.LEGEND}\n"], []
+    markdown = [f"# {text.markdown_text(title)}\n", f"{text.LEGEND}\n"]
     for board, table in tables:
-        for track, name in TRACKS.items():
-            shown = table.loc[board.shown_in(track, table.to_dict("index"))]
-            markdown += [
-                f"## {board.title}: {name}\n",
-                text.markdown_table(text.cells(board, shown, True, track), (1,)),
-            ]
-            latex.append(text.latex_table(f"{title}; {board.title}. {name}.", text.cells(board, shown, False, track)))
+        markdown += [f"## {board.title}\n", text.markdown_table(text.cells(board, table, True), (1,))]
+        markdown += [f"{text.markdown_text(remark)}\n" for remark in board.remarks()]
     (folder / "leaderboard.md").write_text("\n".join(markdown), "utf-8")
-    (folder / "leaderboard.tex").write_text("\n".join(latex), "utf-8")
+    (folder / "leaderboard.tex").write_text("\n".join(latex.leaderboard(title, *own) for own in tables), "utf-8")
     return ["leaderboard.md", "leaderboard.tex"]
 
 
 def write_reports(run: Run, folder: Folder) -> Tables:
-    """Write `report.html`, `episodes.csv` and the leaderboard, and the files of a sweep and of recorded curves."""
+    """Write the page, `episodes.csv`, the leaderboard, `paper/`, and the files of a frontier, a sweep and curves."""
     with folder.writing() as stage:
         return _write_all(run, stage)
 
 
 def _write_all(run: Run, folder: Path) -> Tables:
     rows, title = episodes(run), _title(run)
-    tables = [(board, board.table()) for board in boards(run, rows)]
+    tables = [(board, table_of(board)) for board in boards(run, rows)]
     files = [
         FILE_NAME,
         _write_csv(public_columns(rows), folder / "episodes.csv"),
         *_write_tables(title, tables, folder),
     ]
     files += save_figure(partial(leaderboard_figure, tables), folder / "leaderboard")
+
+    # Boards that differ only in their ceiling share one frontier.
+    if frontiers := list(
+        {(own.family, own.measure): (own, table) for own, table in tables if has_frontier(own)}.values()
+    ):
+        parts = [points_of(board).assign(family=board.family, measure=board.measure.column) for board, _ in frontiers]
+        files.append(_write_csv(pd.concat(parts), folder / "frontier.csv"))
+        files += save_figure(partial(frontier_figure, frontiers), folder / "frontier")
 
     featured = {board: board.featured(table, _N_DRAWN) for board, table in tables}
     points = {board: sweep_points(board) for board in featured}
@@ -84,6 +90,9 @@ def _write_all(run: Run, folder: Path) -> Tables:
         parts = [own.assign(family=board.family, measure=board.measure.column) for board, own in points.items()]
         files.append(_write_csv(pd.concat(parts).drop(columns="unswept"), folder / "sweep.csv"))
         files += save_figure(partial(sweep_figure, overall), folder / "sweep")
+
+    overall_axes = {board: [axis for axis in own if axis.scenario == ALL] for board, own in axes.items()}
+    files += write_paper(title, tables, overall_axes, folder / "paper")
 
     means = mean_curves(run, rows)
     curves = {board: list(recorded_series(board, means)) for board in featured}
@@ -97,10 +106,12 @@ def _write_all(run: Run, folder: Path) -> Tables:
 
 
 def print_leaderboard(run: Run, tables: Tables) -> None:
-    """Print each board's best agents, the reference, the user's own, and any that failed."""
+    """Print each board's best agents within and above the ceiling, the user's own, and any that failed."""
     for board, table in tables:
-        shown = table[table.index.isin([*board.featured(table, _N_PRINTED), BEST_CLASSICAL, *board.notes])]
-        text.print_table(f"{_title(run)}; {board.title}", text.cells(board, shown, False), (2,))
-        if n_more := len(table) - len(shown):
-            print(f"{n_more} more in the files.\n")
-    print(text.LEGEND)
+        above = table.index[table.worst_bler > (board.ceiling or 1)].difference(table.index[table.oracle], sort=False)
+        wanted = [*board.featured(table, _N_PRINTED), *above[:_N_PRINTED], "olla", "lighttune", *board.notes]
+        shown = table[table.index.isin(wanted)]
+        text.print_table(f"{_title(run)}; {board.title}", text.cells(board, shown, False), (1,))
+        n_more = len(table) - len(shown)
+        text.print_words(*board.remarks(), f"{n_more} more in the files." if n_more else "")
+    text.print_words(text.LEGEND)

@@ -10,10 +10,12 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader
 
-from lighttune_agents import summary_of
+from lighttune_agents import is_built_in, summary_of
 from lighttune_benchmarks.reports.columns import COLUMNS, TERMS
+from lighttune_benchmarks.reports.frontier import ALL, has_frontier, points_of
+from lighttune_benchmarks.reports.paper import bibtex
 from lighttune_benchmarks.reports.series import Series, stored_series
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, TRACKS, Board
+from lighttune_benchmarks.reports.standings import RANKS, Board
 from lighttune_benchmarks.reports.sweeps import Axis
 
 _MAX_ROWS = 30_000  # of all views; beyond it the page filters by scenario or by SNR, but not by both
@@ -33,7 +35,8 @@ def _view(board: Board, keys: Sequence[str], scenario: str, snr: str, conditions
         "scenario": scenario,
         "snr": snr,
         "rows": [_numbers(standings[name][key] for key in keys) for name in board.agents],
-        "shown": {track: [places[name] for name in board.shown_in(track, standings)] for track in TRACKS},
+        "notes": [standings[name]["note"] for name in board.agents],
+        "order": [places[name] for name in standings],
     }
 
 
@@ -58,9 +61,17 @@ def _axis_data(axis: Axis) -> dict[str, Any]:
     return axis._asdict() | {"lines": lines}
 
 
+def _frontier_data(board: Board) -> list[dict[str, Any]]:
+    return [
+        {"scenario": "" if scenario == ALL else scenario, "agent": agent}
+        | {key: _numbers(own[key]) for key in own.columns.drop(["scenario", "agent"])}
+        for (scenario, agent), own in points_of(board).groupby(["scenario", "agent"], sort=False)
+    ]
+
+
 def _board_data(board: Board, table: pd.DataFrame, axes: Sequence[Axis], curves: Sequence[Series]) -> dict[str, Any]:
-    wanted = dict.fromkeys([*TRACKS, board.measure.column, *(column.key for column in COLUMNS), *_INTERVALS])
-    keys = [key for key in wanted if key in TRACKS or (key in table and table[key].notna().any())]
+    wanted = dict.fromkeys([*RANKS, board.measure.column, *(column.key for column in COLUMNS), *_INTERVALS])
+    keys = [key for key in wanted if key in RANKS or (key in table and table[key].notna().any())]
     cells, failures = board.conditions_by("scenario", "snr"), board.rows[board.rows.status != "ok"]
     gains = board.gains_by(cells.values())
     return {
@@ -68,11 +79,14 @@ def _board_data(board: Board, table: pd.DataFrame, axes: Sequence[Axis], curves:
         "reference": board.reference,
         "measure": board.measure._asdict(),
         "agents": [
-            {"name": name, "note": table.note[name], "oracle": agent["oracle"], "own": name in board.own}
+            {"name": name, "oracle": agent["oracle"], "own": not (is_built_in(agent["name"]) or name in board.notes)}
             | {"grid": _numbers(gains[name].tolist()) if name in gains else None}
             for name, agent in board.agents.items()
         ],
-        "featured": board.featured(table, 4)[:10],
+        "featured": {rank: board.featured(table, 4, rank)[:10] for rank in RANKS},
+        "ceiling": board.ceiling,
+        "remarks": board.remarks(),
+        "frontier": _frontier_data(board) if has_frontier(board) else [],
         "bestClassical": list(board.best_classical.items()),
         "keys": keys,
         "views": _views(board, keys),
@@ -109,7 +123,6 @@ def report_html(
     data = {
         "boards": [_board_data(board, table, *(drawn or {}).get(board, ((), ()))) for board, table in boards],
         "columns": [column._asdict() for column in COLUMNS],
-        "limit": BLER_LIMIT,
     }
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent / "page"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -119,7 +132,7 @@ def report_html(
         title=title,
         about=about,
         data=data,
-        tracks=TRACKS,
+        bibtex=bibtex(about["packages"]["lighttune-gym"]),
         terms=TERMS | {column.heading: column.meaning for column in COLUMNS if column.key in used},
         summary_of=summary_of,
         scenarios=_scenarios(about),

@@ -10,7 +10,7 @@ from lighttune_benchmarks.run.store import METRICS, Run
 
 FIRST_COLUMNS = ["env_id", "scenario", "agent", "training", "snr_db", "seed", "status"]
 _HIDDEN = ("condition", "snr", "series", "metrics", "curves")
-_TAKEN = {*FIRST_COLUMNS, *METRICS, *_HIDDEN, "error", "time_ms", "mean_level"}
+_TAKEN = {*FIRST_COLUMNS, *METRICS, *_HIDDEN, "error", "bler_ceiling", "judged_bler", "time_ms", "mean_level"}
 
 
 def swept_names(run: Run, side: str | None = None) -> list[str]:
@@ -47,6 +47,11 @@ def episodes(run: Run) -> pd.DataFrame:
     # An episode that killed its process could not tell its SNR.
     labelled_db = pd.to_numeric(conditions.snr.str.removesuffix(" dB"), errors="coerce")
     rows["snr_db"] = rows.snr_db.fillna(rows.condition.map(labelled_db))
+    told = {
+        name: own.get("bler_ceiling", run.about["suite"].get("bler_ceiling"))
+        for name, own in run.about["agents"].items()
+    }
+    rows["bler_ceiling"] = rows.agent.map(told).astype(float)
     for side in "condition", "agent":
         for name in swept_names(run, f"{side}s"):
             owners = run.about[f"{side}s"].items()

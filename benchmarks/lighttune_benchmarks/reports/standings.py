@@ -1,31 +1,26 @@
 """From a run's rows to ranked tables. Each env family has its own, since not every agent runs in both."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lighttune_agents import is_built_in, is_classical
+from lighttune_benchmarks.reports.ceiling import by_scenario, can_be_met, is_exact, judged_blers, known_mean
 from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.statistics import Comparison
-from lighttune_benchmarks.run.cell_metrics import THROUGHPUT, Measure, measure_of
+from lighttune_benchmarks.run.cell_metrics import Measure, measure_of
 from lighttune_benchmarks.run.entrant import OBJECT
-from lighttune_benchmarks.run.store import BEST_CLASSICAL, METRICS, Run
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, METRICS, Run, ceiling_of, ceilings_of
 from lighttune_gym import ENV_IDS, FAMILIES
+from lighttune_gym.config.ceiling import spelt_bler
 
-BLER_LIMIT = 0.12
-TRACKS = {"rank": "Throughput track", "capped_rank": f"Capped track (BLER at most {BLER_LIMIT:.0%})"}  # by their column
+RANKS = ("rank", "open_rank")  # within the ceiling, and at any BLER
 _DERIVED = {"name": BEST_CLASSICAL, "oracle": False, "track": "derived", "trainings": 1}
 _GAINS = ("gain", "gain_low", "gain_high")
 _OVER_CLASSICAL = tuple(f"classical_{name}" for name in _GAINS)
-
-
-def worst_bler(rows: pd.DataFrame) -> pd.Series:
-    """Return each agent's highest first-transmission BLER over the scenarios, where the limit can be met."""
-    feasible = rows[rows.groupby("condition").floor_bler.transform("mean") <= BLER_LIMIT]
-    worst = feasible.groupby(["agent", "scenario"]).first_bler.mean().groupby("agent").max()
-    return worst.reindex(rows.agent.unique())
+_COLUMNS = [*METRICS, "judged_bler"]
 
 
 def _kind(condition: dict[str, Any]) -> tuple[str, Measure]:
@@ -37,30 +32,40 @@ def _mean(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
 
 
+def _at_ceiling(agents: dict[str, Any], ceiling: float | None) -> dict[str, str]:
+    """Return each agent's label by that of the rows that stand for it: those played at the ceiling, if any were."""
+    points = {own["frontier_of"]: label for label, own in agents.items() if own.get("bler_ceiling", 0) == ceiling}
+    return {points.get(label, label): label for label, own in agents.items() if "frontier_of" not in own}
+
+
 class Board:
-    """The part of a run that is of one family, and is ranked by one measure.
+    """The part of a run that is of one family, and is ranked by one measure within one ceiling.
 
     Attributes:
+        played: The rows at every ceiling, of which `rows` are those that count here.
         complete: The rows of the agents that played every episode.
         best_classical: By scenario, the agent whose rows that derived one has; empty where it is not shown.
         own: The user's agents, and the built-in ones that the user named.
     """
 
-    def __init__(self, run: Run, rows: pd.DataFrame, family: str, measure: Measure = THROUGHPUT) -> None:
-        self.family, self.measure, self.reference = family, measure, run.about["reference"]
+    def __init__(self, run: Run, rows: pd.DataFrame, family: str, measure: Measure, ceiling: float | None) -> None:
+        self.family, self.measure, self.ceiling, self.about = family, measure, ceiling, run.about
+        self.reference = run.about["reference"]
         self.title = ", ".join(filter(None, (FAMILIES[family].title, measure.scenarios)))
         self.conditions = {name: c for name, c in run.about["conditions"].items() if _kind(c) == (family, measure)}
-        self.rows = rows[rows.condition.isin(self.conditions)]
-        self.agents = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
+        entered = {name: agent for name, agent in run.about["agents"].items() if family in agent["families"]}
+        labels, self.played = _at_ceiling(entered, ceiling), rows[rows.condition.isin(self.conditions)]
+        self.rows = self.played[self.played.agent.isin(labels)]
+        self.rows = self.rows.assign(agent=self.rows.agent.map(labels), judged_bler=judged_blers(self.rows, ceiling))
+        self.agents = {name: entered[name] for name in labels.values()}
         named = set(run.about.get("made", {}).get("named", ()))
         self.own = [name for name, agent in self.agents.items() if name in named or not is_built_in(agent["name"])]
         self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
         self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
-        if self.is_geometric and len({*self._scenarios}) > 1:
-            self.title += ", geometric mean over the scenarios"
+        self.title += f", BLER at most {spelt_bler(ceiling)}" if ceiling else ", any BLER"
         self.notes: dict[str, str] = {}
         self._values: dict[str, np.ndarray] = {}  # [metric, training, condition, seed]
-        values, is_failed = self.rows[METRICS].to_numpy(), (self.rows.status != "ok").to_numpy()
+        values, is_failed = self.rows[_COLUMNS].to_numpy(), (self.rows.status != "ok").to_numpy()
         by_agent = self.rows.groupby("agent").indices
         for name, agent in self.agents.items():
             own, shape = by_agent.get(name, []), (len(self.conditions), self.n_seeds, agent["trainings"])
@@ -76,9 +81,31 @@ class Board:
             self._derive_best_classical()
         self._scores = {name: own[METRICS.index(measure.column)] for name, own in self._values.items()}
         # [agent, metric, condition]
-        no_rows = np.zeros((0, len(METRICS), len(self.conditions)))
+        no_rows = np.zeros((0, len(_COLUMNS), len(self.conditions)))
         self._sums = np.array([np.nansum(own, axis=(1, 3)) for own in self._values.values()] or no_rows)
         self._counts = np.array([(~np.isnan(own)).sum(axis=(1, 3)) for own in self._values.values()] or no_rows)
+        # [agent, condition, seed]
+        self._judged = np.array([self._judged_of(name) for name in self._values] or no_rows.transpose(0, 2, 1))
+
+    def _judged_of(self, name: str) -> np.ndarray:
+        return known_mean(self._values[name][_COLUMNS.index("judged_bler")], 0)
+
+    def remarks(self) -> list[str]:
+        """Return what a reader must know of how the board was judged."""
+        found = []
+        if self.is_geometric and len({*self._scenarios}) > 1:
+            found.append("Throughputs and gains are geometric means over the scenarios.")
+        if not is_exact(self.rows):
+            found.append("This run has no expected_bler, so it is judged by the counted first_bler.")
+        if self.ceiling != ceiling_of(self.about | {"judged_by": self.about["suite"]}) and "judged_by" in self.about:
+            found.append("The agents were told another ceiling than this one.")
+        if len(beyond := self.rows[~can_be_met(self.rows, self.ceiling)].drop_duplicates(["condition", "seed"])):
+            found.append(
+                f"Even the lowest level cannot meet the ceiling in {len(beyond)} of"
+                f" {len(self.conditions) * self.n_seeds} episodes (on {', '.join(beyond.scenario.unique())}),"
+                " so BLER is judged on the rest."
+            )
+        return found
 
     def _derive_best_classical(self) -> None:
         entries = {name: self.agents[name] for name in self._values if self.agents[name]["trainings"] == 1}
@@ -88,41 +115,32 @@ class Board:
         if BEST_CLASSICAL in self.agents or len(rivals) < (1 if self.reference == BEST_CLASSICAL else 2):
             return
         derived, column = self._values[rivals[0]].copy(), METRICS.index(self.measure.column)
-        for scenario in dict.fromkeys(self._scenarios.tolist()):
+        for scenario, blers in self._by_scenario(np.array([self._judged_of(name) for name in rivals])).items():
             own = self._scenarios == scenario
-            totals = {name: np.nansum(self._values[name][column][:, own]) for name in rivals}
+            within = [name for name, bler in zip(rivals, blers, strict=True) if not bler > (self.ceiling or 1)]
+            totals = {
+                name: np.nansum(self._values[name][column][:, own]) for name in within or [rivals[blers.argmin()]]
+            }
             self.best_classical[scenario] = best = max(totals, key=totals.__getitem__)
             derived[:, :, own] = self._values[best][:, :, own]
         self._values[BEST_CLASSICAL], self.agents[BEST_CLASSICAL] = derived, _DERIVED
         self.notes[BEST_CLASSICAL] = f"the best of {len(rivals)} in each scenario"
 
-    def _entries(self, track: str, eligible: Sequence[str]) -> list[str]:
-        """Return the ranked agents: of twins the track's own, and of an agent's configurations the first eligible."""
+    def _by_scenario(self, judged: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> dict[str, np.ndarray]:
+        return by_scenario(judged[:, chosen], self._scenarios[chosen].tolist())
+
+    def _entries(self, track: str, eligible: Iterable[str]) -> list[str]:
+        """Return who is ranked: of an agent's configurations, the first that is eligible."""
         first: dict[str, str] = {}
         for name in eligible:
             agent = self.agents[name]
-            if not agent["oracle"] and agent is not _DERIVED and not self._gives_way(name, track, eligible):
+            if not agent["oracle"] and (agent["track"] in (None, track) or is_built_in(agent["name"])):
                 first.setdefault(agent["name"] if name.startswith(f"{agent['name']}:") else name, name)
         return list(first.values())
 
-    def _gives_way(self, name: str, track: str, eligible: Collection[str]) -> bool:
-        """Return whether an agent was tuned for the other track, and has a twin for this one."""
-        twin = name.removesuffix("-capped") if track == "throughput" else f"{name}-capped"
-        return self.agents[name]["track"] not in (None, track) and twin != name and twin in eligible
-
-    def shown_in(self, track: str, standings: Mapping[str, Mapping[str, Any]]) -> list[str]:
-        """Return the rows of one of TRACKS, in the standings' order; the reference is always among them."""
-        if track == "rank":
-            return [
-                name
-                for name in standings
-                if name == self.reference or not self._gives_way(name, "throughput", standings)
-            ]
-        return [name for name, row in standings.items() if name == self.reference or not np.isnan(row[track])]
-
-    def featured(self, table: pd.DataFrame, n_best: int) -> list[str]:
+    def featured(self, table: pd.DataFrame, n_best: int, rank: str = "rank") -> list[str]:
         """Return the user's agents, the reference and the best ranked, in that order of need."""
-        best = table.index[table["rank"].notna()][:n_best]
+        best = table[rank].dropna().sort_values(kind="stable").index[:n_best]
         return [name for name in dict.fromkeys([*self.own, self.reference, *best]) if name in table.index]
 
     def gains_by(self, groups: Iterable[Sequence[str]]) -> dict[str, np.ndarray]:
@@ -146,14 +164,12 @@ class Board:
         groups = self._scenarios[chosen].tolist() if self.is_geometric else None
         return Comparison({name: score[:, chosen] for name, score in self._scores.items()}, groups)
 
-    def _worst_blers(self, chosen: np.ndarray) -> np.ndarray:
-        """Do as `worst_bler`."""
-        floor, first = METRICS.index("floor_bler"), METRICS.index("first_bler")
-        is_feasible = chosen & (
-            _mean(self._sums[:, floor].sum(axis=0), self._counts[:, floor].sum(axis=0)) <= BLER_LIMIT
-        )
-        members = (self._scenarios[:, None] == np.unique(self._scenarios)) & is_feasible[:, None]
-        return np.fmax.reduce(_mean(self._sums[:, first] @ members, self._counts[:, first] @ members), axis=1)
+    def _worst(self, chosen: np.ndarray) -> dict[str, tuple[float, str]]:
+        """Return each agent's highest BLER over the scenarios, and where it has that."""
+        found = self._by_scenario(self._judged, chosen)
+        blers, scenarios = np.array(list(found.values())).T, list(found)  # [agent, scenario]
+        places = np.nan_to_num(blers, nan=-1).argmax(axis=1)
+        return {name: (own[at], scenarios[at]) for name, own, at in zip(self._scores, blers, places, strict=True)}
 
     def _means(self, chosen: np.ndarray) -> np.ndarray:
         """Return [agent, metric]. Throughputs are joined over the scenarios as the ranked figure is."""
@@ -168,53 +184,53 @@ class Board:
                 )
         return means
 
-    def _note(self, name: str, is_ranked: bool) -> str:
+    def _note(self, name: str, is_ranked: bool, bler: float, scenario: str) -> str:
         agent = self.agents[name]
-        is_further = name.startswith(f"{agent['name']}:") and not is_ranked
-        return self.notes.get(name, "oracle" if agent["oracle"] else "further configuration" if is_further else "")
+        if name in self.notes or agent["oracle"] or is_ranked:
+            return self.notes.get(name, "oracle" * agent["oracle"])
+        if self.ceiling and bler > self.ceiling:
+            digits = next(n for n in range(3, 18) if spelt_bler(bler, n) != spelt_bler(self.ceiling, n))
+            return f"above the ceiling: {spelt_bler(bler, digits)} on {scenario}"
+        return "further configuration" if name.startswith(f"{agent['name']}:") else f"track is {agent['track']!r}"
 
     def standings(self, conditions: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
-        """Return each agent's figures, the best first, over all conditions or the given ones."""
+        """Return each agent's figures, over all conditions or the given ones.
+
+        Those within the ceiling come first, the best on top; then those above it, the oracles, and any that failed.
+        """
         chosen, comparison = self._chosen(conditions), self.comparison(conditions)
-        means = self._means(chosen)
-        worst = dict(zip(self._scores, self._worst_blers(chosen).tolist(), strict=True))
-        ranks = comparison.ranks(self._entries("throughput", list(self._scores)))
-        capped_ranks = comparison.ranks(self._entries("bler", [name for name in worst if not worst[name] > BLER_LIMIT]))
-        compared = [
-            "rank",
-            "capped_rank",
-            *_GAINS,
-            "iqm",
-            "chance_better",
-            *(_OVER_CLASSICAL if self.best_classical else ()),
-        ]
+        worst = self._worst(chosen)
+        within = [name for name, (bler, _) in worst.items() if not bler > (self.ceiling or 1)]
+        open_ranks = comparison.ranks(self._entries("throughput", self._scores))
+        ranks = comparison.ranks(self._entries("bler", within)) if self.ceiling else open_ranks
+        compared = [*RANKS, *_GAINS, "iqm", "chance_better", *(_OVER_CLASSICAL if self.best_classical else ())]
         rows = {
-            name: dict.fromkeys([*METRICS, "worst_bler"], np.nan)
-            | {"oracle": agent["oracle"], "note": self._note(name, name in ranks)}
+            name: dict.fromkeys([*_COLUMNS, "worst_bler"], np.nan)
+            | {"oracle": agent["oracle"], "note": self._note(name, name in ranks, *worst.get(name, (np.nan, "")))}
             | dict.fromkeys(compared, np.nan)
             for name, agent in self.agents.items()
         }
-        for name, own in zip(self._scores, means.tolist(), strict=True):
+        for name, own in zip(self._scores, self._means(chosen).tolist(), strict=True):
             row = rows[name]
-            row |= zip(METRICS, own, strict=True)
-            row[self.measure.column] = comparison.means.get(name, np.nan)
-            row["worst_bler"], row["rank"], row["capped_rank"] = (
-                worst[name],
-                ranks.get(name, np.nan),
-                capped_ranks.get(name, np.nan),
-            )
+            row |= zip(_COLUMNS, own, strict=True)
+            row[self.measure.column], row["worst_bler"] = comparison.means.get(name, np.nan), worst[name][0]
+            row["rank"], row["open_rank"] = ranks.get(name, np.nan), open_ranks.get(name, np.nan)
             if self.reference in comparison.means:
                 row |= zip(_GAINS, comparison.gain(name, self.reference), strict=True)
                 row["iqm"] = comparison.interquartile_mean(name, self.reference)
                 row["chance_better"] = comparison.chance_of_improvement(name, self.reference)
             if self.best_classical:
                 row |= zip(_OVER_CLASSICAL, comparison.gain(name, BEST_CLASSICAL), strict=True)
-        return {name: rows[name] for name in sorted(rows, key=lambda name: -comparison.means.get(name, -np.inf))}
+
+        def place(name: str) -> tuple[bool, bool, bool, float]:
+            return name not in worst, rows[name]["oracle"], name not in within, -comparison.means.get(name, -np.inf)
+
+        return {name: rows[name] for name in sorted(rows, key=place)}
 
     def table(self, conditions: Sequence[str] | None = None) -> pd.DataFrame:
         """Return the same as a table."""
         table = pd.DataFrame.from_dict(self.standings(conditions), orient="index").rename_axis("agent")
-        return table.astype({"rank": float, "capped_rank": float})
+        return table.astype(dict.fromkeys(RANKS, float))
 
     def conditions_by(self, *keys: str) -> dict[tuple[str, ...], list[str]]:
         """Group the conditions' names by "scenario", "snr" or both."""
@@ -234,6 +250,12 @@ class Board:
 
 
 def boards(run: Run, rows: pd.DataFrame | None = None) -> list[Board]:
-    """Return a board for each family in the run, and in the cell's for each measure; `rows` are its `episodes`."""
+    """Return a board for each family, ceiling and measure in the run; `rows` are its `episodes`."""
     rows, kinds = episodes(run) if rows is None else rows, dict.fromkeys(map(_kind, run.about["conditions"].values()))
-    return [Board(run, rows, family, measure) for family in FAMILIES for own, measure in kinds if own == family]
+    return [
+        Board(run, rows, family, measure, ceiling)
+        for family in FAMILIES
+        for own, measure in kinds
+        if own == family
+        for ceiling in ceilings_of(run.about)
+    ]

@@ -1,7 +1,8 @@
-"""A leaderboard as text: for the terminal, Markdown and LaTeX. Users' names stay text in each."""
+"""A leaderboard as text, for the terminal and Markdown. Users' names stay text in each."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,17 @@ from rich.table import Table
 from rich.text import Text
 
 from lighttune_benchmarks.reports.columns import COLUMNS
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, Board
+from lighttune_benchmarks.reports.standings import Board
 from lighttune_benchmarks.run.store import BEST_CLASSICAL
+from lighttune_gym.config.ceiling import spelt_bler
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"} | {
-    mark: "\\" + mark for mark in "&%$#_{}"
-}
+_ALWAYS = {"judged_bler", "residual_bler"}
 _IN_FULL = {"iqm", "chance_better", "settled_throughput_mbps", "act_us", "recovery_loss_mbit", "worst_bler"}
 _IN_FULL |= {"edge_throughput_mbps", "delay_p99_ms", "satisfied_share", "prb_share"}
+_PIPED_WIDTH = 120
 LEGEND = (
-    "Rank is by the first figure after the agent's name, and agents that cannot be told apart share one. The capped"
-    f" track ranks those whose first-transmission BLER is at most {BLER_LIMIT:.0%} in every scenario."
+    "Agents within the ceiling in every scenario are ranked, and those that cannot be told apart share a rank."
+    " BLER is of first transmissions; Lost is what all retries leave."
 )
 
 
@@ -31,29 +31,38 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _number(value: float, spelling: str) -> str:
-    return "" if np.isnan(value) else format(value, spelling)
+def readable(name: str) -> str:
+    """Spell a spec such as `olla:step_db=1,backoff=2` as `olla (step_db = 1, backoff = 2)`."""
+    agent, _, listed = name.partition(":")
+    return f"{agent} ({listed.replace('=', ' = ').replace(',', ', ')})" if re.match(r"\w+=", listed) else name
+
+
+def number(value: float, spelling: str) -> str:
+    """Spell a figure as its column says, and a missing one as nothing."""
+    return "" if np.isnan(value) else spelt_bler(value) if spelling == "bler" else format(value, spelling)
 
 
 def _interval(low: float, high: float) -> str:
     return "" if np.isnan(low) or low == high else f"{100 * low:+.1f} to {100 * high:+.1f}"
 
 
-def cells(board: Board, table: pd.DataFrame, full: bool, track: str | None = None) -> list[list[str]]:
-    """Return a board's table as a header and rows of text, with the ranks of one of TRACKS or of both."""
-    measure, ranks = board.measure, {"Rank": track} if track else {"Rank": "rank", "Capped": "capped_rank"}
-    columns = {heading: [_number(rank, ".0f") for rank in table[key]] for heading, key in ranks.items()}
+def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
+    """Return a board's table as a header and rows of text."""
+    measure, columns = board.measure, {"Rank": [number(rank, ".0f") for rank in table["rank"]]}
     columns["Agent"] = [f"{name} ({note})" if note else name for name, note in table.note.items()]
-    columns[measure.heading] = [_number(score, measure.spelling) for score in table[measure.column]]
-    columns[f"Gain over {board.reference}"] = [_number(gain, "+.1%") for gain in table.gain]
-    columns["95% interval"] = list(map(_interval, table.gain_low, table.gain_high))
-    if board.best_classical and board.reference != BEST_CLASSICAL:
-        columns[f"Over {BEST_CLASSICAL}"] = [_number(gain, "+.1%") for gain in table.classical_gain]
-        columns["Its interval"] = list(map(_interval, table.classical_gain_low, table.classical_gain_high))
+    columns[measure.heading] = [number(score, measure.spelling) for score in table[measure.column]]
+    gains = {f"Gain over {board.reference}": "gain"}
+    if "equal_bler_gain" in table:
+        gains["At equal BLER"] = "equal_bler_gain"
+    if full and board.best_classical and board.reference != BEST_CLASSICAL:
+        gains[f"Over {BEST_CLASSICAL}"] = "classical_gain"
+    for place, (heading, key) in enumerate(gains.items()):
+        columns[heading] = [number(gain, "+.1%") for gain in table[key]]
+        columns["95% interval" + " " * place] = list(map(_interval, table[f"{key}_low"], table[f"{key}_high"]))
     for column in COLUMNS:
-        if column.key == "first_bler" or (full and column.key in _IN_FULL and table[column.key].notna().any()):
-            columns[column.heading] = [_number(value, column.spelling) for value in table[column.key]]
-    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+        if column.key in _ALWAYS or (full and column.key in _IN_FULL and table[column.key].notna().any()):
+            columns[column.heading] = [number(value, column.spelling) for value in table[column.key]]
+    return [[heading.strip() for heading in columns], *map(list, zip(*columns.values(), strict=True))]
 
 
 def print_table(title: str, rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> None:
@@ -62,11 +71,25 @@ def print_table(title: str, rows: Sequence[Sequence[str]], left: Sequence[int] =
         title=Text(printable(title)), box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False, collapse_padding=True
     )
     for index, heading in enumerate(rows[0]):
-        table.add_column(Text(printable(heading)), justify="left" if index in left else "right", overflow="fold")
+        # Texts give way, and figures stay whole.
+        width = None if index in left else max(len(word) for row in rows for word in row[index].split() or [""])
+        table.add_column(
+            Text(printable(heading)), justify="right" if width else "left", overflow="fold", min_width=width
+        )
     for row in rows[1:]:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(table)
+    _console().print(table)
+
+
+def print_words(*sentences: str) -> None:
+    """Print a paragraph at the tables' width."""
+    if words := " ".join(filter(None, sentences)):
+        _console().print(Text(printable(words)), end="\n\n")
+
+
+def _console() -> Console:
+    has_width = Console().is_terminal or "COLUMNS" in os.environ
+    return Console(width=None if has_width else _PIPED_WIDTH)
 
 
 def markdown_text(text: str) -> str:
@@ -80,22 +103,3 @@ def markdown_table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) ->
     lines = [[markdown_text(cell) for cell in row] for row in rows]
     lines.insert(1, [":--" if index in left else "--:" for index in range(len(rows[0]))])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def latex_table(caption: str, rows: Sequence[Sequence[str]]) -> str:
-    """Return a leaderboard's header and rows as a table that needs the booktabs package."""
-
-    def escaped(texts: Iterable[str]) -> str:
-        return " & ".join("".join(_LATEX.get(letter, letter) for letter in printable(text)) for text in texts)
-
-    header, *body = (escaped(row) + r" \\" for row in rows)
-    aligned = "".join("l" if heading == "Agent" else "r" for heading in rows[0])
-    opening = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{escaped([caption])}}}",
-        rf"\begin{{tabular}}{{{aligned}}}",
-    ]
-    return "\n".join(
-        [*opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    )

@@ -74,6 +74,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     def run(name: str, agents: dict[str, str], scenarios: Scenarios, snrs_db: Sequence[float]) -> pd.DataFrame:
         console.print(f"Experiment: {name}")
         suite = Suite(
+            bler_ceiling=None,  # The paper has none.
             name=name,
             snr_db=list(snrs_db[1::3] if quick else snrs_db),
             seeds=2 if quick else 5,

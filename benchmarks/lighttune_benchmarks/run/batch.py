@@ -8,11 +8,12 @@ import numpy as np
 from lighttune_benchmarks.run.cell_metrics import cell_metrics
 from lighttune_benchmarks.run.digests import check_unchanged
 from lighttune_benchmarks.run.generators import seed_all
-from lighttune_benchmarks.run.metrics import link_metrics, share
+from lighttune_benchmarks.run.metrics import link_metrics, period_metrics, share
 from lighttune_benchmarks.run.recording import Recorder, finite, metrics_of, updates_of
 from lighttune_benchmarks.run.seat import Seat
 from lighttune_benchmarks.run.suite import Condition
 from lighttune_benchmarks.run.task import Result, Script, Task
+from lighttune_benchmarks.run.warm_up import WarmUp
 from lighttune_gym import Rows, Simulation
 from lighttune_gym.config.seeds import agent_seed
 from lighttune_gym.engine.rows import MAX_LINKS, NO_FAULT, PERIOD
@@ -86,8 +87,10 @@ class Batch:
 
     def __init__(self, task: Task, heartbeat: Heartbeat) -> None:
         self._task, self._heartbeat = task, heartbeat
+        scenario, n_warm_slots = task.condition.resolved(), task.condition.warm_up_slots
+        sizes = len(task.seeds), len(task.players) + 1
         self.simulation = Simulation(
-            task.condition.resolved(), task.condition.family, len(task.seeds), len(task.players) + 1
+            scenario, task.condition.family, *sizes, warm_up_ms=n_warm_slots * scenario.slot_ms
         )
         for episode, seed in enumerate(task.seeds):
             self.simulation.prepare(seed, episode)
@@ -95,6 +98,7 @@ class Batch:
         self.simulation.keep_windows(_TAPE_BYTES)
         self.rows, self.seats = Rows(self.simulation), self._seats()
         self._seat_of = [seat for seat in self.seats for _ in seat.players]
+        self._warm_up = WarmUp(self.simulation, self.rows, n_warm_slots)
         self._start()
         self._recorders = {place: Recorder() for place in np.ndindex(len(task.players), len(task.seeds)) if task.record}
 
@@ -127,6 +131,8 @@ class Batch:
         while True:
             beat()
             n_active = rows.show()
+            if not self._warm_up.is_over:
+                self._warm_up.note()
             if self._recorders:
                 self._record()
             if not n_active:
@@ -161,24 +167,25 @@ class Batch:
         """Return one for each player and seed."""
         task, simulation, said, results = self._task, self.simulation, self._said_of_themselves(), []
         self._heartbeat(False)
-        shape = len(task.seeds), len(task.players) + 1
-        truths, latencies = simulation.truth().reshape(shape), simulation.latencies().reshape(*shape, -1)
+        (truths, latencies), n_links = self._warm_up.since(), simulation.links_per_channel
         for episode, seed in enumerate(task.seeds):
-            floor, hindsight = truths[episode, -1], self.rows.hindsight(0, episode)
-            shared = {"snr_db": hindsight.snr_db, "floor_bler": share(floor["first_failed"], floor["first_sent"])}
-            for player in range(len(task.players)):
-                if (seat := self._seat_of[player]).error:
+            floor, hindsight = truths[(episode + 1) * n_links - 1], self.rows.hindsight(0, episode)
+            shared = {"snr_db": hindsight.snr_db, "floor_bler": share(floor["expected_failures"], floor["first_sent"])}
+            for player, seat in enumerate(self._seat_of):
+                if seat.error:
                     results.append(task.result(player, seed, **shared, error=seat.error))
                     continue
-                periods, recorder = self.rows.periods[player, episode], self._recorders.get((player, episode))
-                own = link_metrics(
-                    simulation, periods, truths[episode, player], latencies[episode, player], hindsight.changes
+                link, periods, n_warm_slots = (
+                    episode * n_links + player,
+                    self.rows.periods[player, episode],
+                    self._warm_up.n_slots,
                 )
+                own = link_metrics(simulation, truths[link], latencies[link], n_warm_slots)
+                own |= period_metrics(simulation, periods, hindsight.changes, n_warm_slots)
                 if simulation.family.has_traffic:
-                    own |= cell_metrics(simulation, episode * shape[1] + player)
-                own |= {
-                    "curves": recorder and recorder.curves(simulation, periods),
-                    "act_us": seat.stopwatch.steady_us(),
-                }
+                    own |= cell_metrics(simulation, link, self._warm_up.censuses.get(link), n_warm_slots)
+                if recorder := self._recorders.get((player, episode)):
+                    own["curves"] = recorder.curves(simulation, periods)
+                own["act_us"] = seat.stopwatch.steady_us()
                 results.append(task.result(player, seed, **shared, **own, **said[player, episode]))
         return results

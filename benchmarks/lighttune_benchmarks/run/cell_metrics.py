@@ -36,22 +36,27 @@ def measure_of(family: str, fields: Mapping[str, Any]) -> Measure:
     return _ON_TIME if fields.get("budget_ms") else _USER_THROUGHPUT
 
 
-def cell_metrics(simulation: Simulation, cell: int) -> dict[str, Any]:
-    """Return the cell's own columns of `episodes.csv`, and `series`."""
+def cell_metrics(simulation: Simulation, cell: int, before: Any, n_warm_slots: int) -> dict[str, Any]:
+    """Return the cell's own columns of `episodes.csv`, and `series`; `before` is its census after a warm-up."""
     census, scenario = simulation.census(cell), simulation.scenario
-    users = census.users
-    users_mbps = users["delivered_bits"] / (scenario.episode_slots * scenario.slot_ms * 1e3)
-    row: dict[str, Any] = {"prb_share": census.used_prbs / max(census.offered_prbs, 1)}
+    users, used_prbs, offered_prbs = census.users, census.used_prbs, census.offered_prbs
+    if before:  # The packets' own figures leave the warm-up out already.
+        used_prbs, offered_prbs = used_prbs - before.used_prbs, offered_prbs - before.offered_prbs
+        for name in "delivered_bits", "dropped_bits":
+            users[name] -= before.users[name]
+        users["arrived_bits"] -= before.users["delivered_bits"] + before.users["dropped_bits"]
+    users_mbps = users["delivered_bits"] / ((scenario.episode_slots - n_warm_slots) * scenario.slot_ms * 1e3)
+    row: dict[str, Any] = {"prb_share": used_prbs / max(offered_prbs, 1)}
     series = {}
     if scenario.traffic == "full":
         row["geomean_throughput_mbps"] = np.exp(np.log(users_mbps).mean()) if users_mbps.all() else 0.0
         row["user_throughput_mbps"], row["edge_throughput_mbps"] = users_mbps.mean(), np.quantile(users_mbps, _EDGE)
         series["user_mbps"] = np.quantile(users_mbps, SHARES).tolist()
-    elif n_packets := users["packets"].sum():
+    elif n_packets := census.throughputs_mbps.counts.sum():
         row["user_throughput_mbps"] = users["throughput_sum_mbps"].sum() / n_packets
         row["edge_throughput_mbps"] = census.throughputs_mbps.quantile(_EDGE)
         row["delay_p99_ms"] = census.delays_ms.quantile(0.99)
-        row["dropped_share"] = users["dropped_bits"].sum() / users["arrived_bits"].sum()
+        row["dropped_share"] = users["dropped_bits"].sum() / max(users["arrived_bits"].sum(), 1)
         series["user_mbps"] = [census.throughputs_mbps.quantile(share) for share in SHARES]
         series["delay_ms"] = [census.delays_ms.quantile(share) for share in SHARES]
     if len(judged := users[users["due_packets"] > 0]):

@@ -13,7 +13,13 @@ import lighttune_gym
 
 _PACKAGES = ("lighttune-gym", "gymnasium", "numpy", "numba", "scipy")
 _SHIPPED = (".py", ".csv", ".json", ".npz")
-_SCORING = ("batch.py", "seat.py", "metrics.py", "cell_metrics.py")  # what else of this package a row comes from
+_SCORING = (
+    "batch.py",
+    "seat.py",
+    "warm_up.py",
+    "metrics.py",
+    "cell_metrics.py",
+)  # what else of this package a row comes from
 
 
 def digest(value: Any) -> str:

@@ -12,7 +12,7 @@ from lighttune_agents import is_built_in, names, spec_of
 from lighttune_benchmarks.run.digests import digest, file_digest
 from lighttune_benchmarks.run.entrant import SAVED_MODEL, Entrant
 from lighttune_benchmarks.run.inputs import ABSENT, settled
-from lighttune_benchmarks.run.options import parse_assignments, parse_value, storable
+from lighttune_benchmarks.run.options import parse_assignments, parse_value, split_label, storable
 from lighttune_benchmarks.run.sandbox import USUAL_TIMEOUT_S, Sandbox
 
 _FILE_SPEC = re.compile(r"(?P<file>.+?\.py):(?P<name>\w+)(:(?P<parameters>.*))?", re.DOTALL)
@@ -79,8 +79,13 @@ class Enrolment:
         self._sandbox.close()
 
     def entrant(self, text: str, /, **parameters: Any) -> Entrant:
-        """Read NAME, NAME:key=value,..., FILE.py:Class or FILE.py:Class:key=value,..., and try building it."""
-        return self._enrolled(_parsed(text, parameters))
+        """Read NAME, NAME:key=value,..., FILE.py:Class or FILE.py:Class:key=value,..., and try building it.
+
+        LABEL= before any of those names its row.
+        """
+        label, spec = split_label(text)
+        entrant = _parsed(spec, parameters)
+        return self._enrolled(replace(entrant, label=storable(label or entrant.label)))
 
     def varied(self, entrant: Entrant, swept: dict[str, Any]) -> Entrant:
         """Return an agent with other values of some parameters, which are given by a sweep's names."""

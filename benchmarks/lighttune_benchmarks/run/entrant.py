@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from lighttune_agents.protocol.door import batched_form, has_batched_form, user_
 from lighttune_benchmarks.run.digests import check_unchanged, digest, file_digest
 from lighttune_benchmarks.run.importing import FromSource
 from lighttune_benchmarks.run.model import as_agent
-from lighttune_gym import LinkInfo
+from lighttune_gym import FAMILIES, LinkInfo, Scenario
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.seeds import agent_seed
 
 OBJECT = "an object"  # in place of a fingerprint: what an object depends on cannot be known
@@ -47,6 +48,10 @@ class Entrant:
     search_start: dict[str, Any] = field(default_factory=dict)  # its own values of those parameters
     training_seeds: list[list[int]] = field(default_factory=list)  # (first, end) of the episodes that it has met
     swept: dict[str, Any] = field(default_factory=dict)  # by the sweep's names
+    bler_ceiling: float | None = USUAL_CEILING  # that it is told
+    may_follow_ceiling: bool = True
+    frontier_of: str | None = None  # the agent of which it is one more point
+    defaults: dict[str, Any] = field(default_factory=dict)  # of its parameters
     live: Callable[..., Any] | None = None  # makes an agent that exists only in this process
 
     @property
@@ -97,10 +102,11 @@ class Entrant:
 
     def in_rows(self, training: int, link: LinkInfo) -> Any:
         """Return a fresh agent in its batched form."""
-        return batched_form(partial(self.build, training), link, self.whole_cell)
+        return batched_form(partial(self.build, training), self.shown(link), self.whole_cell)
 
     def shown(self, link: LinkInfo) -> LinkInfo:
         """Return the link as the agent sees it: one that was written for single links sees no queue."""
+        link = replace(link, bler_ceiling=self.bler_ceiling)
         return link if self.whole_cell or "cell" in self.families else link.without_queue()
 
     def row_seeds(self, link: LinkInfo, seeds: Sequence[int]) -> np.ndarray:
@@ -119,6 +125,11 @@ class Entrant:
         known.search_space, known.whole_cell = dict(spec.search_space), bool(spec.whole_cell)
         known.batched = has_batched_form(agent)
         values = {key: getattr(agent, key, None) for key in known.search_space}
+        if "bler_target" in values and self.is_built_in:
+            values["bler_target"] = agent.bler_target or agent.usual_target
+        has_target = hasattr(agent, "bler_target") and "bler_target" not in self.parameters
+        known.may_follow_ceiling = has_target if self.is_built_in else not (spec.oracle or hasattr(agent, "fit_to"))
+        known.defaults = _plain({name: own.default for name, own in inspect.signature(spec.factory).parameters.items()})
         known.search_start = {key: value for key, value in values.items() if isinstance(value, int | float | str)}
         if self.by_training:
             known.trainings = len(self.by_training)
@@ -134,12 +145,30 @@ class Entrant:
         known.fingerprint = OBJECT if self.live else digest(sorted({*self.user_files.values(), *contents.values()}))
         return known
 
+    def settings(self, family: str, scenario: Scenario) -> dict[str, Any]:
+        """Return the values of its parameters on such a link."""
+        if not self.is_built_in:
+            return self.defaults | _plain(self.parameters)
+        role = FAMILIES[family]
+        cell = SimpleNamespace(traffic=scenario.traffic) if role.has_traffic else None
+        link: Any = SimpleNamespace(family=role.side, regime=scenario.regime, cell=cell, bler_ceiling=self.bler_ceiling)
+        agent = self.build()
+        agent = agent.for_link(link) if hasattr(agent, "for_link") else agent
+        return _plain(
+            vars(agent) | ({"bler_target": agent.target(link) or None} if hasattr(agent, "bler_target") else {})
+        )
+
     def identity(self) -> dict[str, Any]:
         """Return what a run records of it."""
         parameters = {key: self.user_files.get(str(value), value) for key, value in self.parameters.items()}
         kept = {key: getattr(self, key) for key in ("name", "fingerprint", "track", "oracle", "trainings")}
+        kept |= {"frontier_of": self.frontier_of, "bler_ceiling": self.bler_ceiling} if self.frontier_of else {}
         kept |= {"swept": self.swept} if self.swept else {}
         return json.loads(json.dumps(kept | {"families": self.plays_in, "parameters": parameters}, default=repr))
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if isinstance(value, bool | int | float | str)}
 
 
 @cache

@@ -46,6 +46,9 @@ def merge_runs(runs: Mapping[str, Run]) -> Run:
             about[key] = known | {agent: own for agent, own in run.about.get(key, {}).items() if agent not in known}
         named = (name for side in (merged, run) for name in side.about.get("made", {}).get("named", ()))
         about["made"] = {"command": "", "named": list(dict.fromkeys(named))}
+        about["made"]["settings"] = {
+            k: v for side in (run, merged) for k, v in side.about.get("made", {}).get("settings", {}).items()
+        }
         if run.about["packages"] != about["packages"]:  # No run resumes from rows of mixed origin.
             about["packages"] = about["packages"] | {"code": "mixed"}
         merged = Run(about, rows.drop_duplicates(KEY))

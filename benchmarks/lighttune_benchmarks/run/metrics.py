@@ -13,41 +13,39 @@ PERIODS_BEFORE, PERIODS_AFTER = 6, 24  # of a change, in its timeline
 _MISS_BINS = 20
 
 
-def link_metrics(
-    simulation: Simulation,
-    periods: np.ndarray,
-    final: np.void,
-    latencies: np.ndarray,
-    changed: Sequence[tuple[int, str]],
-) -> dict[str, Any]:
-    """Return the columns of `episodes.csv`, and `series`.
+def link_metrics(simulation: Simulation, truth: np.void, latencies: np.ndarray, n_warm_slots: int) -> dict[str, Any]:
+    """Return columns of `episodes.csv`, from a link's truth and latencies since its warm-up."""
+    slot_ms = simulation.scenario.slot_ms
+    row = {
+        "throughput_mbps": float(
+            truth["delivered_bits"] / ((simulation.timing.end_slot - n_warm_slots) * slot_ms) / 1e3
+        ),
+        "first_bler": share(truth["first_failed"], truth["first_sent"]),
+        "expected_bler": share(truth["expected_failures"], truth["first_sent"]),
+        "residual_bler": share(truth["dropped_blocks"], truth["finished_blocks"]),
+        "mean_rank": share(truth["rank_sum"], truth["started_blocks"]),
+    }
+    if (delivered := latencies.cumsum())[-1]:
+        slots = delivered.searchsorted(delivered[-1] * np.array([0.5, 0.99]))
+        row["latency_p50_ms"], row["latency_p99_ms"] = (slots * slot_ms).tolist()
+    return row
 
-    Args:
-        periods: The link's, of `Rows`.
-        final: Its truth at the end.
-        changed: (slot, kind) of each abrupt change of its channel.
-    """
+
+def period_metrics(
+    simulation: Simulation, periods: np.ndarray, changed: Sequence[tuple[int, str]], n_warm_slots: int
+) -> dict[str, Any]:
+    """Return further columns and `series`, from a link's periods of `Rows` and its channel's abrupt changes."""
     slot_ms, timing = simulation.scenario.slot_ms, simulation.timing
     bits, sent, failed = (
         np.diff(periods[name], prepend=0) for name in ("delivered_bits", "first_sent", "first_failed")
     )
-    period_ms, duration_ms = timing.csi_period_slots * slot_ms, timing.end_slot * slot_ms
-    warm_up = len(bits) * 3 // 4
-    row = {
-        "throughput_mbps": bits.sum() / duration_ms / 1e3,
-        "settled_throughput_mbps": bits[warm_up:].sum() / (duration_ms - warm_up * period_ms) / 1e3,
-        "first_bler": share(failed.sum(), sent.sum()),
-        "residual_bler": share(final["dropped_blocks"], final["finished_blocks"]),
-        "mean_rank": share(final["rank_sum"], final["started_blocks"]),
-    }
-    if (delivered := latencies.cumsum())[-1]:
-        row["latency_p50_ms"], row["latency_p99_ms"] = (
-            delivered.searchsorted(delivered[-1] * np.array([0.5, 0.99])) * slot_ms
-        )
-
+    period_ms, first_scored = timing.csi_period_slots * slot_ms, -(-n_warm_slots // timing.csi_period_slots)
+    n_early = min(max(len(bits) * 3 // 4, first_scored), len(bits) - 1)
+    row = {"settled_throughput_mbps": bits[n_early:].sum() / (timing.end_slot * slot_ms - n_early * period_ms) / 1e3}
     series: dict[str, Any] = {}
+    is_warm = np.arange(len(bits)) >= first_scored
     # In a cell, a period's BLER is of many users, and tests no prediction.
-    if (scored := (sent > 0) & (periods["n_predicted"] > 0)).any() and not simulation.family.has_traffic:
+    if (scored := is_warm & (sent > 0) & (periods["n_predicted"] > 0)).any() and not simulation.family.has_traffic:
         bler, predicted = (
             failed[scored] / sent[scored],
             periods["predicted_sum"][scored] / periods["n_predicted"][scored],
@@ -60,7 +58,7 @@ def link_metrics(
                 round(float(part.mean()), 3) for part in np.array_split(errors >= MISS_ERROR, _MISS_BINS)
             ]
 
-    changes = [(slot // timing.csi_period_slots, kind) for slot, kind in changed]
+    changes = [(slot // timing.csi_period_slots, kind) for slot, kind in changed if slot >= n_warm_slots]
     row["recovery_loss_mbit"] = _recovery_loss_mbit(bits, [period for period, _ in changes])
     for kind in sorted({kind for _, kind in changes}):
         starts = [p for p, own in changes if own == kind and PERIODS_BEFORE <= p <= len(bits) - PERIODS_AFTER]

@@ -44,3 +44,13 @@ def storable(text: str) -> str:
 def jsonable(value: Any) -> Any:
     """Turn a value that JSON cannot hold, such as a range or a NumPy number, into one that it can."""
     return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, Iterable) else str(value)
+
+
+def split_label(text: str) -> tuple[str, str]:
+    """Split LABEL=SPEC. A spec's own first = follows a colon, and then there is no label."""
+    label, sign, spec = (part.strip() for part in text.partition("="))
+    if not sign or ":" in label:
+        return "", text
+    if not label or not spec:
+        raise ValueError(f"a named agent is NAME=SPEC, as in Ours=mine.py:Mine, got {text!r}")
+    return label, spec

@@ -1,9 +1,10 @@
 """Turns a suite and agents into episodes, and plays those that the run's folder lacks."""
 
+import json
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,11 @@ from lighttune_benchmarks.run.generators import restoring_generators
 from lighttune_benchmarks.run.independence import answered, played_apart
 from lighttune_benchmarks.run.inputs import settled, state_of
 from lighttune_benchmarks.run.local import MAX_JOBS, play_locally, usable_cores
+from lighttune_benchmarks.run.options import split_label
 from lighttune_benchmarks.run.published import published_run
 from lighttune_benchmarks.run.sandbox import USUAL_TIMEOUT_S
 from lighttune_benchmarks.run.sources import announce_sources, played_by
-from lighttune_benchmarks.run.store import BEST_CLASSICAL, KEY, Run, Store, open_store, records
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, KEY, Run, Store, ceiling_of, open_store, records
 from lighttune_benchmarks.run.suite import Condition, Suite, conditions_of
 from lighttune_benchmarks.run.sweep import Sweep, agent_points, count_points, swept_agents
 from lighttune_benchmarks.run.task import Player, Result, Task
@@ -31,6 +33,7 @@ from lighttune_gym import FAMILIES, SIMULATOR_REVISION
 MAX_AGENTS, MAX_ROWS, MAX_RECORDED_PERIODS = 1000, 50_000_000, 100_000_000
 _BATCH_SEEDS, _BATCH_SLOTS = 32, 500_000  # A batch is committed as a whole, so it must not take long.
 _CLUSTER_WORKERS = 256  # that are kept busy
+_FRONTIER = (0.005, 0.02, 0.05, 0.12, 0.2, 0.35, 0.5)
 _NOT_IN_ROWS = ("fingerprint", "families")  # The code's seal stands for the first.
 Finished = set[tuple[str, int, str, int]]  # by KEY
 
@@ -75,6 +78,20 @@ def _with_sweeps(
     return named, field
 
 
+def _further_points(entrants: dict[str, Entrant], ceiling: float | None) -> dict[str, Entrant]:
+    """Return for a frontier each agent that may follow a ceiling, at each other one."""
+    near = [] if ceiling is None or ceiling > _FRONTIER[0] else [max(ceiling / 3, 1e-5), 3 * ceiling]
+    points = [
+        replace(entrant, label=f"{label} @ {other:g}", bler_ceiling=other, frontier_of=label, swept={})
+        for other in sorted({*_FRONTIER, *(float(f"{one:.2g}") for one in near)} - {ceiling})
+        for label, entrant in entrants.items()
+        if entrant.may_follow_ceiling
+    ]
+    if taken := [point.label for point in points if point.label in entrants]:
+        raise ValueError(f"{taken[0]!r} is the name of a point of the frontier; give the agent another")
+    return {point.label: point for point in points}
+
+
 class Plan:
     """A run before it is played.
 
@@ -82,6 +99,7 @@ class Plan:
         agents: Added to the suite's own, or, with `only`, in their place. The reference always plays.
         rerun: Play the suite's agents even where their published results could be used.
         record: Keep curves over time. The published results have none, so the reference is then played.
+        frontier: Also play at further ceilings each agent that may follow one.
         command: What asked for the run, for its report.
     """
 
@@ -94,10 +112,12 @@ class Plan:
         reference: str | None = None,
         rerun: bool = False,
         record: bool = False,
+        frontier: bool = False,
         timeout_s: float = USUAL_TIMEOUT_S,
         command: str = "",
     ) -> None:
         self.suite, self.conditions = suite, conditions_of(suite)
+        self._resolved = [(one, one.resolved()) for one in {one.scenario: one for one in self.conditions}.values()]
         self._files = {path for condition in self.conditions for path in condition.files}
         self.seeds, self._record = suite.seed_range, record
         self.played = list(played_by(self.conditions, self.seeds))
@@ -107,8 +127,11 @@ class Plan:
             reference = next(
                 name for name in (reference, suite.reference, "olla") if name not in (None, "", BEST_CLASSICAL)
             )
-            self.reference = next((e for e in named if e.label == reference), None) or enrolment.entrant(reference)
-            field = [] if only else list(map(enrolment.entrant, suite.agents))
+            listed = [text for text in suite.agents if not only or split_label(text)[0] == reference]
+            field = list(map(enrolment.entrant, listed))
+            self.reference = next((e for e in named + field if e.label == reference), None) or enrolment.entrant(
+                reference
+            )
             named, field = _with_sweeps(suite.sweep, enrolment, named, field, self.reference)
         families = {condition.family for condition in self.conditions}
         for entrant in named:
@@ -122,6 +145,11 @@ class Plan:
             first = self.entrants.setdefault(entrant.label, entrant)
             if first.identity() != entrant.identity() or (first.file, first.live) != (entrant.file, entrant.live):
                 raise ValueError(f"two different agents are both called {entrant.label!r}; rename one")
+        if BEST_CLASSICAL in self.entrants:
+            raise ValueError(f"{BEST_CLASSICAL!r} is the name of a derived row; give the agent another")
+        self.entrants = {label: replace(one, bler_ceiling=suite.bler_ceiling) for label, one in self.entrants.items()}
+        settings = {label: self._settings(entrant) for label, entrant in self.entrants.items()}
+        self.entrants |= _further_points(self.entrants, suite.bler_ceiling) if frontier else {}
         if len(self.entrants) > MAX_AGENTS:
             raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
         self._check_size()
@@ -129,17 +157,33 @@ class Plan:
         self._announce_what_was_seen()
         ranking = suite.model_dump(include={"overall", "best_classical"}, exclude_defaults=True)
         self.about: dict[str, Any] = {
-            "suite": {"name": suite.name, "version": suite.version, **ranking},
+            "suite": {"name": suite.name, "version": suite.version, "bler_ceiling": suite.bler_ceiling, **ranking},
             "simulator": {"revision": SIMULATOR_REVISION},
             "conditions": {condition.name: condition.identity() for condition in self.conditions},
             "seeds": {"first": suite.first_seed, "count": suite.seeds},
             "agents": {label: entrant.identity() for label, entrant in self.entrants.items()},
             "reference": BEST_CLASSICAL if is_derived else self.reference.label,
             "packages": software(),
-            "made": {"command": command, "named": [entrant.label for entrant in named]},
+            "made": {
+                "command": command,
+                "named": [entrant.label for entrant in named],
+                "settings": settings,
+                "frontier": frontier,
+            },
         }
         played = {entrant.label for entrant in [*named, *[self.reference] * record]}
         self._published = [] if rerun else self._take_published(played)
+
+    def _settings(self, entrant: Entrant) -> dict[str, dict[str, Any]]:
+        """Return an agent's parameters, by the scenarios in which it has them."""
+        by_kind: dict[tuple[str, ...], dict[str, Any]] = {}
+        scenarios: dict[str, dict[str, None]] = {}
+        for condition, scenario in self._resolved:
+            if condition.family in entrant.plays_in:
+                kind = condition.family, scenario.regime, scenario.traffic
+                by_kind[kind] = by_kind.get(kind) or entrant.settings(condition.family, scenario)
+                scenarios.setdefault(json.dumps(by_kind[kind]), {})[condition.scenario] = None
+        return {", ".join(names) if len(scenarios) > 1 else "": json.loads(own) for own, names in scenarios.items()}
 
     def _announce_what_was_seen(self) -> None:
         tuned_on = {}
@@ -169,7 +213,7 @@ class Plan:
     def _take_published(self, named: set[str]) -> list[Result]:
         """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
         run = published_run(self.suite.name)
-        if run is None:
+        if run is None or ceiling_of(run.about) != self.suite.bler_ceiling:
             return []
         if run.about["packages"]["code"] != self.about["packages"]["code"]:
             console.print("lighttune-gym was edited after its results were published, so those are played again.")

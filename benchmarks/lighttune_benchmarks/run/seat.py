@@ -35,7 +35,8 @@ class Seat:
 
     def joins(self, other: "Seat") -> bool:
         """Take in the next seat if that is possible, and return whether it was."""
-        if is_joined := hasattr(type(self.agent), "joins") and self.agent.joins(other.agent):
+        is_told_alike = self.entrant.bler_ceiling == other.entrant.bler_ceiling
+        if is_joined := is_told_alike and hasattr(type(self.agent), "joins") and self.agent.joins(other.agent):
             self.players = range(self.players.start, other.players.stop)
         return is_joined
 

@@ -12,11 +12,16 @@ import pandas as pd
 
 from lighttune_agents.stored.writing import Folder, NotOursError, claimed_folder
 from lighttune_benchmarks.run.entrant import OBJECT
+from lighttune_gym.config.ceiling import USUAL_CEILING
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "results.sqlite"
-_DERIVED = ("report.html", "episodes.csv", "leaderboard.md", "leaderboard.tex")
-_DERIVED_FROM = [f"{stem}.{kind}" for stem in ("leaderboard", "sweep", "curves") for kind in ("csv", "pdf", "png")]
+_DERIVED: tuple[str, ...] = ("report.html", "episodes.csv", "leaderboard.md", "leaderboard.tex")
+_DERIVED += ("paper/*-*.tex", "paper/*-*.pdf", "paper/paper.tex", "paper/citation.bib")
+_DERIVED_FROM = [
+    f"{stem}.{kind}" for stem in ("leaderboard", "sweep", "curves", "frontier") for kind in ("csv", "pdf", "png")
+]
+_NOT_DEFINING = ("reference", "made", "judged_by")
 BEST_CLASSICAL = "best-classical"  # a row that reports derive, and that may be the reference
 KEY = ["condition", "seed", "agent", "training"]
 CELL_METRICS = [
@@ -24,7 +29,16 @@ CELL_METRICS = [
     *("on_time_share", "satisfied_share", "dropped_share", "prb_share"),
 ]
 METRICS = [
-    *("throughput_mbps", "first_bler", "residual_bler", "prediction_mae", "false_alarm_rate", "updates", "act_us"),
+    *(
+        "throughput_mbps",
+        "first_bler",
+        "expected_bler",
+        "residual_bler",
+        "prediction_mae",
+        "false_alarm_rate",
+        "updates",
+        "act_us",
+    ),
     *("settled_throughput_mbps", "latency_p50_ms", "latency_p99_ms", "mean_rank", "constant_mae"),
     *("recovery_loss_mbit", "floor_bler"),
     *CELL_METRICS,
@@ -38,13 +52,24 @@ _PLAIN_COLUMNS = [name for name in _TYPES if name not in _JSON_COLUMNS]
 class Run(NamedTuple):
     """A run's record.
 
-    `about` holds `suite`, `simulator`, `conditions`, `seeds`, `agents` and `packages`, which define it; `reference`
-    and `made` (the command, and the agents that the user named), which do not; and `inputs`, which grows: for
+    `about` holds `suite`, `simulator`, `conditions`, `seeds`, `agents` and `packages`, which define it; `reference`,
+    `judged_by` (another ceiling than the suite's) and `made` (the command, the agents that the user named, and their
+    settings), which do not; and `inputs`, which grows: for
     each user's agent, all that it has read.
     """
 
     about: dict[str, Any]
     rows: pd.DataFrame
+
+
+def ceiling_of(about: dict[str, Any]) -> float | None:
+    """Return the ceiling by which a run is judged. One from before there was a choice has the usual one."""
+    return about.get("judged_by", about["suite"]).get("bler_ceiling", USUAL_CEILING)
+
+
+def ceilings_of(about: dict[str, Any]) -> list[float | None]:
+    """Return those that each have a board."""
+    return [ceiling_of(about), *about.get("judged_by", about["suite"]).get("further_ceilings", ())]
 
 
 def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
@@ -130,8 +155,7 @@ class Store:
                 database.execute("INSERT INTO run VALUES (?)", [json.dumps(about)])
         self._stored, self._about = _read_about(database, self._path), about
         defining = (
-            {k: v for k, v in side.items() if k not in ("reference", "made", "inputs")}
-            for side in (self._stored, about)
+            {k: v for k, v in side.items() if k not in (*_NOT_DEFINING, "inputs")} for side in (self._stored, about)
         )
         if found := list(differences(*defining)):
             is_edited = any("/ fingerprint" in line or "packages / code" in line for line in found)
@@ -189,9 +213,7 @@ class Store:
     def read(self) -> Run:
         """Return all that is stored."""
         run = _read(self._database, self._path)
-        return run._replace(
-            about=run.about | {key: self._about[key] for key in ("reference", "made") if key in self._about}
-        )
+        return run._replace(about=run.about | {key: self._about[key] for key in _NOT_DEFINING if key in self._about})
 
 
 @contextmanager

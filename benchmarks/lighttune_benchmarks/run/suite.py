@@ -1,6 +1,7 @@
 """Suites: which scenarios, SNRs, seeds and agents are compared."""
 
 import difflib
+import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -11,9 +12,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from lighttune_benchmarks.run.console import console
 from lighttune_benchmarks.run.digests import file_digest
-from lighttune_benchmarks.run.options import storable
+from lighttune_benchmarks.run.options import split_label, storable
 from lighttune_benchmarks.run.sweep import checked_sweep, count_points, field_points
 from lighttune_gym import ENV_IDS, FAMILIES, Scenario, scenario_of
+from lighttune_gym.config.ceiling import USUAL_CEILING, checked_ceiling
 from lighttune_gym.config.plausibility import IdleFieldError
 from lighttune_gym.config.seeds import fresh_seed
 from lighttune_gym.envs.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
@@ -21,7 +23,7 @@ from lighttune_gym.envs.files import PATH_FIELDS, anchored, lower_keys, read_sce
 SUITES = Path(__file__).parents[1] / "suites"
 MAX_SEEDS, MAX_EPISODES, MAX_STEPS = 10_000, 1_000_000, 10_000_000
 MAX_CONDITIONS, _NO_STEP_LIMIT = 20_000, 10**9
-_CUSTOM_AGENTS = ("fixed", "illa", "olla", "cqi-tune", "ppo")  # for envs without a suite or an agent
+_CUSTOM_AGENTS = ("fixed", "illa", "olla", "lighttune", "ppo")  # for envs without a suite or an agent
 _QUICK_STEPS = {"ue": 100, "slot": 4000}
 
 _Fields = Annotated[
@@ -34,13 +36,14 @@ _Snrs = Annotated[
 
 
 class Row(BaseModel):
-    """A suite's scenario. Its SNRs and fields come before the suite's."""
+    """A suite's scenario. Its SNRs, warm-up and fields come before the suite's."""
 
     model_config = ConfigDict(extra="forbid")
 
     env: str
     name: str | None = None
     snr_db: _Snrs = None
+    warm_up_ms: Annotated[float | None, Field(ge=0, allow_inf_nan=False)] = None
     fields: _Fields = {}
 
 
@@ -58,6 +61,8 @@ class Suite(BaseModel):
     all_trainings: bool = False
     overall: Literal["mean", "geometric"] = "mean"  # how the scenarios are joined
     best_classical: bool = False  # whether that derived row is shown
+    bler_ceiling: Annotated[float | None, BeforeValidator(checked_ceiling)] = USUAL_CEILING
+    warm_up_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.0  # an episode's start: played, and not scored
     snr_db: _Snrs = None
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
     first_seed: Annotated[int, Field(ge=0, le=2**62)] = 0
@@ -80,6 +85,7 @@ class Condition(NamedTuple):
     fields: dict[str, Any]
     files: dict[str, str]  # path: digest
     swept: dict[str, Any] = {}  # noqa: RUF012
+    warm_up_slots: int = 0
 
     @property
     def name(self) -> str:
@@ -110,6 +116,7 @@ class Condition(NamedTuple):
         changed = {name: value for name, value in fields.items() if value != preset[name]}
         contents = {name: self.files[self.fields[name]] for name in PATH_FIELDS if fields[name]}
         swept = {"swept": self.swept} if self.swept else {}
+        changed |= {"warm_up_ms": self.warm_up_slots * self.resolved().slot_ms} if self.warm_up_slots else {}
         return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents, **swept}
 
 
@@ -123,12 +130,19 @@ def _checked(table: Mapping[str, Any], where: str) -> Suite:
         return Suite(**table)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["type"] == "value_error":
+            raise ValueError(f"{where}{first['ctx']['error']}") from None
         got = "" if first["type"] == "missing" else f", got {first['input']!r}"
         raise ValueError(f"{where}{'.'.join(map(str, first['loc']))}: {first['msg']}{got}") from None
 
 
 def _beside(folder: Path, text: str, suffix: str) -> str:
     return str(folder / text) if suffix in text.lower().partition("=")[0] else text
+
+
+def _agent_beside(folder: Path, text: str) -> str:
+    label, spec = split_label(text)
+    return f"{label}=" * bool(label) + _beside(folder, spec, ".py:")
 
 
 def load_suite(name: str | Path) -> Suite:
@@ -144,9 +158,9 @@ def load_suite(name: str | Path) -> Suite:
     suite, folder = _checked({"name": path.stem} | table, f"{path}: "), path.resolve().parent
     suite.fields, suite.agents = (
         anchored(suite.fields, folder),
-        [_beside(folder, agent, ".py:") for agent in suite.agents],
+        [_agent_beside(folder, agent) for agent in suite.agents],
     )
-    suite.reference = _beside(folder, suite.reference, ".py:")
+    suite.reference = _agent_beside(folder, suite.reference)
     for row in suite.scenarios:
         row.env, row.fields = _beside(folder, row.env, ".toml"), anchored(row.fields, folder)
     return suite
@@ -176,6 +190,7 @@ def choose_suite(
     first_seed: int | None = None,
     fields: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Any] | None = None,
+    bler_ceiling: float | str | None = None,
 ) -> Suite:
     """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
     suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
@@ -201,7 +216,23 @@ def choose_suite(
         elif not name and _has_own_snr(row):
             row.snr_db = []
     changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
-    return _checked(suite.model_dump() | changes, "")
+    suite = _checked(
+        suite.model_dump() | changes | ({} if bler_ceiling is None else {"bler_ceiling": bler_ceiling}), ""
+    )
+    if name in (None, *suite_names()) and (
+        envs or {"episode_steps", "episode_ms", "csi_period_ms", "scs_khz"} & {*fields, *sweep}
+    ):
+        _shorten_warm_ups(suite)
+    return suite
+
+
+def _shorten_warm_ups(suite: Suite) -> None:
+    """A shipped suite's suits its own episodes. Of shorter ones it takes a third at most."""
+    for row in suite.scenarios:
+        alone = suite.model_copy(update={"scenarios": [row.model_copy(update={"warm_up_ms": 0.0})]})
+        conditions = conditions_of(alone, refuses_idle=False)  # Another scenario may need the field.
+        usual_ms = suite.warm_up_ms if row.warm_up_ms is None else row.warm_up_ms
+        row.warm_up_ms = min(usual_ms, *(one.count_periods() // 3 * one.resolved().csi_period_ms for one in conditions))
 
 
 def base_of(env: str) -> tuple[str, dict[str, Any]]:
@@ -246,7 +277,20 @@ def _without_idle(env_id: str, fields: dict[str, Any], idle: dict[str, IdleField
             del fields[error.name]
 
 
-def conditions_of(suite: Suite) -> list[Condition]:
+def _warm_up_slots(warm_up_ms: float, scenario: Scenario, family: str) -> int:
+    """Round up to a slot or, where a step is a CSI period, to one of those."""
+    timing = FAMILIES[family].timing(scenario)
+    step_slots = timing.csi_period_slots if timing.acts_by_report else 1
+    n_slots = math.ceil(warm_up_ms / scenario.slot_ms / step_slots - 1e-9) * step_slots
+    if n_slots >= timing.end_slot:
+        raise ValueError(
+            f"warm_up_ms must be milliseconds that leave some of the episode's {timing.end_slot * scenario.slot_ms:g}"
+            f" to be scored, got {warm_up_ms:g}"
+        )
+    return n_slots
+
+
+def conditions_of(suite: Suite, refuses_idle: bool = True) -> list[Condition]:
     """Expand a suite, checking every field and file. A field must have an effect in some condition."""
     n_points = count_points(suite.sweep, "") * sum(
         len((suite.snr_db if row.snr_db is None else row.snr_db) or ()) or 1 for row in suite.scenarios
@@ -262,6 +306,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
         fields = fields | suite.fields | row.fields
         name = row.name or Path(row.env).stem.removeprefix("lighttune_gym:").removesuffix("-v0")
         name = name if row.name else name.removeprefix("LinkAdapt").removeprefix("-")
+        warm_up_ms = suite.warm_up_ms if row.warm_up_ms is None else row.warm_up_ms
         snrs_db: Sequence[Any] = (suite.snr_db if row.snr_db is None else row.snr_db) or [None]
         for snr_db, swept in product(snrs_db, field_points(suite.sweep)):
             own = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
@@ -270,10 +315,12 @@ def conditions_of(suite: Suite) -> list[Condition]:
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label
             files = {own[key]: file_digest(own[key]) for key in PATH_FIELDS if own.get(key)}
-            condition = Condition(storable(name), label, env_id, own, files, swept)
+            condition = Condition(
+                storable(name), label, env_id, own, files, swept, _warm_up_slots(warm_up_ms, scenario, family)
+            )
             if conditions.setdefault(condition.name, condition) != condition:
                 raise ValueError(f"two different scenarios are both called {name!r}; give one another name")
-    for name, error in idle.items():
+    for name, error in idle.items() if refuses_idle else ():
         default = Scenario.model_fields[name].default
         if all(one.fields.get(name, default) == default for one in conditions.values()):
             raise error

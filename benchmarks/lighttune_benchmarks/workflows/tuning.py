@@ -11,8 +11,8 @@ import pandas as pd
 
 from lighttune_agents.stored.tuned import FORMAT_VERSION, role_of
 from lighttune_agents.stored.writing import check_file, whole_file
+from lighttune_benchmarks.reports.ceiling import worst_bler
 from lighttune_benchmarks.reports.rows import episodes
-from lighttune_benchmarks.reports.standings import BLER_LIMIT, worst_bler
 from lighttune_benchmarks.run.cell_metrics import measure_of
 from lighttune_benchmarks.run.enrolment import Enrolment
 from lighttune_benchmarks.run.runner import MAX_AGENTS, Plan, Workers
@@ -21,9 +21,10 @@ from lighttune_benchmarks.run.store import Run
 from lighttune_benchmarks.run.suite import Suite, conditions_of
 from lighttune_benchmarks.workflows.search import Search
 from lighttune_gym import ENV_IDS
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.seeds import FIRST_TUNING_SEED
 
-_MARGIN = 0.005  # under the BLER limit, since the test seeds are other ones
+_MARGIN = 0.115 / 0.12  # of the ceiling, since the test seeds are other ones
 _ROUND_ENDS = (0, 0.42, 0.71, 1)  # as shares of the budget
 Space = Mapping[str, Any]
 Trial = dict[str, Any]
@@ -51,13 +52,17 @@ def _played(spec: str, suite: Suite, settings: list[dict[str, Any]], work: Path,
     if (rows.status != "ok").any():
         failed = rows[rows.status != "ok"].iloc[0]
         raise ValueError(f"{spec} failed with {by_label[failed.agent]}: {failed.error.strip().splitlines()[-1]}")
-    scores, throughputs, blers = _scores(run, rows), rows.groupby("agent").throughput_mbps.mean(), worst_bler(rows)
+    scores, throughputs, blers = (
+        _scores(run, rows),
+        rows.groupby("agent").throughput_mbps.mean(),
+        worst_bler(rows, suite.bler_ceiling),
+    )
     return [
         {
             "parameters": parameters,
             "score": round(scores[label], 5),
             "throughput_mbps": round(throughputs[label], 3),
-            "worst_bler": None if np.isnan(blers[label]) else round(blers[label], 4),
+            "worst_bler": None if np.isnan(blers[label]) else float(f"{blers[label]:.4g}"),
         }
         for label, parameters in by_label.items()
     ]
@@ -75,12 +80,15 @@ def _by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
 def _is_same_search(record: dict[str, Any], path: Path) -> bool:
     stored = dict(json.loads(path.read_text("utf-8-sig")))
     return "choices" in stored and all(
-        stored.get(key, record[key]) == record[key] for key in ("agent", "suite", "scenarios")
+        stored.get(key, record[key]) == record[key] for key in ("agent", "suite", "scenarios", "bler_ceiling")
     )
 
 
 def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Path, workers: Workers) -> dict[str, Any]:
-    """Try `budget` configurations for each role, and write all, with each track's best. The runs in `work` resume."""
+    """Try `budget` configurations for each role, and write all, with the best at any BLER and within the ceiling.
+
+    The runs in `work` resume.
+    """
     if not 1 <= budget <= MAX_AGENTS:
         raise ValueError(f"budget must be a number of configurations from 1 to {MAX_AGENTS}, got {budget}")
     name = spec.partition(":")[0]
@@ -92,7 +100,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False, "sweep": {}})
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "agent": entrant.label, "suite": suite.name}
     record |= {"suite_version": suite.version, "budget": {}, "choices": {}, "trials": {}}
-    conditions = conditions_of(suite)
+    record["bler_ceiling"], conditions = suite.bler_ceiling or USUAL_CEILING, conditions_of(suite)
     record |= {"scenarios": sorted({one.scenario for one in conditions}), "played_ms": {}}
     for played in played_by(conditions, suite.seed_range):
         known = record["played_ms"].setdefault(played.digest, [])
@@ -114,7 +122,7 @@ def tune(spec: str, suite: Suite, given: Space, budget: int, out: Path, work: Pa
                 trials.append(trial)
         record["budget"][role] = {"configurations": len(trials), "conditions": len(conditions_of(own)), "space": space}
         record["budget"][role] |= {"seeds": suite.seeds, "first_seed": suite.first_seed}
-        within = [trial for trial in trials if (trial["worst_bler"] or 0) <= BLER_LIMIT - _MARGIN]
+        within = [trial for trial in trials if (trial["worst_bler"] or 0) <= _MARGIN * record["bler_ceiling"]]
         record["choices"][role] = {
             track: max(entered, key=lambda trial: trial["score"])
             for track, entered in (("throughput", trials), ("bler", within))

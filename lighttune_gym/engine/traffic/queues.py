@@ -32,6 +32,8 @@ def _score(traffic: Traffic, link: int, arrival_ms: float, delay_ms: float, bits
         traffic.states[link // traffic.settings.n_ues],
         traffic.settings,
     )
+    if arrival_ms < settings.warm_up_ms:
+        return
     throughput_mbps = bits / delay_ms / 1e3
     _count(state["delays_ms"], delay_ms)
     _count(state["throughputs_mbps"], throughput_mbps)

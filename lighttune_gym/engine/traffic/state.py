@@ -94,6 +94,7 @@ class Settings(NamedTuple):
     packet_gap_ms: float  # on average
     budget_ms: float  # infinite where there is none
     rlc_delay_slots: int
+    warm_up_ms: float  # Packets that arrive earlier are not scored.
 
 
 class Traffic(NamedTuple):
@@ -116,7 +117,7 @@ class Traffic(NamedTuple):
         users["source"]["key"] = keys
 
 
-def _settings(scenario: Scenario) -> Settings:
+def _settings(scenario: Scenario, warm_up_ms: float) -> Settings:
     is_video = scenario.traffic == "xr"
     return Settings(
         n_ues=scenario.n_ues,
@@ -130,6 +131,7 @@ def _settings(scenario: Scenario) -> Settings:
         packet_gap_ms=1e3 / (scenario.xr_fps if is_video else scenario.files_per_s),
         budget_ms=scenario.budget_ms or math.inf,
         rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
+        warm_up_ms=float(warm_up_ms),
     )
 
 
@@ -138,7 +140,7 @@ def bytes_of_a_queue(scenario: Scenario) -> int:
     return scenario.queue_packets * PACKET.itemsize + MAX_RETURNED_PIECES * PIECE.itemsize
 
 
-def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray) -> Traffic:
+def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray, warm_up_ms: float) -> Traffic:
     """Allocate the queues, given the formats of every width."""
     sizes_bits = formats["size_bits"].reshape(scenario.n_slot_kinds, scenario.n_prb, -1)
     block_bits = np.pad(sizes_bits.swapaxes(1, 2), [(0, 0), (0, 0), (1, 0)]).astype(np.int32, "C")
@@ -154,5 +156,5 @@ def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray) -> Traffi
         cargo=np.zeros((n_links, scenario.harq_processes, PIECES_PER_BLOCK), PIECE),
         reported_bits=reported_bits,
         block_bits=block_bits,
-        settings=_settings(scenario),
+        settings=_settings(scenario, warm_up_ms),
     )

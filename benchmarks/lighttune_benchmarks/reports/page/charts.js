@@ -1,14 +1,14 @@
 // The plots, drawn by Plotly.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#c98f00", "#56b4e9", "#8a6fd1", "#9c7a3c", "#808080"];
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#808080", "#c9a400", "#6a3fd1"];
 const DASHES = ["solid", "dash", "dot", "dashdot"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"];
 const MOST_CHARTS = 12, MOST_LINES = 40, LONGEST_LABEL = 44;
 // An agent keeps its style in every family; those plotted at first get the colours first.
-const STYLED = [...new Set(data.boards.flatMap(board => board.featured).concat(data.boards.flatMap(board => board.agents.map(agent => agent.name))))];
+const STYLED = [...new Set(data.boards.flatMap(board => board.featured.rank).concat(data.boards.flatMap(board => board.agents.map(agent => agent.name))))];
 
 function styleAt(place) {
-  const lap = Math.floor(place / COLOURS.length);
-  return { colour: COLOURS[place % COLOURS.length], dash: DASHES[lap % DASHES.length], symbol: SYMBOLS[place % SYMBOLS.length] };
+  // The three lists have no common factor in their lengths, so that neighbours differ in all three.
+  return { colour: COLOURS[place % COLOURS.length], dash: DASHES[place % DASHES.length], symbol: SYMBOLS[place % SYMBOLS.length] };
 }
 const styleOf = name => styleAt(STYLED.indexOf(name));
 
@@ -27,29 +27,38 @@ function line(name, style, x, y, { low, high, markers = true } = {}) {
   };
 }
 
-function layoutOf({ traces, xLabel, yLabel, xScale, rule, height }) {
-  const ticks = xScale === "log" ? { tickvals: [...new Set(traces.flatMap(trace => trace.x))] } : {};
+function layoutOf({ traces, xLabel, yLabel, xScale, yScale, rule, xRule, height }) {
+  const ticks = xScale === "log" && xRule === undefined ? { tickvals: [...new Set(traces.flatMap(trace => trace.x))] } : {};
   const axis = text => ({ title: { text: asText(text) }, automargin: true, gridcolor: themed("line"), zerolinecolor: themed("faint") });
   const limit = { type: "line", xref: "paper", x0: 0, x1: 1, y0: rule, y1: rule, line: { color: themed("faint"), dash: "dot", width: 1 } };
   return {
     height: height ?? 290 + 19 * Math.min(traces.length, 14), margin: { t: 8, r: 8, b: 8, l: 8 },
     paper_bgcolor: themed("card"), plot_bgcolor: themed("card"), font: { color: themed("ink"), family: "system-ui, sans-serif" },
-    xaxis: { ...axis(xLabel), type: xScale ?? "linear", ...ticks }, yaxis: axis(yLabel),
+    xaxis: { ...axis(xLabel), type: xScale ?? "linear", ...ticks }, yaxis: { ...axis(yLabel), type: yScale ?? "linear" },
     showlegend: !height, legend: { x: 0, xref: "container", y: 0, yref: "container", yanchor: "bottom", orientation: "h" },
-    shapes: rule ? [limit] : [], dragmode: false, hoverlabel: { namelength: -1 },
+    shapes: rule ? [limit] : xRule ? [{ ...limit, xref: "x", yref: "paper", x0: xRule, x1: xRule, y0: 0, y1: 1 }] : [], dragmode: false, hoverlabel: { namelength: -1 },
   };
 }
 
-// Each chart is { title, traces, xLabel, yLabel } and optionally { xScale, rule, height, layout }.
+// The file stands alone, so it says what it shows.
+function saveAsSvg({ data, layout, clientWidth }, title) {
+  const place = `${currentBoard().title}; ${state.scenario || "all scenarios"}; ${state.snr || "all SNRs"}`;
+  const heading = { text: `${asText(title)}<br><sub>${asText(place)}</sub>`, font: { size: 15 } };
+  const titled = { ...layout, title: heading, margin: { ...layout.margin, t: 64 } };
+  const size = { width: Math.max(clientWidth, 640), height: layout.height + 56 };
+  Plotly.downloadImage({ data, layout: titled }, { format: "svg", filename: title.replace(/\W+/g, "-").slice(0, 80), ...size });
+}
+
+// Each chart is { title, traces, xLabel, yLabel } and optionally { xScale, yScale, rule, xRule, height, width, layout }.
 function drawSection(id, charts) {
   const section = byId(id), holder = section.querySelector(".charts");
   holder.querySelectorAll(".plot").forEach(Plotly.purge);
   section.hidden = !charts.length;
   const shown = charts.slice(0, MOST_CHARTS);
-  const plots = shown.map(({ title }) => element("div", { class: "plot", role: "img", "aria-label": title }));
+  const plots = shown.map(({ title, width }) => element("div", { class: "plot", role: "img", "aria-label": title, style: `min-width: ${width ?? 0}px` }));
   const figures = shown.map(({ title }, i) => {
     const save = element("button", { type: "button", "aria-label": `Save SVG: ${title}` }, "Save SVG");
-    save.onclick = () => Plotly.downloadImage(plots[i], { format: "svg", filename: title.replace(/\W+/g, "-").slice(0, 80), width: null, height: null });
+    save.onclick = () => saveAsSvg(plots[i], title);
     return element("figure", {}, element("figcaption", {}, element("span", {}, title), save), plots[i]);
   });
   const rest = charts.length > MOST_CHARTS ? [element("p", {}, `${charts.length - MOST_CHARTS} more; choose a scenario.`)] : [];
@@ -76,7 +85,7 @@ function chartsOfScores() {
   return views.length < 2 ? [] : [
     chart(measure.heading, measure.heading, lines(measure.column, 1)),
     chart(`Gain over ${reference}`, "Gain (%)", lines("gain", 100, true)),
-    chart("First-transmission BLER", "BLER (%)", lines("first_bler", 100), 100 * data.limit),
+    chart("First-transmission BLER", "BLER (%)", lines("judged_bler", 100), 100 * board.ceiling),
   ];
 }
 
@@ -94,12 +103,34 @@ function gridChart() {
   const ticks = { tickvals: [...scenarios.keys()], ticktext: scenarios.map(name => asText(shortened(name))) };
   return [{
     title: `Gain of ${state.agent} over ${board.reference} (%)`, traces: [trace], xLabel: "SNR", yLabel: "",
-    height: 90 + 28 * scenarios.length,
+    height: 90 + 28 * scenarios.length, width: 170 + 52 * snrs.length,
     layout: {
       xaxis: { type: "category", automargin: true, showgrid: false },
       yaxis: { ...ticks, autorange: "reversed", automargin: true, showgrid: false, zeroline: false },
     },
   }];
+}
+
+function blerChart() {
+  const board = currentBoard(), scenarios = scenariosOf(board);
+  const traces = state.plotted.map(name => {
+    const blers = scenarios.map(scenario => rowsOf(scenario, state.snr).find(row => row.name === name)?.judged_bler);
+    return { ...line(name, styleOf(name), scenarios.map(own => asText(shortened(own))), scaled(blers, 100)), mode: "markers" };
+  });
+  const scales = { xScale: "category", yScale: board.ceiling && board.ceiling < 0.02 ? "log" : "linear", layout: { scattermode: "group" } };
+  return [{ title: "First-transmission BLER; the dotted line is the ceiling", traces, xLabel: "", yLabel: "BLER (%)", rule: 100 * board.ceiling, ...scales }];
+}
+
+function frontierCharts() {
+  const { frontier, measure, ceiling, reference } = currentBoard();
+  const curves = frontier.filter(own => own.scenario === state.scenario && state.plotted.includes(own.agent));
+  const chart = (title, yLabel, traces) => ({ title, traces, xLabel: "Measured BLER", yLabel, xScale: "log", xRule: ceiling });
+  const gains = own => line(own.agent, styleOf(own.agent), own.equal_bler, scaled(own.equal_bler_gain, 100),
+    { low: scaled(own.equal_bler_gain_low, 100), high: scaled(own.equal_bler_gain_high, 100) });
+  return !curves.length ? [] : [
+    chart(measure.heading, measure.heading, curves.map(own => line(own.agent, styleOf(own.agent), own.bler, own[measure.column]))),
+    chart(`Gain over ${reference} at equal BLER`, "Gain (%)", curves.map(gains)),
+  ];
 }
 
 function sweepCharts() {
@@ -110,7 +141,8 @@ function sweepCharts() {
     const traces = (factor, ...keys) => drawn.map((own, place) => {
       const [y, low, high] = keys.map(key => scaled(own.figures[key], factor));
       const style = name.includes(".") || drawn.some(other => other !== own && other.agent === own.agent) ? styleAt(place) : styleOf(own.agent);
-      return line(own.label, style, scale === "category" ? own.x.map(asText) : own.x, y, { low, high });
+      if (scale !== "category") return line(own.label, style, own.x, y, { low, high });
+      return { ...line(own.label, style, own.x.map(asText), y, { low, high }), type: "bar" };
     });
     const chart = (title, yLabel, own) => ({ title: `${title}, against ${name}`, traces: own, xLabel: name, yLabel, xScale: scale });
     return [
@@ -148,6 +180,8 @@ function seriesCharts(section) {
 }
 
 function drawPlots() {
+  drawSection("frontier", frontierCharts());
+  drawSection("blers", blerChart());
   drawSection("sweeps", sweepCharts());
   drawSection("charts", chartsOfScores());
   drawSection("grid", gridChart());

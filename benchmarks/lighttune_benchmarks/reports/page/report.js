@@ -18,7 +18,7 @@ function draw() {
 
 for (const id of ["family", "track", "scenario", "snr", "agent", "more"]) {
   byId(id).onchange = ({ target }) => {
-    const forgotten = { family: { plotted: undefined, sort: "", order: "" }, track: { sort: "", order: "" } }[id];
+    const forgotten = { family: { plotted: undefined, sort: "", order: "" }, track: { plotted: undefined, agent: "", sort: "", order: "" } }[id];
     choose({ ...state, ...forgotten, [id]: id === "more" ? target.checked : target.value });
     writeAddress();
     draw();

@@ -16,11 +16,12 @@ const currentBoard = () => data.boards[state.family];
 const scenariosOf = board => [...new Set(board.cells.map(([scenario]) => scenario))];
 const viewOf = (scenario, snr) => currentBoard().views.find(view => view.scenario === scenario && view.snr === snr);
 
-// Returns a row for each agent, or none where the run has no such view.
+// Returns a row for each agent in the standings' order, or none where the run has no such view.
 function rowsOf(scenario, snr) {
   const { agents, keys } = currentBoard();
   const figuresOf = row => Object.fromEntries(keys.map((key, column) => [key, row[column]]));
-  return viewOf(scenario, snr)?.rows.map((row, place) => ({ ...agents[place], ...figuresOf(row) })) ?? [];
+  const view = viewOf(scenario, snr);
+  return view?.order.map(place => ({ ...agents[place], note: view.notes[place], ...figuresOf(view.rows[place]) })) ?? [];
 }
 
 // Takes choices from anywhere, and puts the usual one in place of any that the board does not have.
@@ -28,16 +29,16 @@ function choose(wanted) {
   const among = (key, allowed) => (allowed.includes(wanted[key]) ? wanted[key] : allowed[0]);
   state.family = among("family", Object.keys(data.boards));
   const board = currentBoard();
-  state.track = among("track", ["rank", "capped_rank"]);
+  state.track = among("track", ["rank", "open_rank"]);
   state.scenario = among("scenario", ["", ...scenariosOf(board)]);
   state.snr = among("snr", ["", ...board.snrs.map(([label]) => label).filter(snr => viewOf(state.scenario, snr))]);
   state.sort = among("sort", ["", "name", ...board.keys]);
   state.order = among("order", ["descending", "ascending"]);
   state.more = Boolean(wanted.more);
   const scored = board.agents.filter(agent => agent.grid).map(agent => agent.name);
-  const featured = board.featured.filter(name => scored.includes(name) && name !== board.reference);
+  const featured = board.featured[state.track].filter(name => scored.includes(name) && name !== board.reference);
   state.agent = among("agent", [...featured, ...scored]) ?? "";
-  state.plotted = wanted.plotted?.filter(name => board.agents.some(agent => agent.name === name)) ?? board.featured;
+  state.plotted = wanted.plotted?.filter(name => board.agents.some(agent => agent.name === name)) ?? board.featured[state.track];
 }
 
 function readAddress() {

@@ -1,6 +1,7 @@
 // The leaderboard. Sorting and ticking leave the focused element in place.
 function spelt(value, spelling) {
   if (value === null) return "";
+  if (spelling === "bler") return value > 0 && value < 0.001 ? value.toExponential(1) : `${Number((100 * value).toPrecision(3))}%`;
   const [, sign, digits, kind] = spelling.match(/(\+?)\.(\d)(.)/);
   const size = Math.abs(kind === "%" ? 100 * value : value).toFixed(digits);
   return `${value < 0 ? "−" : sign}${size}${kind === "%" ? "%" : ""}`;
@@ -20,8 +21,8 @@ function gainBar(row, limit) {
   };
   const bar = element("span", { class: "bar", "aria-hidden": true });
   if ((row.gain ?? null) === null) return bar;
-  bar.append(element("i", { class: row.oracle ? "" : row.gain < 0 ? "loss" : "win", style: across(0, row.gain) }));
-  if (Math.abs(row.gain) > limit) bar.append(element("b", { class: row.gain < 0 ? "cut" : "cut right" }, row.gain < 0 ? "◀ cut" : "cut ▶"));
+  bar.append(element("i", { class: row.oracle || row[state.track] === null ? "" : row.gain < 0 ? "loss" : "win", style: across(0, row.gain) }));
+  if (Math.abs(row.gain) > limit) bar.append(element("b", { class: row.gain < 0 ? "cut" : "cut right", title: "The bar is cut" }, row.gain < 0 ? "◀" : "▶"));
   else if ((row.gain_low ?? null) !== null) bar.append(element("i", { class: "interval", style: across(row.gain_low, row.gain_high) }));
   return bar;
 }
@@ -59,10 +60,9 @@ function shownColumns() {
 }
 
 function drawRows() {
-  const board = currentBoard(), all = rowsOf(state.scenario, state.snr), columns = shownColumns();
-  const rows = viewOf(state.scenario, state.snr).shown[state.track].map(place => all[place]);
-  const by = state.sort || board.measure.column, sign = state.order === "ascending" ? 1 : -1;
-  rows.sort((a, b) => (a[by] === null) - (b[by] === null) || sign * ((a[by] > b[by]) - (a[by] < b[by])));
+  const board = currentBoard(), rows = rowsOf(state.scenario, state.snr), columns = shownColumns();
+  const by = state.sort || (state.track === "rank" ? "" : board.measure.column), sign = state.order === "ascending" ? 1 : -1;
+  if (by) rows.sort((a, b) => (a[by] === null) - (b[by] === null) || sign * ((a[by] > b[by]) - (a[by] < b[by])));
   for (const heading of byId("board").querySelectorAll("thead th")) {
     if (heading.dataset.key === by) heading.setAttribute("aria-sort", state.order);
     else heading.removeAttribute("aria-sort");
@@ -83,7 +83,7 @@ function drawRows() {
 function heading({ key, heading, meaning }) {
   const button = element("button", { type: "button", title: meaning ?? "" }, heading);
   button.onclick = () => {
-    const isSorted = key === (state.sort || currentBoard().measure.column);
+    const isSorted = key === state.sort;
     const ascends = isSorted ? state.order === "descending" : [state.track, "name"].includes(key);
     Object.assign(state, { sort: key, order: ascends ? "ascending" : "descending" });
     writeAddress();
@@ -93,10 +93,9 @@ function heading({ key, heading, meaning }) {
 }
 
 function footnote() {
-  const over = rowsOf(state.scenario, state.snr).filter(row => row.worst_bler > data.limit && !row.oracle);
-  const best = currentBoard().bestClassical.filter(([scenario]) => ["", scenario].includes(state.scenario));
-  if (state.track === "capped_rank") return over.length ? `Above the limit: ${over.map(row => row.name).join(", ")}.` : "";
-  return best.length ? `best-classical is ${best.map(([scenario, name]) => `${name} on ${scenario}`).join(", ")}.` : "";
+  const { bestClassical, remarks } = currentBoard(), best = bestClassical.filter(([scenario]) => ["", scenario].includes(state.scenario));
+  const named = best.length ? `best-classical is ${best.map(([scenario, name]) => `${name} on ${scenario}`).join(", ")}.` : "";
+  return [...remarks, named].join(" ");
 }
 
 function drawTable() {

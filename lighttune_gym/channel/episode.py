@@ -11,6 +11,7 @@ from lighttune_gym.channel.cdl import CdlFading
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.neighbours import Neighbour, Neighbourhood
 from lighttune_gym.channel.pieces import Pieces
+from lighttune_gym.channel.reverse import ReversedCdl
 from lighttune_gym.channel.snr import SnrLog, SnrProcess
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
@@ -143,7 +144,7 @@ class ChannelEpisode:
                 start_slot = round(self._start_ms(array_pieces(scenario, self.n_slots)) / scenario.slot_ms)
             return ArrayFading(scenario.channel_array, propagation, start_slot)
         if propagation.profile in CDL_PROFILES:
-            return CdlFading(scenario, propagation, key, self.snr.high_db)
+            return (ReversedCdl if scenario.is_uplink else CdlFading)(scenario, propagation, key, self.snr.high_db)
         return TdlFading(scenario, propagation, key, last_slot, self.snr.high_db)
 
     def split(self, slots: np.ndarray) -> Iterator[tuple[Stretch, slice]]:

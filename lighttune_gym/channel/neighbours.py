@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from lighttune_gym.channel.fading import Fading, Propagation
-from lighttune_gym.channel.streams import pick, subkey, uniforms
+from lighttune_gym.channel.streams import normals, pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.kernels._lanes import empty_lanes
 from lighttune_gym.nr.propagation import CDL_PROFILES
 
-_LEVEL, _BURSTS, _FADING = range(3)  # streams of a neighbour's key
+_LEVEL, _BURSTS, _FADING, _SPREAD = range(4)  # streams of a neighbour's key
 _OFF = -1.0
 
 
 class Interference(NamedTuple):
-    """What neighbours put on the UE's antennas at some slots, over noise of power 1."""
+    """What neighbours put on the receiver's antennas at some slots, over noise of power 1."""
 
     is_on: np.ndarray  # [time, neighbour]
     vectors: np.ndarray  # [time, neighbour, tile, rx, 2, LANES]; not written where it is off
@@ -34,10 +34,21 @@ class Neighbour:
         level, self._burst_phase = uniforms(subkey(key, _LEVEL), 2).tolist()
         self.inr_db = pick(scenario.inr_db, level)
 
+    def _bursts(self, slots: np.ndarray) -> np.ndarray:
+        scenario = self._scenario
+        return np.floor(slots * scenario.slot_ms / scenario.interference_burst_ms + self._burst_phase).astype(int)
+
+    def amplitudes(self, slots: np.ndarray) -> np.ndarray | float:
+        """Return those of its bursts at ascending slots [slot, 1]. Their powers are log-normal, about the same mean."""
+        if not (spread_db := self._scenario.inr_spread_db):
+            return 10 ** (self.inr_db / 20)
+        bursts = self._bursts(slots)
+        draws = normals(subkey(self._key, _SPREAD), int(bursts[-1] - bursts[0]) + 1, int(bursts[0]))[bursts - bursts[0]]
+        return 10 ** ((self.inr_db + spread_db * draws[:, None] - spread_db**2 * np.log(10) / 20) / 20)
+
     def turns(self, slots: np.ndarray) -> np.ndarray:
         """Return the phase of its precoder, in cycles, at ascending slots; _OFF between its bursts."""
-        scenario = self._scenario
-        bursts = np.floor(slots * scenario.slot_ms / scenario.interference_burst_ms + self._burst_phase).astype(int)
+        scenario, bursts = self._scenario, self._bursts(slots)
         first, count = int(bursts[0]), int(bursts[-1] - bursts[0]) + 1
         chances, turns = uniforms(subkey(self._key, _BURSTS), 2 * count, 2 * first).reshape(-1, 2).T
         return np.where(chances < scenario.interferer_load, turns, _OFF)[bursts - first]
@@ -46,7 +57,7 @@ class Neighbour:
         """Return its channel: without a line of sight, and with the delay spread and the Doppler of the UE's own."""
         correlation = "low" if own.propagation.profile in CDL_PROFILES else own.propagation.correlation
         propagation = Propagation("TDL-C", own.delay_spread_ns, own.doppler_hz, correlation)
-        two_ports = self._scenario.model_copy(update={"n_tx": 2, "panel": None})
+        two_ports = self._scenario.model_copy(update={"n_tx": 2, "panel": None, "codebook_subset": None})
         key = subkey(subkey(self._key, _FADING), stretch)
         return TdlFading(two_ports, propagation, key, last_slot, 0.0, n_samples=own.n_samples)
 
@@ -70,10 +81,12 @@ class Neighbourhood:
         is_on = turns != _OFF
         vectors = empty_lanes(*turns.shape, count_tiles(self._n_samples), self._scenario.n_rx, 2)
         for number, neighbour in enumerate(self._neighbours):
-            times, amplitude = is_on[:, number].nonzero()[0], 10 ** (neighbour.inr_db / 20)
+            if not len(times := is_on[:, number].nonzero()[0]):
+                continue
+            amplitude = neighbour.amplitudes(slots[times])
             if not self._fadings:  # The static channel of TS 38.101-4 B.1 for one antenna is all ones.
-                vectors[:, number] = to_tiles(np.full(self._n_samples, amplitude))[:, None]
-            elif len(times):
+                vectors[times, number] = to_tiles(amplitude * np.ones((len(times), self._n_samples)))[:, :, None]
+            else:
                 weights = amplitude / np.sqrt(2) * np.exp(2j * np.pi * np.outer(turns[times, number], [0, 1]))
                 vectors[times, number] = self._fadings[number].one_stream(slots[times], weights.astype(np.complex64))
         return Interference(is_on, vectors)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lighttune_gym.channel.pieces import stretch_at
+from lighttune_gym.channel.power import drawn_path_loss_db, power_at, without_limit
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
 from lighttune_gym.config.fields import Drawn
 from lighttune_gym.config.scenario import Scenario
@@ -51,7 +52,12 @@ class SnrProcess:
         )
         self._log_median_db = log.median_db if log else 0.0
         snr_db = scenario.snr_db
-        self.level_db = self._log_median_db if snr_db is None else _level_db(snr_db, level, mean_inr_lin)
+        if scenario.p0_dbm is None:
+            level_db = self._log_median_db if snr_db is None else _level_db(snr_db, level, mean_inr_lin)
+            self.power = without_limit(scenario, level_db)
+        else:
+            self.power = power_at(scenario, drawn_path_loss_db(scenario, level))
+        self.level_db = self.power.snr_db
         # An SNR that is seldom passed.
         self.high_db = self.level_db + scenario.path_loss_swing_db / 2 + scenario.shadowing_db
         self.high_db += log.highest_db - log.median_db if log else 0.0

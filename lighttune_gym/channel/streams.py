@@ -1,5 +1,6 @@
 """Random numbers addressed by (key, index), so that any slot can be computed at any time, in any order."""
 
+import math
 from functools import cache
 from statistics import NormalDist
 
@@ -31,6 +32,8 @@ class Stream:
     USERS = 12
     TRAFFIC = 13
     PIECE = 14
+    SOUNDING = 15
+    RECEIVED_SINR = 16
 
 
 @helper
@@ -78,3 +81,14 @@ def normal_quantiles() -> np.ndarray:
     count = 2**NORMAL_BITS
     values = np.array([NormalDist().inv_cdf((index + 0.5) / count) for index in range(count)])
     return (values / values.std()).astype(np.float32)
+
+
+def normals(key: int, count: int, first: int = 0) -> np.ndarray:
+    """Return normal numbers of a stream, from index `first`."""
+    return normal_quantiles()[(uniforms(key, count, first) * 2**NORMAL_BITS).astype(np.intp)]
+
+
+@helper
+def normal(key: int, index: int) -> float:
+    """Return one, from the indices `2 * index` and the next (Box and Muller)."""
+    return math.sqrt(-2 * math.log(1 - uniform(key, 2 * index))) * math.cos(2 * math.pi * uniform(key, 2 * index + 1))

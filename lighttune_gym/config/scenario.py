@@ -20,12 +20,15 @@ from lighttune_gym.config.subjects import (
     Log,
     Receiver,
     Snr,
+    Uplink,
 )
+from lighttune_gym.config.uplink import check_direction, take_uplink_defaults
 from lighttune_gym.nr import slot
 from lighttune_gym.nr.codebook import PANELS, Codebook, Panel, codebook, subset_bits
 from lighttune_gym.nr.propagation import CDL_PROFILES, FIXED_PROFILES
-from lighttune_gym.nr.tables import mcs_schemes
+from lighttune_gym.nr.tables import Scheme, mcs_of_cqi, mcs_schemes
 from lighttune_gym.nr.transport import soft_buffer_bits
+from lighttune_gym.nr.uplink import count_precoders, spread_width, uplink_codebook
 
 _MAX_PERIOD_SLOTS = 10_000
 _HZ_PER_KMH_GHZ = 1e9 / 3.6 / 299_792_458
@@ -42,7 +45,7 @@ def warn(message: str) -> None:
     warnings.warn(message, ScenarioWarning, stacklevel=1)
 
 
-class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Snr, Fading):
+class Scenario(Episode, Cell, Uplink, Feedback, Receiver, Carrier, Log, Interference, Snr, Fading):
     """A frozen set of fields. A range or a list is drawn anew for each episode."""
 
     @property
@@ -51,8 +54,17 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
         return (self.profile,) if isinstance(self.profile, str) else self.profile
 
     @property
+    def is_uplink(self) -> bool:
+        """Whether the UE sends."""
+        return self.direction == "uplink"
+
+    @property
     def regime(self) -> str:
         """The kind of deployment, by which an agent's settings may be chosen."""
+        if self.mcs_table == 3 and self.max_transmissions == 1 and self.interferers:
+            return "reliability"
+        if self.is_uplink:
+            return "uplink"
         if self.csi_period_ms <= 2 and not self.interferers:
             return "fresh"
         if self.interferers or self.gnb_outer_loop or self.grant_miss_rate or {*self.profiles} & {*CDL_PROFILES}:
@@ -68,9 +80,28 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
         return 15 / self.scs_khz
 
     @property
+    def report_period_ms(self) -> float:
+        """From one CSI report to the next or, on the uplink, one sounding."""
+        return self.srs_period_ms if self.is_uplink else self.csi_period_ms
+
+    @property
     def csi_period_slots(self) -> int:
-        """The slots from one CSI report to the next."""
-        return round(self.csi_period_ms / self.slot_ms)
+        """The same in slots."""
+        return round(self.report_period_ms / self.slot_ms)
+
+    @property
+    def schemes(self) -> dict[int, Scheme]:
+        """The MCS table in force."""
+        return mcs_schemes(self.mcs_table, self.transform_precoding)
+
+    @property
+    def mcs_of_cqi(self) -> dict[int, int]:
+        """The MCS with which each CQI is sent."""
+        return mcs_of_cqi(self.mcs_table, self.transform_precoding)
+
+    def width(self, most_prbs: int) -> int:
+        """Return the most PRBs, up to those, that a grant may have."""
+        return spread_width(most_prbs) if self.transform_precoding else most_prbs
 
     @property
     def episode_slots(self) -> int:
@@ -90,7 +121,7 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
     @property
     def n_slot_kinds(self) -> int:
         """1, or 2 where special slots carry data."""
-        return 1 + bool(self.special_slot_symbols and "S" in self.tdd_pattern)
+        return 1 + bool(self.special_slot_symbols and "S" in self.tdd_pattern and not self.is_uplink)
 
     def pdsch(self, kind: int = FULL_SLOT) -> range:
         """Return the symbols of the PDSCH in a kind of slot."""
@@ -100,9 +131,14 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
         """Return the DM-RS symbols of the Wiener estimator in a kind of slot."""
         return slot.pilot_symbols(self.pdsch(kind), self.dmrs_symbols)
 
+    def has_both_combs(self, rank: int) -> bool:
+        """Return whether pilots take their whole symbols, and are 3 dB up for it."""
+        is_shared = self.channel_estimation == "wiener" and self.dmrs_re_per_prb == 6 * self.dmrs_symbols
+        return rank > 2 or (self.is_uplink and not is_shared)
+
     def data_res_by_symbol(self, rank: int, kind: int = FULL_SLOT) -> list[int]:
         """Return the resource elements of a PRB that those pilots leave for data in each symbol."""
-        return slot.data_res_by_symbol(self.pdsch(kind), self.pilots(kind), rank)
+        return slot.data_res_by_symbol(self.pdsch(kind), self.pilots(kind), self.has_both_combs(rank))
 
     def data_res(self, rank: int, kind: int = FULL_SLOT) -> int:
         """Return the resource elements of a PRB that carry data in a kind of slot."""
@@ -117,23 +153,28 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
 
     @property
     def soft_buffer_bits(self) -> float:
-        """What the UE keeps of one block. It supports as many layers as it has antennas."""
-        return soft_buffer_bits([*mcs_schemes(self.mcs_table).values()], carrier_prbs=self.n_prb, max_layers=self.n_rx)
+        """What the UE keeps of one block. It supports as many layers as it has antennas. A gNB keeps all."""
+        if self.is_uplink:
+            return np.inf
+        return soft_buffer_bits([*self.schemes.values()], carrier_prbs=self.n_prb, max_layers=self.n_rx)
 
     def codebook(self, rank: int) -> Codebook:
         """Return the allowed precoders of a rank."""
+        if self.is_uplink:
+            return uplink_codebook(self.n_tx, rank, self.codebook_subset, self.transform_precoding)
         return codebook(self.n_tx, rank, self.codebook_subset, self.panel_size)
 
     @property
     def ranks(self) -> tuple[int, ...]:
         """The ranks that the antennas and the codebook subset allow."""
-        possible = range(1, min(self.n_tx, self.n_rx) + 1)
+        possible = range(1, min(self.n_tx, self.n_rx, 1 if self.transform_precoding else 4) + 1)
         return tuple(rank for rank in possible if len(self.codebook(rank).matrices))
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         self._take_doppler_from_speed()
         self._take_defaults_from_others()
+        check_direction(self)
         self._check_timing()
         self._check_symbols()
         self._check_antennas()
@@ -145,6 +186,8 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
             if name not in self.model_fields_set:
                 object.__setattr__(self, name, value)
 
+        if self.is_uplink:
+            take_uplink_defaults(self, by_default)
         if self.profile in FIXED_PROFILES:
             by_default("delay_spread_ns", float(self.profiles[0][4:]))
         has_own_overhead = self.dmrs_re_per_prb != Receiver().dmrs_re_per_prb
@@ -153,7 +196,9 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
             by_default("channel_estimation", "fixed")
         if self.channel_estimation == "wiener":
             by_default("dmrs_symbols", len(self.pilots()))
-        if "U" in self.tdd_pattern and "harq_delay_slots" not in self.model_fields_set:
+        if self.is_uplink:
+            by_default("dmrs_re_per_prb", 12 * self.dmrs_symbols)
+        elif "U" in self.tdd_pattern and "harq_delay_slots" not in self.model_fields_set:
             by_default("gnb_processing_slots", 1)
             by_default("harq_delay_slots", slot.least_k1_slots(self.scs_khz) + 1 + self.gnb_processing_slots)
 
@@ -176,17 +221,19 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
         object.__setattr__(self, "doppler_hz", doppler_hz)
 
     def _check_timing(self) -> None:
-        slots = self.csi_period_ms / self.slot_ms
+        slots, name = self.report_period_ms / self.slot_ms, "srs_period_ms" if self.is_uplink else "csi_period_ms"
         if abs(slots - round(slots)) > 1e-9 or not 1 <= slots <= _MAX_PERIOD_SLOTS:
             raise ValueError(
-                f"csi_period_ms must be 1 to {_MAX_PERIOD_SLOTS} whole slots of {self.slot_ms:g} ms,"
-                f" got {self.csi_period_ms:g}"
+                f"{name} must be 1 to {_MAX_PERIOD_SLOTS} whole slots of {self.slot_ms:g} ms,"
+                f" got {self.report_period_ms:g}"
             )
         if self.gnb_processing_slots >= self.harq_delay_slots:
             raise ValueError(
                 f"gnb_processing_slots must be fewer slots than harq_delay_slots={self.harq_delay_slots}, of which it"
                 f" is a part, got {self.gnb_processing_slots}"
             )
+        if self.is_uplink and self.tdd_pattern == "U":  # An uplink band of FDD.
+            return
         if "D" not in self.tdd_pattern or ("S" in self.tdd_pattern and "U" not in self.tdd_pattern):
             raise ValueError(f"tdd_pattern needs a D slot, and a U slot unless all are D, got {self.tdd_pattern!r}")
 
@@ -211,7 +258,8 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
         if self.panel_size not in PANELS[self.n_tx]:
             choices = " or ".join(map(str, PANELS[self.n_tx]))
             raise ValueError(f"panel must be {choices} elements for n_tx={self.n_tx} ports, got {self.panel!r}")
-        subset, n_bits = self.codebook_subset, subset_bits(self.n_tx, self.panel_size)
+        n_bits = count_precoders(self.n_tx) if self.is_uplink else subset_bits(self.n_tx, self.panel_size)
+        subset = self.codebook_subset
         if subset is not None and (len(subset) != n_bits or not self.ranks):
             raise ValueError(
                 f"codebook_subset must have {n_bits} bits for n_tx={self.n_tx}"
@@ -224,7 +272,7 @@ class Scenario(Episode, Cell, Feedback, Receiver, Carrier, Log, Interference, Sn
                 f"trace_step_ms={self.trace_step_ms:g} ignores the log's times, and"
                 f" trace_time_unit={self.trace_time_unit!r} reads them; give one of the two"
             )
-        if self.snr_db is None and self.trace is None:
+        if self.snr_db is None and self.trace is None and self.p0_dbm is None:
             raise ValueError("this scenario needs trace= (the path of a log file) or snr_db= (dB), got neither")
 
 

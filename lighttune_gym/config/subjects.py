@@ -33,7 +33,7 @@ from lighttune_gym.nr.propagation import (
 )
 
 MAX_TRANSMISSIONS, MAX_DOPPLER_HZ, MAX_BUDGET_MS = 8, 4000, 10_000.0
-SCHEDULERS, TRAFFICS = ("round-robin", "proportional-fair", "deadline"), ("full", "ftp", "xr")
+SCHEDULERS, TRAFFICS = ("round-robin", "proportional-fair", "deadline"), ("full", "ftp", "xr", "periodic")
 
 
 def _with(name: str) -> Needs:
@@ -56,7 +56,10 @@ _SCALES = Needs(
     "a profile that scales", lambda s: {*s.profiles} & {*SCALABLE_PROFILES, *CDL_PROFILES} or s.channel_array
 )
 _BURSTS, _NEIGHBOURS, _LOG = _with("interference_db"), _with("interferers"), _with("trace")
-_CELL, _PACKETS = Only("LinkAdaptCell", ("cell",)), _where("traffic", "ftp", "xr")
+_CELL, _PACKETS = Only("LinkAdaptCell", ("cell",)), _where("traffic", "ftp", "xr", "periodic")
+_GNB = Only("LinkAdaptSlot and LinkAdaptCell", ("slot", "cell"))
+_DOWN, _UP = _where("direction", "downlink"), _where("direction", "uplink")
+_POWER = Needs("direction='uplink' and p0_dbm", lambda s: s.p0_dbm is not None)
 _Column = Annotated[int | str | None, being("a column's name, or its number from 0")]
 _ControlRate = Annotated[Share | Literal["sinr"], being("a share from 0 to 1, or 'sinr'")]
 
@@ -76,7 +79,10 @@ class Fading(Subject):
     carrier_ghz: Annotated[
         float,
         within(0.1, 100, "gigahertz"),
-        Needs("speed_kmh or pedestrian_share", lambda s: s.speed_kmh is not None or s.pedestrian_share),
+        Needs(
+            "speed_kmh, pedestrian_share or path_loss_db='uma'",
+            lambda s: s.speed_kmh is not None or s.pedestrian_share or s.path_loss_db == "uma",
+        ),
         Means("Turns a speed into a Doppler"),
     ] = 3.5
     correlation: Annotated[
@@ -100,13 +106,20 @@ class Fading(Subject):
         _with("channel_array"),
         Means("By default [each episode has its own](logs.md#where-episodes-start)"),
     ] = None
-    n_tx: Annotated[Literal[1, 2, 4, 8, 16, 32], being("1, 2, 4, 8, 16 or 32 antennas"), Means("The gNB's ports")] = 4
+    n_tx: Annotated[
+        Literal[1, 2, 4, 8, 16, 32],
+        being("1, 2, 4, 8, 16 or 32 antennas"),
+        Means("The gNB's ports; on the uplink the UE's, up to 4"),
+    ] = 4
     panel: Annotated[
         Panel | None,
         being("(N1, N2), the columns and rows of cross-polarised elements"),
+        _DOWN,
         Means("(4, 1) or (2, 2) at 8 ports; (4, 2) or (8, 1) at 16; (8, 2), (4, 4) or (16, 1) at 32"),
     ] = None
-    n_rx: Annotated[Literal[1, 2, 4], being("1, 2 or 4 antennas"), Means("The UE's")] = 4
+    n_rx: Annotated[
+        Literal[1, 2, 4, 8], being("1, 2, 4 or 8 antennas"), Means("The UE's, up to 4; on the uplink the gNB's")
+    ] = 4
 
 
 class Snr(Subject):
@@ -140,12 +153,16 @@ class Interference(Subject):
     interference_seen: Annotated[Share, _BURSTS, Means("The share of them that reports see")] = 0.1
     interferers: Annotated[int, within(0, 16, "a number of neighbours"), Means("Each has a channel of its own")] = 0
     inr_db: Annotated[Drawn, *drawn(-30, 50, "dB"), _NEIGHBOURS, Means("Each one's power over the noise")] = (0.0, 10.0)
+    inr_spread_db: Annotated[
+        float, within(0, 15, "dB"), _NEIGHBOURS, Means("The deviation of that from burst to burst; 6 on the uplink")
+    ] = 0.0
     interferer_load: Annotated[Share, _NEIGHBOURS, Means("Each one's share of the time")] = 0.5
     interferer_fading: Annotated[Flag, _NEIGHBOURS, Means("Otherwise static, as in the standard's tests")] = True
     interference_burst_ms: Annotated[
-        Duration,
+        float,
+        within(0.125, 1e6, "milliseconds"),
         Needs("interference_db or interferers", lambda s: s.interference_db or s.interferers),
-        Means("The length of a burst of either kind"),
+        Means("The length of a burst of either kind; one slot on the uplink"),
     ] = 25.0
 
 
@@ -218,7 +235,9 @@ class Carrier(Subject):
     scs_khz: Annotated[Literal[15, 30, 60, 120], being("15, 30, 60 or 120 kHz"), Means("The subcarrier spacing")] = 30
     mcs_table: Annotated[int, within(1, 4, "a table number"), Means("Of the MCS and of the CQI")] = 2
     n_symbols: Annotated[
-        int, within(2, 14, "a number of OFDM symbols"), Means("Of the PDSCH, after up to two of control")
+        int,
+        within(2, 14, "a number of OFDM symbols"),
+        Means("Of the data, after up to two of control; 14 on the uplink"),
     ] = 12
     tdd_pattern: Annotated[
         str, being("up to 80 slots of D, S and U", pattern="^[DSU]{1,80}$"), Means('"D" alone is FDD')
@@ -226,6 +245,7 @@ class Carrier(Subject):
     special_slot_symbols: Annotated[
         int,
         within(0, 13, "a number of downlink symbols"),
+        _DOWN,
         Needs("an S in tdd_pattern", lambda s: "S" in s.tdd_pattern),
         Means("Of an S slot, which then carries a shorter block"),
     ] = 0
@@ -244,7 +264,9 @@ class Carrier(Subject):
         Means("They share a precoder and a channel estimate"),
     ] = 2
     codebook_subset: Annotated[
-        str | None, being("a string of 0 and 1", pattern="^[01]+$"), Means("The standard's mask, bit 0 on the right")
+        str | None,
+        being("a string of 0 and 1", pattern="^[01]+$"),
+        Means("The standard's mask, bit 0 on the right. On the uplink a bit for each precoder, by rank and TPMI"),
     ] = None
 
 
@@ -263,7 +285,9 @@ class Receiver(Subject):
         int,
         within(1, 4, "a number of OFDM symbols"),
         _where("channel_estimation", "wiener"),
-        Means("Each takes 6 resource elements of a PRB, and 12 from rank 3. By default 1 where 2 do not fit"),
+        Means(
+            "Each takes 6 resource elements of a PRB, and 12 from rank 3 and on the uplink. By default 1 where 2 do not fit"
+        ),
     ] = 2
     dmrs_re_per_prb: Annotated[
         int,
@@ -294,11 +318,18 @@ class Receiver(Subject):
 class Feedback(Subject):
     """Feedback"""
 
-    csi_period_ms: Annotated[float, within(0.125, 1280, "milliseconds"), Means("10 in the gNB's ids")] = 80.0
-    csi_delay_slots: Annotated[int, within(0, 1000, "a number of slots"), Means("From measuring to use")] = 8
-    csi_quantized: Annotated[
-        Flag, Only("LinkAdaptSlot and LinkAdaptCell", ("slot", "cell")), Means("The gNB gets a CQI, and not the SINR")
-    ] = True
+    csi_period_ms: Annotated[
+        float,
+        within(0.125, 2560, "milliseconds"),
+        Needs("direction='downlink'; on the uplink, give srs_period_ms", _DOWN.holds),
+        Means("10 in the gNB's ids"),
+    ] = 80.0
+    csi_delay_slots: Annotated[
+        int,
+        within(0, 1000, "a number of slots"),
+        Means("From measuring to use; on the uplink it follows from `k2_slots`"),
+    ] = 8
+    csi_quantized: Annotated[Flag, _GNB, Means("The gNB gets a CQI, and not the SINR; false on the uplink")] = True
     csi_noise: Annotated[Flag, Means("Measurements are noisy")] = True
     csi_wideband_mean: Annotated[Flag, Means("Report the linear mean SINR, and not the effective one")] = False
     csi_bias_db: Annotated[Drawn, *drawn(-30, 30, "dB"), Means("Added to every measurement")] = 0.0
@@ -311,20 +342,60 @@ class Feedback(Subject):
     gnb_processing_slots: Annotated[
         int,
         within(0, 1000, "a number of slots"),
-        Needs("a U in tdd_pattern", lambda s: "U" in s.tdd_pattern),
-        Means("The part of that time after the answer's U slot: 1, unless you give `harq_delay_slots`"),
+        Needs("a U in tdd_pattern, or direction='uplink'", lambda s: "U" in s.tdd_pattern or s.is_uplink),
+        Means(
+            "The part of that time after the U slot of the answer or the block: 1, unless you give `harq_delay_slots`"
+        ),
     ] = 0
     max_transmissions: Annotated[
         int, within(1, MAX_TRANSMISSIONS, "a number of transmissions"), Means("Of one block")
     ] = 4
     grant_miss_rate: Annotated[
-        _ControlRate, Means('It is heard as a NACK. "sinr" [follows the SINR](link-model.md#a-real-modems-losses)')
+        _ControlRate,
+        Needs("a share where direction='uplink'", lambda s: not s.is_uplink or s.grant_miss_rate != "sinr"),
+        Means('It is heard as a NACK. "sinr" [follows the SINR](link-model.md#a-real-modems-losses)'),
     ] = 0.0
-    ack_miss_rate: Annotated[_ControlRate, Means("So is this")] = 0.0
-    nack_to_ack_rate: Annotated[_ControlRate, Means("The block is then lost, and earns nothing")] = 0.0
+    ack_miss_rate: Annotated[_ControlRate, _DOWN, Means("So is this")] = 0.0
+    nack_to_ack_rate: Annotated[_ControlRate, _DOWN, Means("The block is then lost, and earns nothing")] = 0.0
     gnb_outer_loop: Annotated[
         Flag, Only("UE's LinkAdapt", ("ue",)), Means("The gNB runs its own OLLA on top of the report")
     ] = False
+
+
+class Uplink(Subject):
+    """The uplink"""
+
+    direction: Annotated[
+        Literal["downlink", "uplink"], being("'downlink' or 'uplink'"), _GNB, Means("[The UE sends](uplink.md)")
+    ] = "downlink"
+    p0_dbm: Annotated[
+        float | None,
+        within(-202, 24, "dBm"),
+        _UP,
+        Means("Open-loop power control (TS 38.213 7.1.1). Without it, `snr_db` is the SNR of each PRB"),
+    ] = None
+    alpha: Annotated[Share, _POWER, Means("The share of the path loss that it makes up for")] = 1.0
+    path_loss_db: Annotated[
+        Drawn | Literal["uma"] | None,
+        *drawn(30, 200, "dB", ", or 'uma'"),
+        _POWER,
+        Means(
+            'In place of `snr_db`. "uma" draws the urban macro coupling loss of TR 38.901, up to its 90th percentile'
+        ),
+    ] = None
+    max_power_dbm: Annotated[float, within(-40, 40, "dBm"), _POWER, Means("For all PRBs and layers together")] = 23.0
+    noise_figure_db: Annotated[float, within(0, 30, "dB"), _POWER, Means("The gNB's")] = 5.0
+    least_prb_snr_db: Annotated[
+        float, within(-50, 50, "dB"), _POWER, Means("At the power limit, grants are narrowed to keep it")
+    ] = 0.0
+    srs_period_ms: Annotated[
+        float, within(0.125, 2560, "milliseconds"), _UP, Means("The sounding, which takes the reports' place")
+    ] = 40.0
+    k2_slots: Annotated[int, within(0, 32, "a number of slots"), _UP, Means("From a decision to its block")] = 4
+    transform_precoding: Annotated[Flag, _UP, Means("DFT-s-OFDM: one layer, and MCS tables of its own")] = False
+    buffer_report_ms: Annotated[
+        float, within(0.125, 1000, "milliseconds"), _CELL, _UP, _PACKETS, Means("How often a user tells of new packets")
+    ] = 10.0
 
 
 class Cell(Subject):
@@ -347,7 +418,10 @@ class Cell(Subject):
         Duration, _CELL, _where("scheduler", "proportional-fair"), Means("The time constant of its average")
     ] = 100.0
     traffic: Annotated[
-        Literal["full", "ftp", "xr"], being("'full', 'ftp' or 'xr'"), _CELL, Means("Full buffers, files or video")
+        Literal["full", "ftp", "xr", "periodic"],
+        being("'full', 'ftp', 'xr' or 'periodic'"),
+        _CELL,
+        Means("Full buffers, files, video, or a machine's packets"),
     ] = "full"
     file_bytes: Annotated[
         int, within(1, 10**9, "a number of bytes"), _CELL, _where("traffic", "ftp"), Means("FTP model 3")
@@ -373,6 +447,16 @@ class Cell(Subject):
         _where("traffic", "xr"),
         Means("An arrival has a deviation of 2 ms within ±4 ms"),
     ] = 60.0
+    packet_bytes: Annotated[
+        int, within(1, 10**9, "a number of bytes"), _CELL, _where("traffic", "periodic"), Means("Of each packet")
+    ] = 32
+    period_ms: Annotated[
+        float,
+        within(0.1, 1e6, "milliseconds"),
+        _CELL,
+        _where("traffic", "periodic"),
+        Means("Between two packets; each user has a phase of its own"),
+    ] = 2.0
     budget_ms: Annotated[
         float | None, within(0.1, MAX_BUDGET_MS, "milliseconds"), _CELL, _PACKETS, Means("Each packet's deadline")
     ] = None
@@ -402,4 +486,4 @@ class Episode(Subject):
     undelayed_reward: Annotated[Flag, Means("Credit bits in the step that sends them")] = False
 
 
-SUBJECTS = (Fading, Snr, Interference, Log, Carrier, Receiver, Feedback, Cell, Episode)
+SUBJECTS = (Fading, Snr, Interference, Log, Carrier, Receiver, Feedback, Uplink, Cell, Episode)

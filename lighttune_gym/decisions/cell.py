@@ -19,7 +19,7 @@ from lighttune_gym.engine.timing import Timing, report_in_force
 from lighttune_gym.engine.traffic.queues import FULL_QUEUE_BITS, head_arrival_ms, score_unfinished
 from lighttune_gym.engine.traffic.sources import draw_packet
 from lighttune_gym.engine.traffic.state import Traffic
-from lighttune_gym.engine.world import World, link_of, note_wants
+from lighttune_gym.engine.world import World, link_of, max_prbs_of, note_wants
 from lighttune_gym.kernels.jit import helper, kernel
 
 _SHORTEST_MS = 0.01  # that the logarithmic scale shows
@@ -53,8 +53,8 @@ def _take_action(world: World, records: np.ndarray, cell: int, action: int) -> N
     link = link_of(world, cell, world.cells[cell]["ue"])
     choice, n_sent = world.links.states[link]["choice"], world.links.states[link]["heard"]["n_sent"]
     choice["step_in_force"], choice["action_in_force"] = choice["step"], action
-    whole_band = (world.windows.n_prb - 1) * world.links.layout.n_actions
-    slot_family.enter_action(records[link], n_sent + 1, world.formats[whole_band + action])
+    widest = (max_prbs_of(world, cell, world.cells[cell]["ue"]) - 1) * world.links.layout.per_prb
+    slot_family.enter_action(records[link], n_sent + 1, world.formats[widest + action])
 
 
 @helper
@@ -98,7 +98,7 @@ def _observe(world: World, traffic: Traffic, records: np.ndarray, cell: int) -> 
     seen["queue_bits"] = math.log10(max(user["queue"]["ready_bits"], 1))
     seen["head_delay_ms"] = math.log10(max(head_delay_ms, _SHORTEST_MS))
     seen["budget_ms"] = math.log10(min(traffic.settings.budget_ms, MAX_BUDGET_MS))
-    seen["free_prbs"] = world.windows.n_prb - state["next_prb"]
+    seen["free_prbs"] = min(world.windows.n_prb - state["next_prb"], max_prbs_of(world, cell, state["ue"]))
     seen["slots_since_grant"] = slot - user["turn"]["last_grant_slot"]
 
 

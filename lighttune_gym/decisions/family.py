@@ -30,8 +30,8 @@ class Family:
     title: str
     level_name: str
     timing: Callable[[Scenario], Timing]
-    mcs_of_level: Callable[[int], Mapping[int, int]]  # for an MCS table; its keys are the levels
-    level_of_cqi: Callable[[int], list[int]]  # for an MCS table and CQI 1 to 15
+    mcs_of_level: Callable[[Scenario], Mapping[int, int]]  # its keys are the levels
+    level_of_cqi: Callable[[Scenario], list[int]]  # for CQI 1 to 15
     fields: Callable[[Timing], dict[str, ObservationField]]
     read_report: Callable[[LinkInfo, np.ndarray], Report]
     step: Any  # the kernel; see `stepping`

@@ -58,7 +58,7 @@ class LinkInfo:
     action_rank: np.ndarray
     action_level: np.ndarray
     action_mcs: np.ndarray
-    block_bits: np.ndarray
+    block_bits: np.ndarray  # on the whole band; at its power limit a UE gets only `info["max_prbs"]`
     half_point_db: np.ndarray  # [action, attempt]: the AWGN SINR at which half the blocks are still undecoded
     width_db: np.ndarray  # [action, attempt]: of that waterfall, as the deviation of a normal CDF
     level_of_cqi: tuple[int, ...]  # for CQI 0 to 15
@@ -74,15 +74,26 @@ class LinkInfo:
     fields: Mapping[str, ObservationField]
     _formats: np.ndarray
     cell: CellInfo | None
-    n_ports: int  # of the gNB
+    n_ports: int  # of the sender
     dmrs_symbols: int | None  # from which the UE estimates the channel; None with the "fixed" receiver
     peak_bits: float  # the most that a step can deliver, by which the reward is scaled
-    regime: str  # "steady", "changing", "field" or "fresh": the kind of deployment, for which one may be tuned
+    regime: str  # "steady", "changing", "field", "fresh", "uplink" or "reliability": what one may be tuned for
     round_trip_slots: int  # the longest wait from a transmission until the agent may act on its answer
+    direction: str  # "downlink" or "uplink"
+    transform_precoding: bool
     bler_ceiling: float | None = USUAL_CEILING  # within which agents are ranked; None on the open board
 
     def __repr__(self) -> str:
-        shown: tuple[str, ...] = ("family", "regime", "ranks", "n_actions", "mcs_table", "n_prb", "slot_ms")
+        shown: tuple[str, ...] = (
+            "family",
+            "direction",
+            "regime",
+            "ranks",
+            "n_actions",
+            "mcs_table",
+            "n_prb",
+            "slot_ms",
+        )
         shown += ("csi_period_slots", "csi_delay_slots", "harq_delay_slots", "harq_processes", "bler_ceiling", "cell")
         return f"LinkInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
@@ -158,8 +169,8 @@ def describe_cell(scenario: Scenario, timing: Timing, fields: Iterable[str], siz
 
 def describe_link(scenario: Scenario, family: Any, peak_bits: float, cell: CellInfo | None) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
-    timing, by_cqi = family.timing(scenario), family.level_of_cqi(scenario.mcs_table)
-    formats = level_formats(scenario, family.mcs_of_level(scenario.mcs_table))
+    timing, by_cqi = family.timing(scenario), family.level_of_cqi(scenario)
+    formats = level_formats(scenario, family.mcs_of_level(scenario))
     # A transport block fails with its first code block, which moves the half point up and narrows the waterfall.
     low_db, half_db, high_db = (
         np.stack([thresholds_db(formats, bler, attempt) for attempt in range(scenario.max_transmissions)], axis=1)
@@ -193,5 +204,7 @@ def describe_link(scenario: Scenario, family: Any, peak_bits: float, cell: CellI
         n_ports=scenario.n_tx,
         peak_bits=peak_bits,
         regime=scenario.regime,
+        direction=scenario.direction,
+        transform_precoding=scenario.transform_precoding,
         dmrs_symbols=scenario.dmrs_symbols if scenario.channel_estimation == "wiener" else None,
     )

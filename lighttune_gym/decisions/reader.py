@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     attempt: int  # from 1
     step: int  # in which that action was chosen
     slot: int  # in which this transmission was sent
+    sinr_db: float | None = None  # that the gNB has measured on it; the uplink alone has one
 
 
 class Tally(NamedTuple):
@@ -63,6 +64,16 @@ class Reader:
         """The slot of the latest transmission answered in the last step, or -1. All before it are answered too."""
         return max(self.info["harq_slot"].tolist())
 
+    @property
+    def power_headroom_db(self) -> float | None:
+        """As the UE reports it for its widest grant, on the uplink. Below 0, the UE is at its power limit."""
+        return self.info.get("power_headroom_db")
+
+    @property
+    def harq_sinr_db(self) -> list[float]:
+        """The SINR of each block that the gNB has received in the last step, on the uplink; oldest first."""
+        return [outcome.sinr_db for outcome in self.outcomes() if outcome.sinr_db is not None]
+
     def report(self) -> Report:
         """Return the latest report."""
         return self._read_report(self._link, self._observation)
@@ -77,6 +88,7 @@ class Reader:
                 own,
                 info["harq_step"].item(entry),
                 info["harq_slot"].item(entry),
+                info["harq_sinr_db"].item(entry) if "harq_sinr_db" in info else None,
             )
             for entry, own in enumerate(info["harq_attempt"].tolist())
             if own and attempt in (None, own)

@@ -1,4 +1,4 @@
-"""The slot family: in each downlink slot, the agent is the gNB and chooses the rank and the MCS of a new block."""
+"""The slot family: in each slot that carries data, the gNB chooses the rank and the MCS of a new block."""
 
 from typing import Any
 
@@ -21,9 +21,8 @@ from lighttune_gym.engine.timing import (
     report_in_force,
     slots_until,
 )
-from lighttune_gym.engine.world import World, note_wants
+from lighttune_gym.engine.world import World, max_prbs_of, note_wants
 from lighttune_gym.kernels.jit import helper, kernel
-from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.capacity import capacity_bits, sinr_db_at
 
 _MCS = (-1, 28, "integer")
@@ -134,7 +133,8 @@ def _step(stored: Stored) -> int:
         if ends_timed_step(world, exchange, link):
             seen, state, slot = records[link], world.links.states[link], world.cells[link]["slot"]
             if state["heard"]["n_blocks_started"]:
-                enter_action(seen, state["heard"]["n_sent"], world.formats[state["choice"]["action"]])
+                widest = (max_prbs_of(world, link, 0) - 1) * world.links.layout.per_prb
+                enter_action(seen, state["heard"]["n_sent"], world.formats[widest + state["choice"]["action"]])
             enter_outcomes(seen, world.links, link, world.formats)
             number = report_in_force(slot, world.timing)
             if takes_report(world, link, 0, number):
@@ -151,8 +151,8 @@ FAMILY = Family(
     title="gNB (slot) family",
     level_name="MCS",
     timing=_timing,
-    mcs_of_level=lambda mcs_table: {mcs: mcs for mcs in mcs_schemes(mcs_table)},
-    level_of_cqi=lambda mcs_table: list(mcs_of_cqi(mcs_table).values()),
+    mcs_of_level=lambda scenario: {mcs: mcs for mcs in scenario.schemes},
+    level_of_cqi=lambda scenario: list(scenario.mcs_of_cqi.values()),
     fields=_fields,
     read_report=_read_report,
     step=_step,

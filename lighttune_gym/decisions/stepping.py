@@ -18,8 +18,14 @@ from lighttune_gym.kernels.jit import helper
 
 NEW_EPISODE = -2  # in place of an action. The kernel leaves NO_ACTION behind, so that another call only resumes.
 
+UPLINK_RESULTS = ("max_prbs", "power_headroom_db")
 RESULT = np.dtype(
-    [("reward", np.float64), ("acked_bits", np.int64), ("slot", np.int64), ("ue", np.int64), ("new_report", np.bool_)],
+    [
+        ("reward", np.float64),
+        *[(name, np.int64) for name in ("acked_bits", "slot", "ue", "max_prbs")],
+        ("power_headroom_db", np.float64),
+        ("new_report", np.bool_),
+    ],
     align=True,
 )
 
@@ -111,6 +117,8 @@ def publish(world: World, exchange: Exchange, cell: int) -> None:
     heard = world.links.states[link]["heard"]
     result["acked_bits"], result["new_report"] = heard["acked_bits"], heard["has_new_report"]
     result["slot"], result["ue"] = state["slot"], state["ue"]
+    header = world.windows.headers[channel_of(world, cell, state["ue"])]
+    result["max_prbs"], result["power_headroom_db"] = header["max_prbs"], header["headroom_db"]
     bits, failures = state["acked_bits"], state["first_nacks"]
     if reward.is_undelayed:  # For training only: this is the one place where truth reaches an agent.
         bits, failures = state["delivered_bits"], state["first_failed"]

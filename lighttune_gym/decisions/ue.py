@@ -15,7 +15,6 @@ from lighttune_gym.engine.state import PLAYING
 from lighttune_gym.engine.timing import Timing, answers_at_once, carrier_phases, data_slots
 from lighttune_gym.engine.world import note_wants
 from lighttune_gym.kernels.jit import helper, kernel
-from lighttune_gym.nr.tables import mcs_of_cqi
 
 
 def _timing(scenario: Scenario) -> Timing:
@@ -111,8 +110,8 @@ FAMILY = Family(
     title="UE family",
     level_name="CQI",
     timing=_timing,
-    mcs_of_level=mcs_of_cqi,
-    level_of_cqi=lambda mcs_table: list(mcs_of_cqi(mcs_table)),
+    mcs_of_level=lambda scenario: scenario.mcs_of_cqi,
+    level_of_cqi=lambda scenario: list(scenario.mcs_of_cqi),
     fields=_fields,
     read_report=_read_report,
     step=_step,

@@ -37,8 +37,9 @@ def control_errors(scenario: Scenario) -> ControlErrors:
             return ErrorRate(limit, 10 ** (knee_db / 10), diversity)
         return ErrorRate(field, 1.0, 0)
 
+    n_rx = min(scenario.n_rx, 4)
     return ControlErrors(
-        rate(scenario.grant_miss_rate, 0.01, _GRANT_SNR_DB[scenario.n_rx], max(scenario.n_rx, 2)),
+        rate(scenario.grant_miss_rate, 0.01, _GRANT_SNR_DB[n_rx], max(n_rx, 2)),
         rate(scenario.ack_miss_rate, 0.01, _ACK_SNR_DB, _UPLINK_DIVERSITY),
         rate(scenario.nack_to_ack_rate, 0.001, _NACK_SNR_DB, _UPLINK_DIVERSITY),
     )

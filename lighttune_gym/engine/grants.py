@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lighttune_gym.config.scenario import FULL_SLOT, Scenario
-from lighttune_gym.nr.tables import mcs_schemes
 from lighttune_gym.phy.formats import FORMAT, build_formats, kept_formats
 
 _of_every_width = lru_cache(maxsize=4)(build_formats)  # Each holds megabytes.
@@ -21,18 +20,18 @@ class Layout(NamedTuple):
     n_levels: int
     n_mcs: int  # 0 where the gNB sends what is reported
     n_per_kind: int
+    per_prb: int = 0  # the step from a width's formats to the next one's; 0 where all have the whole band
 
 
 def level_formats(
     scenario: Scenario, mcs_of_level: Mapping[int, int], kind: int = FULL_SLOT, every_width: bool = False
 ) -> np.ndarray:
     """Return a new array of the format of each rank and level: on the whole band, or on each PRB count from 1."""
-    schemes, ranks = mcs_schemes(scenario.mcs_table), scenario.ranks
+    schemes, ranks = scenario.schemes, scenario.ranks
     levels = tuple((level, schemes[mcs]) for level, mcs in mcs_of_level.items())
     data_res = tuple(scenario.data_res(rank, kind) for rank in ranks)
-    build, widths = (
-        (_of_every_width, range(1, scenario.n_prb + 1)) if every_width else (kept_formats, (scenario.n_prb,))
-    )
+    build = _of_every_width if every_width else kept_formats
+    widths = tuple(map(scenario.width, range(1 if every_width else scenario.n_prb, scenario.n_prb + 1)))
     formats = build(levels, ranks, widths, data_res, scenario.max_transmissions, 0.1, scenario.soft_buffer_bits)
     grid = formats.reshape(-1, len(ranks), len(levels)).copy()
     grid["mcs"], grid["slot_kind"] = list(mcs_of_level.values()), kind
@@ -43,7 +42,7 @@ def level_formats(
 
 def link_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], is_corrected: bool) -> tuple[np.ndarray, Layout]:
     """Return the whole table."""
-    every_mcs = {mcs: mcs for mcs in mcs_schemes(scenario.mcs_table) if is_corrected}
+    every_mcs = {mcs: mcs for mcs in scenario.schemes if is_corrected}
     formats = np.concatenate(
         [
             level_formats(scenario, levels, kind)
@@ -60,9 +59,8 @@ def link_formats(scenario: Scenario, mcs_of_level: Mapping[int, int], is_correct
 
 
 def formats_of_every_width(scenario: Scenario) -> tuple[np.ndarray, Layout]:
-    """Return the table for users who share the band: a part has each action's format on 1 PRB, then on 2, and so on."""
-    every_mcs = {mcs: mcs for mcs in mcs_schemes(scenario.mcs_table)}
+    """Return the table for grants of any width: a part has each action's format on 1 PRB, then on 2, and so on."""
+    every_mcs = {mcs: mcs for mcs in scenario.schemes}
     parts = [level_formats(scenario, every_mcs, kind, every_width=True) for kind in range(scenario.n_slot_kinds)]
-    return np.concatenate(parts, dtype=FORMAT), Layout(
-        len(parts[0]) // scenario.n_prb, len(every_mcs), 0, len(parts[0])
-    )
+    n_actions = len(parts[0]) // scenario.n_prb
+    return np.concatenate(parts, dtype=FORMAT), Layout(n_actions, len(every_mcs), 0, len(parts[0]), n_actions)

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_gym.engine.state import ACTION_ROW, ATTEMPT_ROW, FEEDBACK_ROW, MCS_ROW, SLOT_ROW, STEP_ROW, Links
+from lighttune_gym.engine.state import (
+    ACTION_ROW,
+    ATTEMPT_ROW,
+    FEEDBACK_ROW,
+    MCS_ROW,
+    SINR_ROW,
+    SLOT_ROW,
+    STEP_ROW,
+    Links,
+)
 from lighttune_gym.kernels.jit import helper
 
 
@@ -17,6 +26,8 @@ def forget_step(heard: Any, feedback: np.ndarray) -> None:
         feedback[FEEDBACK_ROW, entry] = feedback[ATTEMPT_ROW, entry] = 0
         feedback[ACTION_ROW, entry] = feedback[STEP_ROW, entry] = feedback[SLOT_ROW, entry] = -1
         feedback[MCS_ROW, entry] = -1
+        if len(feedback) > SINR_ROW:
+            feedback[SINR_ROW, entry] = 0
 
 
 @helper
@@ -26,6 +37,8 @@ def _tell(sent: Any, heard: Any, feedback: np.ndarray) -> None:
     feedback[ACTION_ROW, entry], feedback[ATTEMPT_ROW, entry] = sent["action"], sent["attempt"]
     feedback[STEP_ROW, entry], feedback[SLOT_ROW, entry] = sent["step"], sent["slot"]
     feedback[MCS_ROW, entry] = sent["mcs"]
+    if len(feedback) > SINR_ROW:
+        feedback[SINR_ROW, entry] = np.float64(sent["sinr_db"]).view(np.int64)
     heard["n_answered"] += 1
     heard["n_outcomes"] += 1
     heard["acked_bits"] += sent["rewarded_bits"]

@@ -50,9 +50,31 @@ class Hindsight:
         return Foresight(self._episode.copy(), self._timing, self._formats)
 
     @cached_property
+    def _outlook(self) -> np.ndarray:
+        return self.foresight().outlook(self._episode.scenario.episode_steps)
+
+    @property
     def outlook(self) -> np.ndarray:
         """[(share of blocks delivered, slots that a block takes), step, action]."""
-        return self.foresight().outlook(self._episode.scenario.episode_steps)
+        return self._outlook[:2]
+
+    @property
+    def first_blers(self) -> np.ndarray:
+        """[step, action]: the chance that a first transmission fails."""
+        return self._outlook[2]
+
+    @property
+    def block_bits(self) -> np.ndarray:
+        """[action], on this episode's widest grant."""
+        return self._formats[0]["size_bits"]
+
+    @property
+    def slots(self) -> np.ndarray:
+        """[step]: the slot at which each begins."""
+        slots, step_slots = [self._timing.first_slot], self._timing.phases["step_slots"].tolist()
+        for _ in range(self._episode.scenario.episode_steps - 1):
+            slots.append(slots[-1] + step_slots[slots[-1] % len(step_slots)])
+        return np.array(slots)
 
     def delivered_bits(self, plans: Sequence[int] | np.ndarray) -> np.ndarray:
         """Play the episode with each of some constant actions, or with each plan of [plan, step]."""
@@ -90,6 +112,7 @@ class NextGrant:
         group = cell // world.cells_per_group
         self._state, self._group = world.cells[cell], world.cells.reshape(-1, world.cells_per_group)[group]
         self._queues = traffic.users["queue"].reshape(-1, world.n_ues)[cell]
+        self._max_prbs = world.windows.headers["max_prbs"].reshape(-1, world.n_ues)[group]
         self._formats = world.formats.reshape(-1, world.windows.n_prb, world.links.layout.n_actions)
         self._foresight, self._info, self._first_channel = (
             GrantForesight(bank, world.formats),
@@ -101,10 +124,10 @@ class NextGrant:
         slot, ue, first_prb = (int(self._state[name]) for name in ("slot", "ue", "next_prb"))
         _, n_prb, n_actions = self._formats.shape
         slot_kind, queue_bits = self._info.slot_kinds[slot % len(self._info.slot_kinds)], self._queues["ready_bits"][ue]
-        widths = self._info.widths(slot, queue_bits, n_prb - first_prb)
+        widths = self._info.widths(slot, queue_bits, min(n_prb - first_prb, self._max_prbs[ue]))
         formats = self._formats[slot_kind, widths - 1, np.arange(n_actions)]
         decoded = self._foresight.decoded(self._first_channel + ue, self._group["slot"].min(), slot, first_prb, formats)
-        return GrantOutlook(widths, np.minimum(formats["size_bits"], queue_bits), decoded)
+        return GrantOutlook(formats["n_prb"], np.minimum(formats["size_bits"], queue_bits), decoded)
 
 
 class CellHindsight(NamedTuple):

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lighttune_gym.decisions.stepping import UPLINK_RESULTS
 from lighttune_gym.engine._bound import Stored, bind, unpacked
 from lighttune_gym.engine.simulation import MAX_LINKS, Simulation
-from lighttune_gym.engine.state import AWAITING_ACTION, ENDED, FEEDBACK_KEYS, counts
+from lighttune_gym.engine.state import AWAITING_ACTION, ENDED, FEEDBACK_KEYS, counts, named_feedback
 from lighttune_gym.kernels.jit import helper, kernel
 
 __all__ = ["MAX_LINKS", "NO_FAULT", "PERIOD", "Rows"]
@@ -21,7 +22,7 @@ PERIOD = np.dtype(
         ("predicted_sum", np.float64),
     ]
 )
-_UNUSED = tuple(FEEDBACK_KEYS.values())
+_UNUSED = (*FEEDBACK_KEYS.values(), 0)
 
 
 class _Arrays(NamedTuple):
@@ -32,6 +33,8 @@ class _Arrays(NamedTuple):
     acked_bits: np.ndarray
     slot: np.ndarray
     new_report: np.ndarray
+    max_prbs: np.ndarray
+    power_headroom_db: np.ndarray
     active: np.ndarray
     actions: np.ndarray
     predicted: np.ndarray
@@ -59,7 +62,7 @@ def _end_periods(periods: np.ndarray, links: np.ndarray, first: int, end: int) -
 def _clear_row(own: _Arrays, player: int, row: int) -> None:
     own.active[player, row] = own.new_report[player, row] = False
     own.acked_bits[player, row] = 0
-    for key in range(len(_UNUSED)):
+    for key in range(len(own.feedback)):
         for entry in range(own.feedback.shape[3]):
             own.feedback[key, player, row, entry] = _UNUSED[key]
 
@@ -69,9 +72,10 @@ def _show_row(own: _Arrays, exchange: Any, cell: int, player: int, row: int) -> 
     result = exchange.results[cell]
     own.active[player, row], own.new_report[player, row] = True, result["new_report"]
     own.acked_bits[player, row], own.slot[player, row] = result["acked_bits"], result["slot"]
+    own.max_prbs[player, row], own.power_headroom_db[player, row] = result["max_prbs"], result["power_headroom_db"]
     for element in range(own.observations.shape[2]):
         own.observations[player, row, element] = exchange.observations[cell, element]
-    for key in range(len(_UNUSED)):
+    for key in range(len(own.feedback)):
         for entry in range(own.feedback.shape[3]):
             own.feedback[key, player, row, entry] = exchange.feedback[cell, key, entry]
 
@@ -140,14 +144,16 @@ class Rows:
         exchange, timing = simulation._exchange, simulation.timing
         cells = simulation.links_per_channel, simulation.n_channels
         shape = cells[0], cells[1] * simulation.n_ues
-        feedback = np.empty((len(_UNUSED), *shape, timing.max_feedback), np.int64)
-        feedback.T[:] = _UNUSED
+        feedback = np.empty((exchange.feedback.shape[1], *shape, timing.max_feedback), np.int64)
+        feedback.T[:] = _UNUSED[: len(feedback)]
         own = _Arrays(
             observations=np.zeros((*shape, exchange.observations.shape[1]), np.float32),
             feedback=feedback,
             acked_bits=np.zeros(shape, np.int64),
             slot=np.zeros(shape, np.int64),
             new_report=np.zeros(shape, bool),
+            max_prbs=np.zeros(shape, np.int64),
+            power_headroom_db=np.zeros(shape),
             active=np.zeros(shape, bool),
             actions=np.zeros(shape, np.int64),
             predicted=np.full(shape, np.nan),
@@ -159,8 +165,8 @@ class Rows:
         )
         self.observations, self.actions, self.predicted = own.observations, own.actions, own.predicted
         self.periods, self.n_ended = own.periods, own.n_ended
-        self.infos = dict(zip(FEEDBACK_KEYS, feedback, strict=True))
-        self.infos |= {key: getattr(own, key) for key in ("acked_bits", "slot", "new_report", "active")}
+        keys = "acked_bits", "slot", "new_report", "active", *UPLINK_RESULTS * simulation.scenario.is_uplink
+        self.infos = named_feedback(feedback) | {key: getattr(own, key) for key in keys}
         if simulation.family.has_traffic:
             self.infos["ue"] = np.tile(np.arange(simulation.n_ues), cells)
         self.slots = simulation._cells["slot"]

@@ -19,7 +19,7 @@ from lighttune_gym.decisions.cell import QUEUE_FIELDS
 from lighttune_gym.decisions.family import Family
 from lighttune_gym.decisions.info import LinkInfo, describe_cell, describe_link
 from lighttune_gym.decisions.observation import record_of, scaling_of
-from lighttune_gym.decisions.stepping import NEW_EPISODE, RESULT, Exchange, Reward
+from lighttune_gym.decisions.stepping import NEW_EPISODE, RESULT, UPLINK_RESULTS, Exchange, Reward
 from lighttune_gym.engine._bound import bind
 from lighttune_gym.engine.grants import formats_of_every_width, link_formats
 from lighttune_gym.engine.hindsight import CellHindsight, Hindsight, NextGrant
@@ -30,13 +30,14 @@ from lighttune_gym.engine.state import (
     ATTEMPT_ROW,
     AWAITING_ACTION,
     CELL,
-    FEEDBACK_KEYS,
     FEEDBACK_ROW,
     MCS_ROW,
     NO_ACTION,
+    SINR_ROW,
     SLOT_ROW,
     STEP_ROW,
     TRUTH,
+    named_feedback,
     new_links,
 )
 from lighttune_gym.engine.threads import checked_threads, for_each
@@ -106,8 +107,8 @@ class Simulation:
         is_corrected = scenario.gnb_outer_loop and self.timing.acts_by_report
         self._formats, self._layout = (
             formats_of_every_width(scenario)
-            if family.has_traffic
-            else link_formats(scenario, family.mcs_of_level(scenario.mcs_table), is_corrected)
+            if family.has_traffic or scenario.p0_dbm is not None
+            else link_formats(scenario, family.mcs_of_level(scenario), is_corrected)
         )
         self.n_actions, self._max_code_blocks = self._layout.n_actions, self._formats["n_code_blocks"].max()
 
@@ -291,7 +292,7 @@ class Simulation:
         """Return a link's observation, reward and info, in new arrays."""
         observation, feedback, result = self._views.get(link) or self._view(link)
         feedback = feedback.copy()
-        reward, acked_bits, slot, ue, new_report = _unpack_result(result)
+        reward, acked_bits, slot, ue, max_prbs, headroom_db, new_report = _unpack_result(result)
         info = {
             "harq_feedback": feedback[FEEDBACK_ROW],
             "harq_action": feedback[ACTION_ROW],
@@ -305,6 +306,9 @@ class Simulation:
         }
         if self._traffic:
             info["ue"] = ue
+        if len(feedback) > SINR_ROW:
+            info["harq_sinr_db"] = feedback[SINR_ROW].view(np.float64)
+            info["max_prbs"], info["power_headroom_db"] = max_prbs, headroom_db
         return observation.copy(), reward, info
 
     def _view(self, link: int) -> tuple[np.ndarray, np.ndarray, memoryview]:
@@ -323,7 +327,10 @@ class Simulation:
     def results(self) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """Return the same for all links, which are the first axis of each array."""
         results, keys = self._exchange.results, ["acked_bits", "slot", "new_report", *["ue"] * bool(self._traffic)]
-        infos = dict(zip(FEEDBACK_KEYS, self._exchange.feedback.swapaxes(0, 1).copy(), strict=True))
+        infos, keys = (
+            named_feedback(self._exchange.feedback.swapaxes(0, 1).copy()),
+            [*keys, *UPLINK_RESULTS * self.scenario.is_uplink],
+        )
         return self.observations.copy(), results["reward"].copy(), infos | {key: results[key].copy() for key in keys}
 
     @property
@@ -362,7 +369,8 @@ class Simulation:
         """Return an oracle's view of a present episode: a channel's `Hindsight`, or a cell's `CellHindsight`."""
         if not self._traffic:
             episode = self._bank.episodes[index]
-            by_kind = self._formats.reshape(self.scenario.n_slot_kinds, -1)[:, : self.n_actions]
+            widest = (episode.snr.power.max_prbs - 1) * self._layout.per_prb
+            by_kind = self._formats.reshape(self.scenario.n_slot_kinds, -1)[:, widest:][:, : self.n_actions]
             return Hindsight(episode, self.timing, by_kind, partial(self._replay, episode))
         first_channel = index // self.links_per_channel * self.n_ues
         episodes = [self._bank.episodes[first_channel + ue] for ue in range(self.n_ues)]

@@ -15,7 +15,7 @@ from lighttune_gym.engine.timing import phase_of
 from lighttune_gym.engine.traffic.queues import deliver, give_back, load, refresh
 from lighttune_gym.engine.traffic.state import SLOTS_REMEMBERED, Traffic
 from lighttune_gym.engine.transmit import free_process, latest_sent, transmit
-from lighttune_gym.engine.world import World, channel_of, link_of
+from lighttune_gym.engine.world import World, channel_of, link_of, max_prbs_of
 from lighttune_gym.kernels.jit import helper
 
 # Why the loop hands back.
@@ -88,16 +88,20 @@ def _start_block(world: World, traffic: Traffic | None, cell: int) -> int:
     process["action"], process["step"], process["first_slot"] = action, choice["step_in_force"], slot
     process["slot_kind"], process["n_received"], process["is_decoded"] = slot_kind, 0, False
 
-    grant, free_prbs = process["grant"], world.windows.n_prb - state["next_prb"]
+    grant, free_prbs = (
+        process["grant"],
+        min(world.windows.n_prb - state["next_prb"], max_prbs_of(world, cell, state["ue"])),
+    )
     first_format = slot_kind * links.layout.n_per_kind
     if traffic is None:
         sent_action = corrected_format(links, link, action, world.formats) if links.layout.n_mcs else action
-        grant["format"], grant["n_prb"] = first_format + sent_action, free_prbs
+        grant["format"], grant["n_prb"] = first_format + (free_prbs - 1) * links.layout.per_prb + sent_action, free_prbs
         grant["payload_bits"] = world.formats[grant["format"]]["size_bits"]
     else:
         user, block_bits = traffic.users[link], traffic.block_bits[slot_kind, action]
         n_prb = _prbs_for(block_bits, user["queue"]["ready_bits"], free_prbs)
-        grant["format"], grant["n_prb"] = first_format + (n_prb - 1) * links.layout.n_actions + action, n_prb
+        grant["format"] = first_format + (n_prb - 1) * links.layout.per_prb + action
+        grant["n_prb"] = world.formats[grant["format"]]["n_prb"]  # fewer, where that many are not allowed
         grant["payload_bits"] = load(traffic, link, index, slot, block_bits[n_prb])
         traffic.states[cell]["n_grants"] += 1
         user["turn"]["last_grant"][slot_kind], user["turn"]["last_grant_slot"] = traffic.states[cell]["n_grants"], slot
@@ -129,7 +133,7 @@ def _send(world: World, traffic: Traffic | None, cell: int, ue: int, index: int)
     state, link = world.cells[cell], link_of(world, cell, ue)
     process = world.links.processes[link, index]
     process["grant"]["first_prb"] = state["next_prb"]
-    state["next_prb"] += process["grant"]["n_prb"]
+    state["next_prb"] += world.windows.n_prb if traffic is None else process["grant"]["n_prb"]
     world.links.states[link]["free_from_slot"] = state["slot"] + 1
     transmit(world, link, index, channel_of(world, cell, ue), state["slot"])
     sent = latest_sent(world.links, link)

@@ -104,6 +104,7 @@ SENT = np.dtype(
         ("heard_slot", np.int64),  # the first slot whose action may know the outcome
         ("step", np.int64),
         ("rewarded_bits", np.int64),  # the payload, if it is both decoded and acknowledged
+        ("sinr_db", np.float64),  # as a gNB measures it on the uplink
         ("age_slots", np.int32),  # of its block, at the end of the slot
         ("action", np.int16),
         ("rank", np.int8),
@@ -128,8 +129,15 @@ FEEDBACK_KEYS = {
     "harq_mcs": -1,
 }
 FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW, MCS_ROW = range(len(FEEDBACK_KEYS))
+SINR_ROW = len(FEEDBACK_KEYS)  # The uplink has this one more, `harq_sinr_db`, whose numbers are floats.
 # The rows of a soft buffer: information per bit over the attempts so far, and the chance of having been decoded.
 HELD_ROW, PASSED_ROW = range(2)
+
+
+def named_feedback(rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return views of the `harq_*` arrays, given [feedback row, ...]."""
+    named = dict(zip(FEEDBACK_KEYS, rows, strict=False))
+    return named | ({"harq_sinr_db": rows[SINR_ROW].view(np.float64)} if len(rows) > SINR_ROW else {})
 
 
 class Links(NamedTuple):
@@ -161,7 +169,7 @@ def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_block
         processes=np.zeros((n_links, scenario.harq_processes), PROCESS),
         soft=np.zeros((n_links, scenario.harq_processes, 2, max_code_blocks), np.float32),
         sent=np.zeros((n_links, ring_size), SENT),
-        feedback=np.zeros((n_links, len(FEEDBACK_KEYS), timing.max_feedback), np.int64),
+        feedback=np.zeros((n_links, len(FEEDBACK_KEYS) + scenario.is_uplink, timing.max_feedback), np.int64),
         latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
         max_transmissions=scenario.max_transmissions,
         layout=layout,

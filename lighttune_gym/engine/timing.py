@@ -38,12 +38,25 @@ def slots_until(is_wanted: list[bool], slot: int) -> int:
 
 def report_waits(scenario: Scenario) -> list[int]:
     """Return for each slot of the pattern how many have passed since an uplink slot ended; in FDD, none."""
-    backwards = [kind == "U" for kind in reversed(scenario.tdd_pattern)]
+    backwards = [kind == "U" and not scenario.is_uplink for kind in reversed(scenario.tdd_pattern)]
     return [slots_until(backwards, -slot) if any(backwards) else 0 for slot in range(len(backwards))]
+
+
+def _uplink_phases(scenario: Scenario) -> np.ndarray:
+    """A grant goes out `k2_slots` before its block, or earlier where the gNB cannot send then."""
+    pattern = scenario.tdd_pattern if "U" in scenario.tdd_pattern else "U"
+    can_grant = [kind != "U" or pattern == "U" for kind in pattern]
+    phases = np.zeros(len(pattern), PHASE)
+    for slot in (slot for slot, kind in enumerate(pattern) if kind == "U"):
+        known_slot = slot + 1 + scenario.gnb_processing_slots
+        phases["feedback_wait_slots"][slot] = scenario.harq_delay_slots + slots_until(can_grant, known_slot)
+    return phases
 
 
 def carrier_phases(scenario: Scenario) -> np.ndarray:
     """Return the PHASEs of the TDD pattern, but for `step_slots`, which is the family's to set."""
+    if scenario.is_uplink:
+        return _uplink_phases(scenario)
     is_uplink = [kind == "U" for kind in scenario.tdd_pattern]
     phases = np.zeros(len(is_uplink), PHASE)
     for slot, kind in enumerate(scenario.tdd_pattern):

@@ -1,20 +1,24 @@
 """What truly happens to a grant: parallel HARQ processes, soft combining, a retry limit and control errors."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from lighttune_gym.channel.streams import uniform
+from lighttune_gym.channel.streams import normal, uniform
 from lighttune_gym.engine.control import chance_of, happens
 from lighttune_gym.engine.memo import copy_soft, next_history
-from lighttune_gym.engine.state import HELD_ROW, PASSED_ROW, Links
+from lighttune_gym.engine.state import HELD_ROW, PASSED_ROW, SINR_ROW, Links
 from lighttune_gym.engine.timing import phase_of
-from lighttune_gym.engine.windows.bank import add_slot_information
+from lighttune_gym.engine.windows.bank import add_slot_information, received_sinr_db
 from lighttune_gym.engine.world import World
 from lighttune_gym.kernels.jit import helper
+from lighttune_gym.phy.csi import NO_SIGNAL_DB
 from lighttune_gym.phy.decoding import success_chance
 
 NO_PROCESS = -1
+_LEAST_ERROR_DB = 0.5  # of a measured SINR, however many pilots it has; our choice
+_PILOTS_PER_PRB = 12
 
 
 @helper
@@ -65,6 +69,17 @@ def _chance(world: World, process: Any, soft: np.ndarray, channel: int, slot: in
 
 
 @helper
+def _measured_sinr_db(world: World, grant: Any, channel: int, slot: int) -> float:
+    """Return a transmission's SINR as the gNB measures it, with an error as that of a report."""
+    header, block_format = world.windows.headers[channel], world.formats[grant["format"]]
+    sinr_db = received_sinr_db(world.windows, channel, slot, block_format, grant["first_prb"], world.tables)
+    if header["received_key"]:
+        variance = 4.343**2 * (1 + 2 * 10 ** (-sinr_db / 10)) / (_PILOTS_PER_PRB * grant["n_prb"])
+        sinr_db += min(math.sqrt(_LEAST_ERROR_DB**2 + variance), 6.0) * normal(header["received_key"], slot)
+    return max(sinr_db + header["bias_db"], NO_SIGNAL_DB)
+
+
+@helper
 def transmit(world: World, link: int, index: int, channel: int, slot: int) -> None:
     """Send the grant of a link's process, and put its outcome on the way."""
     links, windows, timing = world.links, world.windows, world.timing
@@ -112,5 +127,7 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
         slot + 1 - process["first_slot"],
     )
     sent["ack"], sent["delivers"], sent["is_last"] = ack, decoded, is_last
+    if links.feedback.shape[1] > SINR_ROW:
+        sent["sinr_db"] = _measured_sinr_db(world, grant, channel, slot) if has_grant else NO_SIGNAL_DB
     sent["is_lost"] = is_last and not process["is_decoded"]
     sent["rewarded_bits"] = grant["payload_bits"] if ack and process["is_decoded"] else 0

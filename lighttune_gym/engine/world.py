@@ -48,6 +48,12 @@ def channel_of(world: World, cell: int, ue: int) -> int:
 
 
 @helper
+def max_prbs_of(world: World, cell: int, ue: int) -> int:
+    """Return the widest grant that a user may get."""
+    return world.windows.headers[channel_of(world, cell, ue)]["max_prbs"]
+
+
+@helper
 def note_wants(world: World) -> int:
     """Write what stalled cells lack, and return how often. A window stays until its whole group is through it."""
     n_wants = 0

@@ -32,7 +32,7 @@ _MID_BAND = _MODEM | {"tdd_pattern": "DDDSU", "special_slot_symbols": 10, "n_tx"
 _LOW_BAND = _MODEM | {"scs_khz": 15, "mcs_table": 1}
 
 
-def _moving(profile: str, delay_spread_ns: float, speed_kmh: Any, **more: Any) -> dict[str, Any]:
+def _moving(profile: str, delay_spread_ns: Any, speed_kmh: Any, **more: Any) -> dict[str, Any]:
     return {"profile": profile, "delay_spread_ns": delay_spread_ns, "speed_kmh": speed_kmh, **more}
 
 
@@ -73,12 +73,37 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"csi_period_ms": 0.5, "csi_delay_slots": 1, "csi_quantized": False, "csi_noise": False}
     | {"csi_wideband_mean": True, "harq_processes": 1, "harq_delay_slots": 1, "max_transmissions": 1},
 }
+# Each interferer is another cell, which gives each slot to another of its users.
+_UPLINK: dict[str, Any] = {"direction": "uplink", "receiver": "irc", "n_tx": 2, "tdd_pattern": "DDDSU"}
+_SHORT_BLOCKS: dict[str, Any] = {"n_tx": 1, "n_prb": 51, "n_symbols": 4, "dmrs_symbols": 1, "mcs_table": 3}
+_SHORT_BLOCKS |= {"max_transmissions": 1, "csi_delay_slots": 4, "harq_delay_slots": 4, "receiver": "irc"}
+GNB_PRESETS: dict[str, dict[str, Any]] = {
+    "UplinkWalk": _UPLINK | _moving("TDL-C", 100, 3.0, snr_db=(0.0, 20.0), interferers=2, interferer_load=0.3),
+    "UplinkCity": _UPLINK
+    | _moving("TDL-C", 300, 30.0, interferers=4, interferer_load=0.5)
+    | {"p0_dbm": -75.0, "alpha": 0.8, "path_loss_db": "uma"},
+    # With OpenAirInterface's power control, these path losses leave 50 to 2 PRBs.
+    "UplinkEdge": _UPLINK
+    | _moving("TDL-C", 300, (3.0, 60.0), carrier_ghz=1.8, interferers=2, interferer_load=0.5, inr_db=(-5.0, 5.0))
+    | {"tdd_pattern": "D", "scs_khz": 15, "n_prb": 106, "n_tx": 1, "n_rx": 2, "mcs_table": 1}
+    | {"transform_precoding": True, "p0_dbm": -90.0, "path_loss_db": (122.0, 136.0)},
+    "Factory": _SHORT_BLOCKS
+    | _moving("TDL-A", (20.0, 100.0), (3.0, 30.0), csi_period_ms=2.0, snr_db=(5.0, 20.0))
+    | {"interferers": 4, "inr_db": (0.0, 12.0), "interferer_load": 0.2, "interference_burst_ms": 2.0},
+    "Grid": _SHORT_BLOCKS
+    | _moving("TDL-C", 300, 3.0, n_rx=2, csi_period_ms=10.0, snr_db=(8.0, 22.0))
+    | {"interferers": 2, "inr_db": (-5.0, 10.0), "interferer_load": 0.5},
+    "Vehicle": _SHORT_BLOCKS
+    | _moving("TDL-C", (100.0, 300.0), (30.0, 90.0), csi_period_ms=5.0, snr_db=(3.0, 18.0))
+    | {"interferers": 2, "inr_db": (-5.0, 5.0), "interferer_load": 0.3},
+}
 # TR 38.901's urban macro has 80 % of its users indoors, at 3 km/h.
 _CELL_USERS = PRESETS["City"] | {"n_tx": 4, "snr_db": "uma", "pedestrian_share": 0.8}
 CELL_PRESETS: dict[str, dict[str, Any]] = {
     "FullBuffer": _CELL_USERS,
     "Ftp": _CELL_USERS | {"traffic": "ftp", "files_per_s": 3.0},
     "Xr": _CELL_USERS | {"traffic": "xr", "budget_ms": 10.0, "n_ues": 4},
+    "UplinkFtp": GNB_PRESETS["UplinkCity"] | {"traffic": "ftp", "file_bytes": 100_000, "files_per_s": 1.5},
 }
 
 
@@ -93,9 +118,10 @@ class _Shelf(NamedTuple):
 
 _SHELVES = {
     "ue": _Shelf("LinkAdapt", PRESETS, {}),
-    "slot": _Shelf("LinkAdaptSlot", PRESETS, {"csi_period_ms": 10.0, "episode_steps": 20_000}),
+    "slot": _Shelf("LinkAdaptSlot", PRESETS | GNB_PRESETS, {"csi_period_ms": 10.0, "episode_steps": 20_000}),
     "cell": _Shelf("LinkAdaptCell", CELL_PRESETS, {"episode_steps": 10**9}, "LinkAdaptCellEnv"),
 }
+_OF_THE_DOWNLINK = ("grant_miss_rate", "ack_miss_rate", "nack_to_ack_rate", "harq_delay_slots", "dmrs_re_per_prb")
 ENV_IDS = {
     f"{shelf.prefix}-{preset}-v0": (family, preset)
     for family, shelf in _SHELVES.items()
@@ -160,6 +186,15 @@ def resolve_scenario(family: str, preset: str, fields: Mapping[str, Any], least_
     overruled = ["speed_kmh", "doppler_hz", "pedestrian_share"] if motion else []
     overruled += ["budget_ms"] if fields.get("traffic") == "full" else []
     overruled += ["delay_spread_ns"] if fields.get("profile") in [*FIXED_PROFILES] else []
+    overruled += ["snr_db"] if fields.get("p0_dbm") is not None else []
+    overruled += (
+        ["p0_dbm", "path_loss_db"] if fields.get("direction") == "downlink" or fields.get("p0_dbm", 0) is None else []
+    )
+    overruled += ["transform_precoding"] if fields.get("direction") == "downlink" else []
+    overruled += ["p0_dbm", "path_loss_db"] if given.trace else []
+    overruled += [*_OF_THE_DOWNLINK] if fields.get("direction") == "uplink" else []
+    if family == "ue" and fields.get("direction") == "uplink":
+        raise ValueError("direction='uplink' needs a LinkAdaptSlot or LinkAdaptCell id, since the gNB decides there")
     usual = {name: value for name, value in _SHELVES[family].presets[preset].items() if name not in overruled}
     scenario = build_scenario({**_SHELVES[family].defaults, **usual, **from_files, **sizes, **fields})
     if least_steps and least_steps > scenario.episode_steps:

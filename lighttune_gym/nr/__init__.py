@@ -4,6 +4,7 @@ from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.nr.propagation import correlation_matrix, delay_profile
 from lighttune_gym.nr.tables import cqi_schemes, mcs_of_cqi, mcs_schemes
 from lighttune_gym.nr.transport import CodeBlock, circular_buffer, transport_block
+from lighttune_gym.nr.uplink import uplink_codebook
 
 __all__ = [
     "CodeBlock",
@@ -15,4 +16,5 @@ __all__ = [
     "mcs_schemes",
     "precoders",
     "transport_block",
+    "uplink_codebook",
 ]

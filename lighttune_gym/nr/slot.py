@@ -1,4 +1,4 @@
-"""Where the PDSCH and its type 1 DM-RS lie in a slot (TS 38.211 7.4.1.1.2, mapping type A)."""
+"""Where data and type 1 DM-RS lie in a slot (TS 38.211 7.4.1.1.2, mapping type A). A PUSCH has the same places."""
 
 SYMBOLS_PER_SLOT = 14
 CYCLIC_PREFIX = 144 / 2048  # of the useful symbol (5.3.1)
@@ -32,7 +32,7 @@ def pilot_symbols(pdsch: range, count: int) -> tuple[int, ...]:
     return choices[min(count, len(choices)) - 1]
 
 
-def data_res_by_symbol(pdsch: range, pilots: tuple[int, ...], rank: int) -> list[int]:
-    """Return the resource elements of a PRB that carry data in each symbol. Ranks 3 and 4 need both combs."""
-    beside_pilots = 6 if rank <= 2 else 0
+def data_res_by_symbol(pdsch: range, pilots: tuple[int, ...], has_both_combs: bool) -> list[int]:
+    """Return the resource elements of a PRB that carry data in each symbol."""
+    beside_pilots = 0 if has_both_combs else 6
     return [beside_pilots if symbol in pilots else 12 * (symbol in pdsch) for symbol in range(SYMBOLS_PER_SLOT)]

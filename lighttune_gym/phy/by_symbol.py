@@ -5,48 +5,36 @@ raised by that symbol's advantage. Upwards, because information saturates and co
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lighttune_gym.kernels.jit import helper
-from lighttune_gym.phy.decoding import Profile, Span, Tables, effective_sinr_db, information_up_to
-from lighttune_gym.phy.information import BITS_PER_SYMBOL, SINR_GRID_DB, information_per_bit, sinr_db_for
+from lighttune_gym.phy.decoding import Profile, Span, Tables, effective_sinr_db, information_at, information_up_to
+from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit, sinr_db_for
 
-_LOWEST_DB, _STEP_DB, _N_STEPS = SINR_GRID_DB[0], SINR_GRID_DB[1] - SINR_GRID_DB[0], len(SINR_GRID_DB) - 1
 _SLOPE_STEPS = 1024
 _SMALL_DB = 0.4  # up to which the curve's slope serves
 
 
-class Curves(NamedTuple):
-    """Information per bit; the first axis is the modulation."""
-
-    by_sinr: np.ndarray  # on SINR_GRID_DB
-    slopes_per_db: np.ndarray  # by the information itself
-
-
 @cache
-def information_curves() -> Curves:
-    """Build the tables."""
+def information_slopes() -> np.ndarray:
+    """Return the information per bit that a dB adds: [modulation, step of the information itself]."""
     middles, half_db = (np.arange(_SLOPE_STEPS + 1) + 0.5) / _SLOPE_STEPS, _SMALL_DB / 2
     slopes = [
         (information_per_bit(sinr_db_for(middles, bits) + half_db, bits) - middles) / half_db
         for bits in BITS_PER_SYMBOL
     ]
-    by_sinr = [information_per_bit(SINR_GRID_DB, bits) for bits in BITS_PER_SYMBOL]
-    return Curves(np.array(by_sinr, np.float32), np.array(slopes, np.float32).clip(0))
+    return np.array(slopes, np.float32).clip(0)
 
 
 @helper
-def _raised(information: float, advantage_db: float, modulation: int, curves: Curves, tables: Tables) -> float:
+def _raised(information: float, advantage_db: float, modulation: int, slopes: np.ndarray, tables: Tables) -> float:
     if advantage_db < _SMALL_DB:
         step = np.uint64(min(max(information, 0.0), 1.0) * _SLOPE_STEPS)
-        return information + advantage_db * curves.slopes_per_db[np.uint64(modulation), step]
+        return information + advantage_db * slopes[np.uint64(modulation), step]
     sinr_db = effective_sinr_db(information, modulation, tables.sinr_db) + advantage_db
-    position = min((sinr_db - _LOWEST_DB) / _STEP_DB, _N_STEPS - 0.001)
-    below = int(position)
-    low, high = curves.by_sinr[modulation, below], curves.by_sinr[modulation, below + 1]
-    return max(information, low + (position - below) * (high - low))
+    return max(information, information_at(sinr_db, modulation, tables))
 
 
 @helper
@@ -56,7 +44,7 @@ def add_information_by_symbol(
     span: Span,
     blocks: tuple[int, int],
     advantages_db: np.ndarray,
-    curves: Curves,
+    slopes: np.ndarray,
     tables: Tables,
     out: np.ndarray,
 ) -> None:
@@ -82,10 +70,10 @@ def add_information_by_symbol(
             )
             summed = (so_far - before) * scale
             if end - position == all_res:
-                out[block] += _raised(summed, advantages_db[symbol], modulation, curves, tables)
+                out[block] += _raised(summed, advantages_db[symbol], modulation, slopes, tables)
             else:
                 share = (end - position) / all_res
-                out[block] += share * _raised(summed / share, advantages_db[symbol], modulation, curves, tables)
+                out[block] += share * _raised(summed / share, advantages_db[symbol], modulation, slopes, tables)
             if end == block_end:
                 block, block_end = block + 1, block_end + all_res
             position, before = end, so_far

@@ -1,4 +1,4 @@
-"""The UE's CSI measurement: for each rank the best precoder, an SINR and a CQI, and from those a rank."""
+"""A CSI report, or a gNB's sounding: for each rank the best precoder, an SINR and a CQI, and from those a rank."""
 
 import math
 from threading import get_ident
@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lighttune_gym.channel.episode import ChannelEpisode
-from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, random_bits, subkey
+from lighttune_gym.channel.streams import NORMAL_BITS, Stream, normal_quantiles, normals, random_bits, subkey
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.kernels._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.kernels.jit import brief_kernel, helper, kernel
-from lighttune_gym.nr.tables import mcs_of_cqi, mcs_schemes
 from lighttune_gym.phy.beams import BeamSearch, thinned
-from lighttune_gym.phy.decoding import Tables, add_band_information, effective_sinr_db, fill_profiles
+from lighttune_gym.phy.decoding import Tables, add_band_information, fill_profiles
 from lighttune_gym.phy.formats import kept_formats
 from lighttune_gym.phy.interference import whitened
 from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoding, receiver_of
+from lighttune_gym.phy.spreading import sinr_db_of
 
 N_CQI = 15
 NO_SIGNAL_DB = -30.0
+_SOUNDED_PRBS = 4  # over which the gNB averages a sounding, at the most
 _ESTIMATE_ERROR = 0.15  # relative standard deviation of the UE's delay spread and Doppler estimates
 CQI_STEP_DB = 2.0  # about; CQI 0 is read as this far below CQI 1
 
@@ -57,8 +58,8 @@ def cqi_formats(scenario: Scenario) -> np.ndarray:
     TS 38.214 5.2.2.1 judges a CQI by a format that can be signalled. No MCS has CQI 1's nominal rate of 78/1024, and
     TS 38.101-4 Table A.4-1 sends it as MCS 0.
     """
-    schemes = mcs_schemes(scenario.mcs_table)
-    levels = tuple((cqi, schemes[mcs]) for cqi, mcs in mcs_of_cqi(scenario.mcs_table).items())
+    schemes = scenario.schemes
+    levels = tuple((cqi, schemes[mcs]) for cqi, mcs in scenario.mcs_of_cqi.items())
     ranks = tuple(range(1, scenario.ranks[-1] + 1))
     target = 1e-5 if scenario.mcs_table == 3 else 0.1
     data_res = tuple(map(scenario.data_res, ranks))
@@ -134,11 +135,13 @@ def _mean_sinr_lin(band: _Band, rank: int) -> float:
 def _worst_block_db(block_format: Any, band: _Band, tables: Tables) -> float:
     for block in range(block_format["n_code_blocks"]):
         band.held[block] = 0.0
+    if tables.is_spread:
+        return sinr_db_of(band.profiles[band.n_samples, 0], 0, tables)
     add_band_information(block_format, band.profiles, band.n_samples, tables, band.held)
     worst = 1.0
     for block in range(block_format["n_code_blocks"]):
         worst = min(worst, band.held[block])
-    return effective_sinr_db(worst, block_format["modulation"], tables.sinr_db)
+    return sinr_db_of(worst, block_format["modulation"], tables)
 
 
 @helper
@@ -256,6 +259,21 @@ class CsiMeter:
             self._bands[key] = _Band(n_samples, shares, empty_lanes(4, n_tiles), profiles, held)
         return self._bands[key]
 
+    def _sounded(
+        self, responses: np.ndarray, snr_lin: np.ndarray, n_samples: int, key: int, slots: np.ndarray
+    ) -> np.ndarray:
+        """Return the responses as the gNB estimates them, given each port's SNR in a PRB; their power stays."""
+        n_prb = min(max(self._scenario.n_prb / n_samples, 1), _SOUNDED_PRBS)
+        variances = (1 / (snr_lin * n_prb)).reshape(-1, 1, 1, 1, 1)
+        noise = np.array([normals(subkey(key, slot), responses[0].size) for slot in slots.tolist()])
+        estimates = empty_lanes(*responses.shape[:-1])
+        # The gNB knows the noise's power, and takes it out of the estimate's.
+        gains = np.square(responses).sum(axis=(1, 2, 3, 4), keepdims=True) / (n_samples * responses.shape[2]) + 1e-12
+        estimates[:] = (responses + np.sqrt(variances / 2) * noise.reshape(responses.shape)) / np.sqrt(
+            1 + variances / gains
+        )
+        return estimates
+
     def measure(self, episode: ChannelEpisode, first_report: int, out: np.ndarray) -> None:
         """Fill `out` with the reports from number `first_report` on."""
         scenario, period = self._scenario, self._scenario.csi_period_slots
@@ -268,10 +286,14 @@ class CsiMeter:
             responses, snr_lin = fading.response(slots), episode.snr.at(slots, for_csi=True)
             if neighbourhood:
                 responses, _ = whitened(responses, neighbourhood.at(slots), np.ones(len(slots)), scenario.receiver)
-            truth = episode.snr.csi_bias_db, fading.taps.spread_ns, fading.doppler_hz
-            _estimate(
-                responses, slots, snr_lin, band.shares, truth, self._n_pilots, noise_key, normal_quantiles(), reports
-            )
+            truth, pilot_snr_lin = (episode.snr.csi_bias_db, fading.taps.spread_ns, fading.doppler_hz), snr_lin
+            if scenario.is_uplink and scenario.csi_noise:  # The ports share the power of one symbol.
+                pilot_snr_lin = snr_lin * 10 ** (episode.snr.power.sounding_db / 10) * 12 / scenario.n_tx
+            noise = self._n_pilots, noise_key, normal_quantiles()
+            _estimate(responses, slots, pilot_snr_lin, band.shares, truth, *noise, reports)
+            if scenario.is_uplink and scenario.csi_noise:
+                key = subkey(episode.key, Stream.SOUNDING)
+                responses = self._sounded(responses, pilot_snr_lin, fading.n_samples, key, slots)
             if self._beam_search:
                 few, n_few = thinned(responses, fading.n_samples)
                 for rank, shortlists in self._beam_search.shortlists(few).items():

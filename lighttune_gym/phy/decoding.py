@@ -13,7 +13,7 @@ import numpy as np
 from lighttune_gym.kernels._lanes import LANES, at_least, at_most, load, load_four, store
 from lighttune_gym.kernels.jit import helper
 from lighttune_gym.phy.formats import CERTAIN_WIDTHS
-from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit, sinr_db_for
+from lighttune_gym.phy.information import BITS_PER_SYMBOL, SINR_GRID_DB, information_per_bit, sinr_db_for
 
 # The top 16 bits of a float32 are its exponent and 7 bits of mantissa: a free logarithm in steps under 0.035 dB.
 _ROW_SHIFT = 16
@@ -22,6 +22,7 @@ _FIRST_ROW = (127 - 16) << 7
 _N_ROWS = (32 << 7) + 1
 _INVERSE_STEPS = 4096
 _SURVIVAL_STEPS = 512
+_LOWEST_DB, _STEP_DB, _N_STEPS = SINR_GRID_DB[0], SINR_GRID_DB[1] - SINR_GRID_DB[0], len(SINR_GRID_DB) - 1
 
 
 class Tables(NamedTuple):
@@ -30,22 +31,28 @@ class Tables(NamedTuple):
     information: np.ndarray  # [plane, SINR row, 4]; modulation m is column m % 4 of plane m // 4
     sinr_db: np.ndarray  # [modulation, information step]
     survival: np.ndarray  # [step]: the normal CDF over ±CERTAIN_WIDTHS
+    by_sinr: np.ndarray  # [modulation, point of SINR_GRID_DB]: information per bit
+    is_spread: bool  # `information` then holds something else; see `spreading`
 
 
 @cache
-def decoding_tables(n_planes: int) -> Tables:
+def decoding_tables(n_planes: int, is_spread: bool = False) -> Tables:
     """Build the tables; the second plane is for 1024QAM."""
     middles = ((_FIRST_ROW + np.arange(_N_ROWS, dtype=np.int32)) << _ROW_SHIFT) + (1 << _ROW_SHIFT - 1)
     rows_db = 10 * np.log10(middles.view(np.float32).astype(float))
     information = np.zeros((2, _N_ROWS, 4), np.float32)
     for modulation, bits in enumerate(BITS_PER_SYMBOL):
         information[modulation // 4, :, modulation % 4] = information_per_bit(rows_db, bits)
+    if is_spread:
+        information[:] = 1 / (1 + 10 ** (rows_db[:, None] / 10))
     steps = np.arange(_INVERSE_STEPS + 2) / _INVERSE_STEPS
     widths = np.linspace(-CERTAIN_WIDTHS, CERTAIN_WIDTHS, _SURVIVAL_STEPS + 1)[1:-1]
     return Tables(
         information[:n_planes],
         np.array([sinr_db_for(steps, bits) for bits in BITS_PER_SYMBOL], np.float32),
         np.array([0, *(math.erfc(-z / math.sqrt(2)) / 2 for z in widths), 1, 1]),
+        np.array([information_per_bit(SINR_GRID_DB, bits) for bits in BITS_PER_SYMBOL], np.float32),
+        is_spread,
     )
 
 
@@ -119,6 +126,13 @@ def span_of(first_prb: int, n_prb: int, band_prbs: int, band_samples: int) -> Sp
 
 
 @helper
+def mean_over(profile: Profile, span: Span) -> float:
+    """Return a profile's mean over a span."""
+    end = information_up_to(profile, span.first_sample + span.n_samples)
+    return (end - information_up_to(profile, span.first_sample)) / span.share
+
+
+@helper
 def add_block_information(
     block_format: Any, profile: Profile, span: Span, blocks: tuple[int, int], out: np.ndarray
 ) -> None:
@@ -151,6 +165,15 @@ def effective_sinr_db(information: float, modulation: int, table: np.ndarray) ->
     step = np.uint64(position)
     low, high = table[np.uint64(modulation), step], table[np.uint64(modulation), step + np.uint64(1)]
     return low + (position - step) * (high - low)
+
+
+@helper
+def information_at(sinr_db: float, modulation: int, tables: Tables) -> float:
+    """Do the reverse."""
+    position = min(max((sinr_db - _LOWEST_DB) / _STEP_DB, 0.0), _N_STEPS - 0.001)
+    below = int(position)
+    low, high = tables.by_sinr[modulation, below], tables.by_sinr[modulation, below + 1]
+    return low + (position - below) * (high - low)
 
 
 @helper

@@ -20,7 +20,7 @@ from lighttune_gym.kernels.jit import helper, kernel
 from lighttune_gym.nr.propagation import DelayProfile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX, SYMBOLS_PER_SLOT
 
-_WIDEST_BUNDLE_PRBS = 4  # that a UE filters over, even if the precoder is wideband
+_WIDEST_BUNDLE_PRBS = 4  # that a receiver filters over, even if the precoder is wideband
 _PORTS_BY_COMB = {1: (1,), 2: (2,), 3: (2, 1), 4: (2, 2)}
 
 
@@ -177,7 +177,8 @@ class Estimator:
             eigenvalues=eigenvalues,
             reach=reach,
             has_data=np.array([scenario.data_res_by_symbol(rank, kind) for kind in kinds]) > 0,
-            pilot_gain_lin=(2 if rank > 2 else 1) / rank,  # With both combs in use, the pilots are 3 dB up.
+            pilot_gain_lin=(2 if scenario.has_both_combs(rank) else 1)
+            / rank,  # With both combs in use, the pilots are 3 dB up.
             useful=1 - between_symbols,
             leakage=between_symbols + between_subcarriers,
             is_perfect=scenario.ideal_receiver,

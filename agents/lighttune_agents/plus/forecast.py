@@ -28,7 +28,7 @@ def _table(link: LinkInfo, ranks: np.ndarray, mcs: np.ndarray, attempts: int) ->
     by_attempt = (np.float32, (attempts,))
     columns = [("bits", np.float32), ("rate", np.float32), ("rank", np.int16), ("modulation", np.int16)]
     table = np.zeros(len(mcs), np.dtype([*columns, ("half_db", *by_attempt), ("width_db", *by_attempt)], align=True))
-    schemes = [mcs_schemes(link.mcs_table)[index] for index in mcs.tolist()]
+    schemes = [mcs_schemes(link.mcs_table, link.transform_precoding)[index] for index in mcs.tolist()]
     table["rank"] = ranks - 1
     table["modulation"] = [min(scheme.bits_per_symbol // 2 - 1, 3) for scheme in schemes]
     table["rate"] = [2 * (scheme.rate_x1024 / 1024 - 0.6) for scheme in schemes]  # centred, and of about unit size
@@ -48,7 +48,7 @@ def sent_table(link: LinkInfo, attempts: int) -> np.ndarray:
     actions = action_table(link, attempts)
     if not link.gnb_outer_loop:
         return actions
-    every_mcs, n_ranks = np.array(list(mcs_schemes(link.mcs_table))), len(link.ranks)
+    every_mcs, n_ranks = np.array(list(mcs_schemes(link.mcs_table, link.transform_precoding))), len(link.ranks)
     table = _table(link, np.repeat(link.ranks, len(every_mcs)), np.tile(every_mcs, n_ranks), attempts)
     known_mcs, known = np.unique(link.action_mcs[: len(link.levels)], return_index=True)
     for name in "bits", "half_db", "width_db":

@@ -26,7 +26,9 @@ _RESULTS = Path("results")
 _MAINTAINERS: dict[str, Any] = {"hidden": True, "add_help_option": False}
 _MAINTAINERS["context_settings"] = {"allow_extra_args": True, "ignore_unknown_options": True}
 
-_Suite = Annotated[str | None, Option(help="quick, paper, slot, shift, field, cell or a TOML file.")]
+_Suite = Annotated[
+    str | None, Option(help="quick, paper, slot, shift, field, cell, uplink, reliability or a TOML file.")
+]
 _Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
 _Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]
 _Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]

@@ -60,9 +60,11 @@ def stored_series(board: Board) -> Iterator[Series]:
                 means,
             )
         elif kind != "misses":
-            times_ms = np.arange(-PERIODS_BEFORE, PERIODS_AFTER) * board.conditions[condition].get(
-                "csi_period_ms", 80.0
+            fields = board.conditions[condition]
+            period_ms = (
+                fields.get("srs_period_ms", 40.0) if "direction" in fields else fields.get("csi_period_ms", 80.0)
             )
+            times_ms = np.arange(-PERIODS_BEFORE, PERIODS_AFTER) * period_ms
             for row, quantity in enumerate((_RECORDED["throughput_mbps"], _RECORDED["first_bler"])):
                 own = {agent: mean[row] for agent, mean in means.items()}
                 yield Series(

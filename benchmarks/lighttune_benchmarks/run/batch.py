@@ -54,7 +54,7 @@ def _fitting(task: Task) -> Iterator[Task]:
     link_bytes = one.bytes_of_a_link() + one.n_ues * _AGENT_BYTES + task.condition.count_periods() * PERIOD.itemsize
     episode_bytes = one.bytes_of_a_channel() + (len(task.players) + 1) * link_bytes
     if any(entrant.oracle for entrant, _ in task.players):
-        episode_bytes += _TAPE_BYTES + one.n_ues * one.timing.end_slot * one.n_actions * 8  # with the outlook
+        episode_bytes += _TAPE_BYTES + one.n_ues * one.timing.end_slot * one.n_actions * 12  # with the outlook
     most = min(_BATCH_BYTES // episode_bytes, MAX_LINKS // (one.n_ues * (len(task.players) + 1)))
     for seeds in np.array_split(np.array(task.seeds), -(-len(task.seeds) // max(most, 1))):
         yield task._replace(seeds=seeds.tolist())

@@ -18,6 +18,7 @@ from lighttune_gym import ENV_IDS, FAMILIES, Scenario, scenario_of
 from lighttune_gym.config.ceiling import USUAL_CEILING, checked_ceiling
 from lighttune_gym.config.plausibility import IdleFieldError
 from lighttune_gym.config.seeds import fresh_seed
+from lighttune_gym.envs.catalogue import GNB_PRESETS
 from lighttune_gym.envs.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml
 
 SUITES = Path(__file__).parents[1] / "suites"
@@ -169,7 +170,11 @@ def load_suite(name: str | Path) -> Suite:
 def _has_own_snr(row: Row) -> bool:
     env_id, given = base_of(row.env)
     family, preset = ENV_IDS[env_id]
-    return family == "cell" or preset == "Trace" or bool({"snr_db", "trace"} & {*given, *row.fields})
+    return (
+        family == "cell"
+        or preset in ("Trace", *GNB_PRESETS)
+        or bool({"snr_db", "trace", "p0_dbm"} & {*given, *row.fields})
+    )
 
 
 def chosen_first_seed(first_seed: int | None, is_fresh: bool) -> int | None:
@@ -220,7 +225,7 @@ def choose_suite(
         suite.model_dump() | changes | ({} if bler_ceiling is None else {"bler_ceiling": bler_ceiling}), ""
     )
     if name in (None, *suite_names()) and (
-        envs or {"episode_steps", "episode_ms", "csi_period_ms", "scs_khz"} & {*fields, *sweep}
+        envs or {"episode_steps", "episode_ms", "csi_period_ms", "srs_period_ms", "scs_khz"} & {*fields, *sweep}
     ):
         _shorten_warm_ups(suite)
     return suite
@@ -232,7 +237,9 @@ def _shorten_warm_ups(suite: Suite) -> None:
         alone = suite.model_copy(update={"scenarios": [row.model_copy(update={"warm_up_ms": 0.0})]})
         conditions = conditions_of(alone, refuses_idle=False)  # Another scenario may need the field.
         usual_ms = suite.warm_up_ms if row.warm_up_ms is None else row.warm_up_ms
-        row.warm_up_ms = min(usual_ms, *(one.count_periods() // 3 * one.resolved().csi_period_ms for one in conditions))
+        row.warm_up_ms = min(
+            usual_ms, *(one.count_periods() // 3 * one.resolved().report_period_ms for one in conditions)
+        )
 
 
 def base_of(env: str) -> tuple[str, dict[str, Any]]:

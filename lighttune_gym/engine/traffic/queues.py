@@ -55,10 +55,11 @@ def _score_packet(traffic: Traffic, link: int, packet: Any, now_ms: float) -> No
 
 @helper
 def _admit(traffic: Traffic, link: int, slot: int) -> None:
-    """Take in the packets that arrived before a slot began."""
+    """Take in the packets of which the gNB knows in time for a slot."""
     user, slot_ms = traffic.users[link], traffic.settings.slot_ms
     source, queue, fate = user["source"], user["queue"], user["fate"]
-    while source["arrival_ms"] <= slot * slot_ms:
+    told_slot = slot - traffic.settings.report_delay_slots
+    while source["arrival_ms"] <= (told_slot - told_slot % traffic.settings.report_slots) * slot_ms:
         fate["packets"] += 1
         fate["arrived_bits"] += source["size_bits"]
         if queue["end_packet"] - queue["first_packet"] == traffic.packets.shape[1]:

@@ -8,7 +8,7 @@ from lighttune_gym.config.subjects import TRAFFICS
 from lighttune_gym.engine.traffic.state import Settings
 from lighttune_gym.kernels.jit import helper
 
-FULL, FTP, XR = (TRAFFICS.index(name) for name in ("full", "ftp", "xr"))
+FULL, FTP, PERIODIC = (TRAFFICS.index(name) for name in ("full", "ftp", "periodic"))
 # TR 38.838 5.1.1: truncated Gaussians. A frame's size is in shares of the mean.
 _SIZE_DEVIATION, _SIZE_LIMIT = 0.105, 0.5
 _JITTER_DEVIATION_MS, _JITTER_LIMIT_MS = 2.0, 4.0
@@ -33,6 +33,9 @@ def draw_packet(source: Any, settings: Settings) -> None:
         source["arrival_ms"] = math.inf
     elif settings.traffic == FTP:  # FTP model 3: files of one size, as a Poisson process.
         source["arrival_ms"] -= settings.packet_gap_ms * math.log(1 - uniform(key, number))
+        source["size_bits"] = int(settings.packet_bits)
+    elif settings.traffic == PERIODIC:
+        source["arrival_ms"] = (number - 1 + uniform(key, 0)) * settings.packet_gap_ms
         source["size_bits"] = int(settings.packet_bits)
     else:
         due_ms = (number - 1 + uniform(key, 0)) * settings.packet_gap_ms

@@ -11,7 +11,6 @@ import numpy as np
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.config.subjects import SCHEDULERS, TRAFFICS
 from lighttune_gym.engine.state import counts
-from lighttune_gym.nr.tables import mcs_of_cqi
 
 PIECES_PER_BLOCK = 16
 MAX_RETURNED_PIECES = 4096  # of one user
@@ -94,6 +93,8 @@ class Settings(NamedTuple):
     packet_gap_ms: float  # on average
     budget_ms: float  # infinite where there is none
     rlc_delay_slots: int
+    report_slots: int  # between two buffer reports of a user; 1 where the queue is the gNB's own
+    report_delay_slots: int  # from one of those to the first block that it can bring about
     warm_up_ms: float  # Packets that arrive earlier are not scored.
 
 
@@ -118,7 +119,10 @@ class Traffic(NamedTuple):
 
 
 def _settings(scenario: Scenario, warm_up_ms: float) -> Settings:
-    is_video = scenario.traffic == "xr"
+    packet_bits, packet_gap_ms = {
+        "xr": (1e6 * scenario.xr_mbps / scenario.xr_fps, 1e3 / scenario.xr_fps),
+        "periodic": (8.0 * scenario.packet_bytes, scenario.period_ms),
+    }.get(scenario.traffic, (8.0 * scenario.file_bytes, 1e3 / scenario.files_per_s))
     return Settings(
         n_ues=scenario.n_ues,
         slot_ms=scenario.slot_ms,
@@ -127,10 +131,12 @@ def _settings(scenario: Scenario, warm_up_ms: float) -> Settings:
         fairness_weight=-math.expm1(-scenario.slot_ms / scenario.fairness_ms),
         special_share=scenario.data_res(1, scenario.n_slot_kinds - 1) / scenario.data_res(1),
         traffic=TRAFFICS.index(scenario.traffic),
-        packet_bits=1e6 * scenario.xr_mbps / scenario.xr_fps if is_video else 8.0 * scenario.file_bytes,
-        packet_gap_ms=1e3 / (scenario.xr_fps if is_video else scenario.files_per_s),
+        packet_bits=packet_bits,
+        packet_gap_ms=packet_gap_ms,
         budget_ms=scenario.budget_ms or math.inf,
         rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
+        report_slots=math.ceil(scenario.buffer_report_ms / scenario.slot_ms - 1e-9) if scenario.is_uplink else 1,
+        report_delay_slots=scenario.harq_delay_slots * scenario.is_uplink,
         warm_up_ms=float(warm_up_ms),
     )
 
@@ -144,7 +150,7 @@ def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray, warm_up_m
     """Allocate the queues, given the formats of every width."""
     sizes_bits = formats["size_bits"].reshape(scenario.n_slot_kinds, scenario.n_prb, -1)
     block_bits = np.pad(sizes_bits.swapaxes(1, 2), [(0, 0), (0, 0), (1, 0)]).astype(np.int32, "C")
-    by_cqi, reported_bits = list(mcs_of_cqi(scenario.mcs_table).values()), np.zeros((5, 16))
+    by_cqi, reported_bits = list(scenario.mcs_of_cqi.values()), np.zeros((5, 16))
     reported_bits[list(scenario.ranks)] = sizes_bits[0, -1].reshape(len(scenario.ranks), -1)[:, [by_cqi[0], *by_cqi]]
     n_links = n_cells * scenario.n_ues
     return Traffic(

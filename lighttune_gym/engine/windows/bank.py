@@ -12,14 +12,14 @@ from lighttune_gym.channel.fading import Fading
 from lighttune_gym.channel.streams import Stream, subkey
 from lighttune_gym.channel.tiles import count_tiles
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.engine.timing import report_waits
-from lighttune_gym.engine.windows.knots import PLACE, place_knots
+from lighttune_gym.engine.timing import carrier_phases, report_waits
+from lighttune_gym.engine.windows.knots import PLACE, on_every_data_slot, place_knots
 from lighttune_gym.engine.windows.reception import Reception, precodes_rays
 from lighttune_gym.kernels._lanes import LANES
 from lighttune_gym.kernels.jit import helper
 from lighttune_gym.nr.propagation import CDL_PROFILES
 from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
-from lighttune_gym.phy.by_symbol import Curves, add_information_by_symbol, information_curves
+from lighttune_gym.phy.by_symbol import add_information_by_symbol, information_slopes
 from lighttune_gym.phy.csi import REPORT, CsiMeter
 from lighttune_gym.phy.decoding import (
     Profile,
@@ -27,15 +27,19 @@ from lighttune_gym.phy.decoding import (
     Tables,
     add_block_information,
     decoding_tables,
+    information_at,
+    mean_over,
     profile_at,
     span_of,
 )
 from lighttune_gym.phy.estimation import Estimator
 from lighttune_gym.phy.receiver import receiver_of
+from lighttune_gym.phy.spreading import add_spread_information, sinr_db_of
 
 MAX_WINDOW_SLOTS = 1024
 _RESPONSE_BYTES = 1_100_000  # of a window's frequency responses
 _PROFILE_ROWS = 18_000  # of one rank's profiles in a window
+_WIDEST_MODULATION = 3  # 256QAM, whose information tells an SINR up to 30 dB
 _CDL_GROWTH = 3  # of both, on a CDL: there a window takes far more Python to open
 
 WINDOW = np.dtype(
@@ -45,6 +49,10 @@ WINDOW = np.dtype(
         ("first_report", np.int64),
         ("decoding_key", np.int64),
         ("control_key", np.int64),
+        ("received_key", np.int64),  # 0 where the SINR of a received block is measured without an error
+        ("bias_db", np.float64),
+        ("headroom_db", np.float64),
+        ("max_prbs", np.int64),
         ("n_samples", np.int64),
         ("has_rank", np.int8, (8,)),
     ]
@@ -55,7 +63,7 @@ class BySymbol(NamedTuple):
     """What the Wiener estimator adds to a window."""
 
     advantages_db: np.ndarray  # [channel, rank - 1, knot, kind of slot, symbol], over the symbol of the profiles
-    curves: Curves
+    slopes: np.ndarray
 
 
 class Windows(NamedTuple):
@@ -83,10 +91,19 @@ def _add(
     out: np.ndarray,
 ) -> None:
     if by_symbol is None:  # As an argument, so that numba compiles only one of the two.
-        add_block_information(block_format, profile, span, blocks, out)
+        if tables.is_spread:
+            sinr_db = sinr_db_of(mean_over(profile, span), 0, tables)
+            for block in range(blocks[0], blocks[1]):
+                out[block] += information_at(sinr_db, block_format["modulation"], tables)
+        else:
+            add_block_information(block_format, profile, span, blocks, out)
     else:
         advantages_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, block_format["slot_kind"]]
-        add_information_by_symbol(block_format, profile, span, blocks, advantages_db, by_symbol.curves, tables, out)
+        if tables.is_spread:
+            sinr_db = sinr_db_of(mean_over(profile, span), 0, tables)
+            add_spread_information(block_format, sinr_db, blocks, advantages_db, tables, out)
+        else:
+            add_information_by_symbol(block_format, profile, span, blocks, advantages_db, by_symbol.slopes, tables, out)
 
 
 @helper
@@ -110,6 +127,30 @@ def add_slot_information(
     _add(windows.by_symbol, channel, place["knot"], block_format, profile, span, blocks, tables, out)
 
 
+@helper
+def _mean_advantage_db(by_symbol: BySymbol | None, channel: int, knot: int, block_format: Any) -> float:
+    if by_symbol is None:
+        return 0.0
+    advantages_db, summed_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, 0], 0.0
+    for symbol in range(SYMBOLS_PER_SLOT):
+        summed_db += advantages_db[symbol] * block_format["data_res_by_symbol"][symbol]
+    return summed_db / block_format["data_re_per_prb"]
+
+
+@helper
+def received_sinr_db(
+    windows: Windows, channel: int, slot: int, block_format: Any, first_prb: int, tables: Tables
+) -> float:
+    """Return the effective SINR of a whole transmission, behind the equaliser."""
+    header = windows.headers[channel]
+    place, n_samples = windows.places[channel, slot - header["start"]], header["n_samples"]
+    rows = windows.profiles[channel, block_format["rank"] - 1]
+    profile = profile_at(rows, place["knot"], place["past"], n_samples, _WIDEST_MODULATION, tables)
+    mean = mean_over(profile, span_of(first_prb, block_format["n_prb"], windows.n_prb, n_samples))
+    advantage_db = _mean_advantage_db(windows.by_symbol, channel, place["knot"], block_format)
+    return sinr_db_of(min(mean, 0.9995), _WIDEST_MODULATION, tables) + advantage_db
+
+
 def _growth(scenario: Scenario) -> int:
     return _CDL_GROWTH if scenario.profile in CDL_PROFILES else 1
 
@@ -130,13 +171,14 @@ class ChannelBank:
         self._ranks, self._period_slots = scenario.ranks, scenario.csi_period_slots
         self._report_waits = np.array(report_waits(scenario))
         self._reports_wait = bool(self._report_waits.any())
-        self.tables = decoding_tables(2 if scenario.mcs_table == 4 else 1)
+        self.tables = decoding_tables(2 if scenario.mcs_table == 4 else 1, scenario.transform_precoding)
+        self._has_data = carrier_phases(scenario)["feedback_wait_slots"] > 0
         self._meter, self._receiver = CsiMeter(scenario, self.tables), receiver_of(scenario)
         self._growth = _growth(scenario)
         by_symbol = None
         if scenario.channel_estimation == "wiener":
             shape = n_channels, self._ranks[-1], window_slots + 1, scenario.n_slot_kinds, SYMBOLS_PER_SLOT
-            by_symbol = BySymbol(np.zeros(shape, np.float32), information_curves())
+            by_symbol = BySymbol(np.zeros(shape, np.float32), information_slopes())
         n_reports = (window_slots + self._report_waits.max()) // self._period_slots + 3
         self.windows = Windows(
             headers=np.zeros(n_channels, WINDOW),
@@ -156,6 +198,9 @@ class ChannelBank:
         self.episodes[channel], header = episode, self.windows.headers[channel]
         header["decoding_key"] = subkey(episode.key, Stream.DECODING)
         header["control_key"] = subkey(episode.key, Stream.CONTROL)
+        header["received_key"] = subkey(episode.key, Stream.RECEIVED_SINR) * self.scenario.csi_noise
+        header["bias_db"], power = episode.snr.csi_bias_db, episode.snr.power
+        header["headroom_db"], header["max_prbs"] = power.headroom_db, power.max_prbs
         self._open(channel, 0, self.windows.reports[channel, :0])
         while header["end"] < first_slot:
             self.advance(channel)
@@ -201,6 +246,26 @@ class ChannelBank:
             tape.windows[key] = [own.copy() for own in (*small, profiles[:, :n_rows], *advantages_db)]
             tape.room_bytes -= sum(own.nbytes for own in tape.windows[key])
 
+    def _place_knots(self, channel: int, stretch: Stretch, start: int) -> tuple[np.ndarray, int, np.ndarray]:
+        """Return a window's knots, its end, and the SNR from the slot before it on."""
+        episode, places = self.episodes[channel], self.windows.places[channel]
+        spacing, max_knots = stretch.fading.knot_spacing_slots, self._max_knots(stretch)
+        gap_slots = len(self._has_data) // self._has_data.sum()
+        is_sparse = self.scenario.is_uplink and gap_slots > 1 and (spacing <= gap_slots or stretch.neighbourhood)
+        spacing = gap_slots if is_sparse else spacing
+        n_slots = min(self._window_slots, max_knots * spacing, max(episode.n_slots - start, 0) + spacing)
+        around = np.arange(start - 1, start + n_slots + 1)
+        snr_lin = episode.snr.at(around)
+        if is_sparse:
+            slots = np.arange(start, min(start + n_slots, stretch.end_slot))
+            return *on_every_data_slot(slots, self._has_data, max_knots, places), snr_lin
+        breaks = stretch.neighbourhood.changes(around) if stretch.neighbourhood else np.zeros(n_slots + 1, bool)
+        if self._reports_wait:  # The precoder then changes between the edges of periods.
+            breaks |= np.diff(self._in_force(around)) > 0
+        knots, limits = np.empty(max_knots, np.int64), (stretch.first_slot, stretch.end_slot)
+        n_knots, end = place_knots(start, limits, (self._period_slots, spacing), snr_lin, breaks, knots, places)
+        return knots[:n_knots], end, snr_lin
+
     def _open(self, channel: int, start: int, known_reports: np.ndarray) -> None:
         episode, windows = self.episodes[channel], self.windows
         if kept := episode.tape.windows.get((self._window_slots, start)):
@@ -208,19 +273,8 @@ class ChannelBank:
                 own[tuple(map(slice, values.shape))] = values
             return
         stretch = episode.stretch_at(start)
-        spacing, max_knots = stretch.fading.knot_spacing_slots, self._max_knots(stretch)
-        n_slots = min(self._window_slots, max_knots * spacing, max(episode.n_slots - start, 0) + spacing)
-        around = np.arange(start - 1, start + n_slots + 1)
-        snr_lin = episode.snr.at(around)
-        breaks = stretch.neighbourhood.changes(around) if stretch.neighbourhood else np.zeros(n_slots + 1, bool)
-        if self._reports_wait:  # The precoder then changes between the edges of periods.
-            breaks |= np.diff(self._in_force(around)) > 0
-        knots, limits = np.empty(max_knots, np.int64), (stretch.first_slot, stretch.end_slot)
-        n_knots, end = place_knots(
-            start, limits, (self._period_slots, spacing), snr_lin, breaks, knots, windows.places[channel]
-        )
-        knots = knots[:n_knots]
-        windows.mean_sinr_lin[channel, :n_slots] = snr_lin[1:-1] / (1 + episode.mean_inr_lin)
+        knots, end, snr_lin = self._place_knots(channel, stretch, start)
+        windows.mean_sinr_lin[channel, : len(snr_lin) - 2] = snr_lin[1:-1] / (1 + episode.mean_inr_lin)
 
         first_report, n_known = int(self._in_force(start)), len(known_reports)
         reports = windows.reports[channel, : end // self._period_slots - first_report + 1]

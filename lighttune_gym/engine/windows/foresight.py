@@ -166,12 +166,13 @@ class Foresight:
         return sums / counts[:, None, None] if counts.max() > 1 else sums
 
     def outlook(self, n_steps: int) -> np.ndarray:
-        """Return for the next steps [(share of blocks delivered, slots that a block takes), step, action]."""
-        outlook = np.empty((2, n_steps, self._formats.shape[1]), np.float32)
+        """Return [(share of blocks delivered, slots that a block takes, first BLER), step, action]."""
+        outlook = np.empty((3, n_steps, self._formats.shape[1]), np.float32)
         for first in range(0, n_steps, _STEPS_AT_ONCE):
-            delivered, slots = outlook[:, first : first + _STEPS_AT_ONCE]
+            delivered, slots, first_blers = outlook[:, first : first + _STEPS_AT_ONCE]
             decoded = self._next_steps(len(slots))
             delivered[:], slots[:] = decoded[:, -1], 1 + (1 - decoded[:, :-1]).sum(axis=1)
+            first_blers[:] = 1 - decoded[:, 0]
         return outlook
 
 

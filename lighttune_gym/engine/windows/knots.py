@@ -11,6 +11,17 @@ PLACE = np.dtype([("knot", np.int32), ("past", np.float32)])  # the knot at or b
 _JUMP_LIN = 1.06  # an SNR step of this ratio (0.25 dB) between two slots is never interpolated over
 
 
+def on_every_data_slot(
+    slots: np.ndarray, has_data: np.ndarray, most_knots: int, places: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Return the knots and the end slot, where few of the window's slots carry data. Nothing is interpolated."""
+    knots = slots[has_data[slots % len(has_data)]]
+    slots = slots[slots < knots[most_knots]] if len(knots) > most_knots else slots
+    knots = knots[:most_knots] if len(knots) else slots[:1]
+    places["knot"][: len(slots)], places["past"] = np.minimum(knots.searchsorted(slots), len(knots) - 1), 0
+    return knots, int(slots[-1]) + 1
+
+
 @brief_kernel
 def place_knots(
     start: int,

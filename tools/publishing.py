@@ -1,7 +1,6 @@
 """Ships results, and vouches for them after an edit that should change none.
 
 python -m tools.publishing RUN...     replace a suite's published results by a finished run
-python -m tools.publishing FILE.json  take the trials out of a tuning that is to ship
 python -m tools.publishing            seal them for the present code, if that still gives their golden traces
 """
 
@@ -54,19 +53,10 @@ def reseal() -> None:
     _seal(list(seals))
 
 
-def drop_trials(path: Path) -> None:
-    """Keep of a tuning its choices, its budget and its search space."""
-    record = {key: value for key, value in json.loads(path.read_text("utf-8")).items() if key != "trials"}
-    with whole_file(path) as partial:
-        partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-
-
 if __name__ == "__main__":
     try:
         if not (paths := list(map(Path, sys.argv[1:]))):
             reseal()
-        elif paths[0].suffix == ".json":
-            drop_trials(paths[0])
         else:
             publish(paths)
     except ValueError as error:

@@ -266,7 +266,7 @@ class Carrier(Subject):
     codebook_subset: Annotated[
         str | None,
         being("a string of 0 and 1", pattern="^[01]+$"),
-        Means("The standard's mask, bit 0 on the right. On the uplink a bit for each precoder, by rank and TPMI"),
+        Means("The standard's mask, bit 0 on the right; on the uplink, by rank and TPMI"),
     ] = None
 
 
@@ -285,9 +285,7 @@ class Receiver(Subject):
         int,
         within(1, 4, "a number of OFDM symbols"),
         _where("channel_estimation", "wiener"),
-        Means(
-            "Each takes 6 resource elements of a PRB, and 12 from rank 3 and on the uplink. By default 1 where 2 do not fit"
-        ),
+        Means("Each takes 6 resource elements of a PRB, and 12 from rank 3 or on the uplink. 1 where 2 do not fit"),
     ] = 2
     dmrs_re_per_prb: Annotated[
         int,
@@ -379,9 +377,7 @@ class Uplink(Subject):
         Drawn | Literal["uma"] | None,
         *drawn(30, 200, "dB", ", or 'uma'"),
         _POWER,
-        Means(
-            'In place of `snr_db`. "uma" draws the urban macro coupling loss of TR 38.901, up to its 90th percentile'
-        ),
+        Means('In place of `snr_db`. "uma" draws the urban macro loss of TR 38.901, up to its 90th percentile'),
     ] = None
     max_power_dbm: Annotated[float, within(-40, 40, "dBm"), _POWER, Means("For all PRBs and layers together")] = 23.0
     noise_figure_db: Annotated[float, within(0, 30, "dB"), _POWER, Means("The gNB's")] = 5.0

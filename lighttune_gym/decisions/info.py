@@ -83,6 +83,11 @@ class LinkInfo:
     transform_precoding: bool
     bler_ceiling: float | None = USUAL_CEILING  # within which agents are ranked; None on the open board
 
+    @property
+    def data_re_per_prb(self) -> int:
+        """The resource elements of a PRB that carry data, at the lowest rank."""
+        return int(self._formats["data_re_per_prb"][0])
+
     def __repr__(self) -> str:
         shown: tuple[str, ...] = (
             "family",

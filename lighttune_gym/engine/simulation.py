@@ -350,6 +350,11 @@ class Simulation:
             truth[name] = by_user[name].sum(axis=1)
         return truth
 
+    def first_attempts(self) -> np.ndarray:
+        """Return [(sent, failed), user's link] of the truth, quickly."""
+        truth = self._links.states["truth"]
+        return np.array([truth["first_sent"], truth["first_failed"]])
+
     def latencies(self) -> np.ndarray:
         """Return [link, slots]: how many blocks were delivered so long after they were first sent."""
         return self._links.latencies.reshape(self.n_links, self.n_ues, -1).sum(axis=1)

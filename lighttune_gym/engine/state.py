@@ -49,6 +49,9 @@ TRUTH = np.dtype(
             *("started_blocks", "rank_sum", "finished_blocks", "dropped_blocks"),
         ).descr,
         ("expected_failures", np.float64),  # the sum of the first transmissions' exact chances to fail
+        *[
+            (f"expected_{count}_in_a_row", np.float64) for count in ("two", "three")
+        ],  # and to end such a run of failures
     ]
 )
 HEARD = counts(
@@ -65,6 +68,8 @@ LINK = np.dtype(
         ("truth", TRUTH),
         ("heard", HEARD),
         ("outer_loop", OUTER_LOOP),
+        ("last_failure", np.float64),  # the chance that the latest first transmission has failed
+        ("last_two_failures", np.float64),
         ("n_failed", np.int64),  # processes that hold a block to be sent again
         ("free_from_slot", np.int64),  # A user receives one block a slot.
     ],

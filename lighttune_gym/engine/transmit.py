@@ -69,6 +69,16 @@ def _chance(world: World, process: Any, soft: np.ndarray, channel: int, slot: in
 
 
 @helper
+def _expect(state: Any, failure: float) -> None:
+    """Enter a first transmission's chance to fail. Given the channel, blocks fail independently."""
+    truth = state["truth"]
+    truth["expected_failures"] += failure
+    truth["expected_two_in_a_row"] += failure * state["last_failure"]
+    truth["expected_three_in_a_row"] += failure * state["last_two_failures"]
+    state["last_two_failures"], state["last_failure"] = failure * state["last_failure"], failure
+
+
+@helper
 def _measured_sinr_db(world: World, grant: Any, channel: int, slot: int) -> float:
     """Return a transmission's SINR as the gNB measures it, with an error as that of a report."""
     header, block_format = world.windows.headers[channel], world.formats[grant["format"]]
@@ -99,7 +109,7 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
         process["is_decoded"] = decoded = has_grant and draw < chance
         process["n_received"] += has_grant
         if attempt == 1:
-            truth["expected_failures"] += 1 - chance * (1 - chance_of(control.grant_miss, sinr_lin))
+            _expect(state, 1 - chance * (1 - chance_of(control.grant_miss, sinr_lin)))
     is_misheard = happens(
         control.ack_miss if process["is_decoded"] else control.nack_to_ack, sinr_lin, key, 2 * slot + 1
     )

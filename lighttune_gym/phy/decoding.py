@@ -14,6 +14,7 @@ from lighttune_gym.kernels._lanes import LANES, at_least, at_most, load, load_fo
 from lighttune_gym.kernels.jit import helper
 from lighttune_gym.phy.formats import CERTAIN_WIDTHS
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, SINR_GRID_DB, information_per_bit, sinr_db_for
+from lighttune_gym.phy.waterfall import tail_bends, widths_at
 
 # The top 16 bits of a float32 are its exponent and 7 bits of mantissa: a free logarithm in steps under 0.035 dB.
 _ROW_SHIFT = 16
@@ -21,7 +22,7 @@ _LOWEST_LIN, _HIGHEST_LIN = 2.0**-16, 2.0**16
 _FIRST_ROW = (127 - 16) << 7
 _N_ROWS = (32 << 7) + 1
 _INVERSE_STEPS = 4096
-_SURVIVAL_STEPS = 512
+_SURVIVAL_STEPS, _STEPS_PER_WIDTH = 1024, 64  # from -CERTAIN_WIDTHS on
 _LOWEST_DB, _STEP_DB, _N_STEPS = SINR_GRID_DB[0], SINR_GRID_DB[1] - SINR_GRID_DB[0], len(SINR_GRID_DB) - 1
 
 
@@ -30,7 +31,7 @@ class Tables(NamedTuple):
 
     information: np.ndarray  # [plane, SINR row, 4]; modulation m is column m % 4 of plane m // 4
     sinr_db: np.ndarray  # [modulation, information step]
-    survival: np.ndarray  # [step]: the normal CDF over ±CERTAIN_WIDTHS
+    survival: np.ndarray  # [modulation, step]: a code block's chance
     by_sinr: np.ndarray  # [modulation, point of SINR_GRID_DB]: information per bit
     is_spread: bool  # `information` then holds something else; see `spreading`
 
@@ -46,11 +47,14 @@ def decoding_tables(n_planes: int, is_spread: bool = False) -> Tables:
     if is_spread:
         information[:] = 1 / (1 + 10 ** (rows_db[:, None] / 10))
     steps = np.arange(_INVERSE_STEPS + 2) / _INVERSE_STEPS
-    widths = np.linspace(-CERTAIN_WIDTHS, CERTAIN_WIDTHS, _SURVIVAL_STEPS + 1)[1:-1]
+    widths = np.arange(_SURVIVAL_STEPS + 2) / _STEPS_PER_WIDTH - CERTAIN_WIDTHS
+    quantiles = np.linspace(-CERTAIN_WIDTHS, CERTAIN_WIDTHS, 4001)
+    reached = np.array([np.interp(widths, widths_at(quantiles, bend), quantiles) for bend in tail_bends()])
+    survival = np.vectorize(math.erfc)(-reached / math.sqrt(2)) / 2
     return Tables(
         information[:n_planes],
         np.array([sinr_db_for(steps, bits) for bits in BITS_PER_SYMBOL], np.float32),
-        np.array([0, *(math.erfc(-z / math.sqrt(2)) / 2 for z in widths), 1, 1]),
+        np.where(np.abs(reached) < CERTAIN_WIDTHS, survival, reached > 0),
         np.array([information_per_bit(SINR_GRID_DB, bits) for bits in BITS_PER_SYMBOL], np.float32),
         is_spread,
     )
@@ -187,7 +191,8 @@ def success_chance(block_format: Any, attempt: int, held: np.ndarray, passed: np
     """
     share = 1 / (attempt + 1)
     safe, half_db = block_format["safe_information"][attempt], block_format["half_db"][attempt]
-    steps_per_db = _SURVIVAL_STEPS / (2 * CERTAIN_WIDTHS * block_format["width_db"][attempt])
+    steps_per_db = _STEPS_PER_WIDTH / block_format["width_db"][attempt]
+    survival = tables.survival[block_format["modulation"]]
     chance = 1.0
     for block in range(block_format["n_code_blocks"]):
         information = held[block] * share
@@ -195,9 +200,9 @@ def success_chance(block_format: Any, attempt: int, held: np.ndarray, passed: np
             passed[block] = 1.0
             continue
         margin_db = effective_sinr_db(information, block_format["modulation"], tables.sinr_db) - half_db
-        position = min(max(margin_db * steps_per_db + _SURVIVAL_STEPS / 2, 0.0), _SURVIVAL_STEPS)
+        position = min(max(margin_db * steps_per_db + CERTAIN_WIDTHS * _STEPS_PER_WIDTH, 0.0), _SURVIVAL_STEPS)
         step = np.uint64(position)
-        low, high = tables.survival[step], tables.survival[step + np.uint64(1)]
+        low, high = survival[step], survival[step + np.uint64(1)]
         passed[block] = max(passed[block], low + (position - step) * (high - low))
         chance *= passed[block]
     return chance

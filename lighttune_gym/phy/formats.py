@@ -11,9 +11,9 @@ from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
 from lighttune_gym.nr.tables import Scheme
 from lighttune_gym.nr.transport import transport_block
 from lighttune_gym.phy.information import BITS_PER_SYMBOL, information_per_bit
-from lighttune_gym.phy.waterfall import waterfalls_db
+from lighttune_gym.phy.waterfall import tail_bends, waterfalls_db, widths_at
 
-CERTAIN_WIDTHS = 5.5  # this far from the half point, an outcome is taken as certain (2e-8)
+CERTAIN_WIDTHS = 5.5  # at this normal quantile, an outcome is taken as certain (2e-8)
 
 _BY_ATTEMPT = (np.float32, (MAX_TRANSMISSIONS,))
 FORMAT = np.dtype(
@@ -42,8 +42,9 @@ FORMAT = np.dtype(
 def thresholds_db(formats: np.ndarray, bler: float, attempt: int = 0) -> np.ndarray:
     """Return the AWGN SINR at which each format has the given block error rate after an attempt, counted from 0."""
     counts, which = np.unique(formats["n_code_blocks"], return_inverse=True)
-    widths = np.array([NormalDist().inv_cdf((1 - bler) ** (1 / count)) for count in counts.tolist()])
-    return formats["half_db"][:, attempt] + formats["width_db"][:, attempt] * widths[which]
+    quantiles = np.array([NormalDist().inv_cdf((1 - bler) ** (1 / count)) for count in counts.tolist()])
+    widths = widths_at(quantiles[which], tail_bends()[formats["modulation"]])
+    return formats["half_db"][:, attempt] + formats["width_db"][:, attempt] * widths
 
 
 def build_formats(
@@ -77,7 +78,7 @@ def build_formats(
         half_db, width_db = waterfalls_db(code_blocks, attempt + 1, soft_buffer_bits / formats["n_code_blocks"])
         formats["half_db"][:, attempt], formats["width_db"][:, attempt] = half_db, width_db
         for name, sign in ("safe_information", 1), ("hopeless_information", -1):
-            edge_db = half_db + sign * CERTAIN_WIDTHS * width_db
+            edge_db = half_db + widths_at(sign * CERTAIN_WIDTHS, tail_bends()[formats["modulation"]]) * width_db
             curves = np.array([information_per_bit(edge_db, bits) for bits in BITS_PER_SYMBOL])
             edge = curves[formats["modulation"], np.arange(len(blocks))]
             # Information saturates at 1, where it can no longer tell that a block is safe.

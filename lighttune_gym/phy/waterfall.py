@@ -10,7 +10,7 @@ import numpy as np
 from lighttune_gym.nr.transport import CodeBlocks, Limits, repetitions
 from lighttune_gym.phy.information import capacity_limits_db
 
-__all__ = ["CALIBRATED_TRANSMISSIONS", "FIT_PATH", "monomials"]
+__all__ = ["CALIBRATED_TRANSMISSIONS", "FIT_PATH", "monomials", "tail_bends", "widths_at"]
 
 FIT_PATH = Path(__file__).parent / "data" / "waterfall.json"
 CALIBRATED_TRANSMISSIONS = 4
@@ -35,10 +35,24 @@ def _fit() -> dict[str, dict]:
     return json.loads(FIT_PATH.read_text("utf-8"))
 
 
+def tail_bends() -> np.ndarray:
+    """Return each modulation's; see `widths_at`. Those above 64QAM were not measured, and take its."""
+    measured = _fit()["tail"]["bends"]
+    return np.array([*measured, measured[-1], measured[-1]])
+
+
+def widths_at(quantile: np.ndarray | float, bend: np.ndarray | float) -> np.ndarray:
+    """Return how many widths above its half point a code block fails with the chance Q(quantile).
+
+    Near the half point that is the quantile itself. A real decoder's errors then fall more slowly than a normal tail.
+    """
+    return quantile + bend * np.maximum(quantile - 1, 0) ** 2
+
+
 def waterfalls_db(blocks: CodeBlocks, transmissions: int, most_bits: Limits = np.inf) -> tuple[np.ndarray, np.ndarray]:
     """Return each block's half point and width after so many transmissions, in dB of effective SINR.
 
-    The error rate is Q((SINR - half point) / width). Past four transmissions the gap of the fourth is kept.
+    Down to 16 % the error rate is Q((SINR - half point) / width). Past four transmissions the fourth's gap is kept.
     A buffer limited to `most_bits` raises the capacity limit, and keeps the gap.
     """
     depth = str(min(transmissions, CALIBRATED_TRANSMISSIONS))

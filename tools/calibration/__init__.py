@@ -12,15 +12,17 @@ from lighttune_gym.phy.waterfall import FIT_PATH
 from tools.calibration.fit import fit
 from tools.calibration.information import write_information
 from tools.calibration.measure import POINTS_PATH, grid, measure_missing, read_points
+from tools.calibration.tails import FITTED, measure_tails, read_tails
 
 
 def calibrate(folder: Path, jobs: int) -> dict[int, float]:
     """Write the information curves, the measured points and the fit; return the fit's errors in dB."""
     with claimed_folder(folder, "a calibration", [INFORMATION_PATH.name, FIT_PATH.name], POINTS_PATH.name) as claimed:
         points = _measured(folder, jobs)
+        measure_tails(tails := folder / "tails.jsonl", FITTED)
         with claimed.writing() as stage:
             write_information(stage / INFORMATION_PATH.name)
-            return fit(read_points(points), stage / FIT_PATH.name)
+            return fit(read_points(points), read_tails(tails), stage / FIT_PATH.name)
 
 
 def _measured(folder: Path, jobs: int) -> Path:

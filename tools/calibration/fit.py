@@ -2,14 +2,17 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import ndtri
 
 from lighttune_gym.nr import CodeBlock
 from lighttune_gym.phy.information import capacity_limit_db
-from lighttune_gym.phy.waterfall import CALIBRATED_TRANSMISSIONS, monomials
+from lighttune_gym.phy.waterfall import CALIBRATED_TRANSMISSIONS, monomials, widths_at
 from tools.calibration.measure import log_likelihood
+from tools.calibration.tails import block_of
 
 _GAP_DEGREE, _WIDTH_DEGREE = 4, 2
 _SCATTER_DB = 0.05  # of true half points about any smooth model: lifting sizes and filler bits come in steps
@@ -55,7 +58,34 @@ def _fit_depth(blocks: list[CodeBlock], trials: np.ndarray, depth: int) -> tuple
     return shared + 0.5 * np.array(own), width, left_out_db
 
 
-def fit(points: dict[tuple[CodeBlock, int], np.ndarray], path: Path) -> dict[int, float]:
+def _fit_tail(rows: list[dict[str, Any]], gap: list[list[float]], log_width: list[float]) -> dict[str, Any]:
+    """Return the bend of QPSK, 16QAM and 64QAM, with the largest errors in dB without it and with it."""
+    blocks = [block_of(row["mcs"], row["n_prb"], row["n_symbols"]) for row in rows]
+    gaps_db = [
+        terms @ gap[block.base_graph - 1] for terms, block in zip(monomials(blocks, _GAP_DEGREE), blocks, strict=True)
+    ]
+    half_db = np.array([capacity_limit_db(block, 1) for block in blocks]) + gaps_db
+    width_db = np.exp(monomials(blocks, _WIDTH_DEGREE) @ log_width)
+    sinr_db, n_blocks, n_failures = np.array([row["trials"] for row in rows]).transpose(2, 0, 1)  # [point, trial]
+    quantiles, bits = -ndtri(n_failures / n_blocks), np.array([block.bits_per_symbol for block in blocks])
+
+    def errors_db(bend: float) -> np.ndarray:
+        return half_db[:, None] + width_db[:, None] * widths_at(quantiles, bend) - sinr_db
+
+    def bend_of(points: np.ndarray) -> float:
+        return minimize_scalar(lambda bend: np.sum(errors_db(bend)[points] ** 2), bounds=(0, 1)).x
+
+    others = [bend_of((bits == own) & (np.arange(len(bits)) != point)) for point, own in enumerate(bits)]
+    return {
+        "bends": [round(bend_of(bits == own), 3) for own in (2, 4, 6)],
+        "unbent_worst_db": round(np.abs(errors_db(0.0)).max(), 2),
+        "leave_one_out_worst_db": round(
+            max(np.abs(errors_db(bend)[point]).max() for point, bend in enumerate(others)), 2
+        ),
+    }
+
+
+def fit(points: dict[tuple[CodeBlock, int], np.ndarray], tails: list[dict[str, Any]], path: Path) -> dict[int, float]:
     """Write the fit, and return its RMS leave-one-out error in dB for each number of transmissions."""
     gaps, widths, errors_db = {}, {}, {}
     for depth in _DEPTHS:
@@ -68,6 +98,7 @@ def fit(points: dict[tuple[CodeBlock, int], np.ndarray], path: Path) -> dict[int
         "leave_one_out_rms_db": errors_db,
         "gap_db": {"degree": _GAP_DEGREE, "coefficients": gaps},
         "log_width_db": {"degree": _WIDTH_DEGREE, "coefficients": widths},
+        "tail": _fit_tail(tails, gaps[1], widths[1][0]),
     }
     path.write_text(json.dumps(model) + "\n", "utf-8")
     return errors_db

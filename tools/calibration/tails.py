@@ -9,9 +9,10 @@ from scipy.special import ndtri
 
 from lighttune_gym.nr import CodeBlock, mcs_schemes, transport_block
 from lighttune_gym.phy.waterfall import waterfalls_db
-from tools.calibration.short_chain import ShortChain
 
-_MCS_BY_BYTES = {32: (2, 8, 14, 19, 24, 28), 100: (6, 12, 17, 21, 26), 400: (14, 22, 28, 9)}  # of table 3
+# MCS of table 3, by the block's bytes: those that the model is fitted to, and those that `lighttune validate` checks.
+FITTED = {32: (2, 8, 14, 19, 24, 28), 100: (6, 12, 17, 21, 26), 400: (14, 22, 28)}
+CHECKED = {48: (11, 27), 64: (20,), 150: (23,), 300: (18,)}
 _AIMS = (0.1, 1e-2, 1e-3, 1e-4)
 _MOST_BLOCKS, _MOST_FAILURES = 200_000, (200, 100, 50, 30)
 
@@ -35,6 +36,8 @@ def block_of(mcs: int, n_prb: int, n_symbols: int) -> CodeBlock:
 
 def _measure(mcs: int, n_bytes: int) -> dict[str, Any]:
     """Walk down a waterfall. The model only places the first trial; each further one follows from those before."""
+    from tools.calibration.short_chain import ShortChain
+
     n_prb, n_symbols = _allocation(mcs, n_bytes)
     block, rng = block_of(mcs, n_prb, n_symbols), np.random.default_rng([mcs, n_bytes])
     chain, (half_db, width_db) = ShortChain(block), (own.item() for own in waterfalls_db([block], 1))
@@ -53,12 +56,12 @@ def read_tails(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text("utf-8").split("\n")[:-1]] if path.exists() else []
 
 
-def measure_tails(path: Path) -> None:
+def measure_tails(path: Path, mcs_by_bytes: dict[int, tuple[int, ...]]) -> None:
     """Measure what `path` lacks."""
     done = {(row["bytes"], row["mcs"]) for row in read_tails(path)}
     with path.open("ab") as file:
         file.truncate(path.read_bytes().rfind(b"\n") + 1)
-        for n_bytes, all_mcs in _MCS_BY_BYTES.items():
+        for n_bytes, all_mcs in mcs_by_bytes.items():
             for mcs in (mcs for mcs in all_mcs if (n_bytes, mcs) not in done):
                 file.write(json.dumps(_measure(mcs, n_bytes), separators=(",", ":")).encode() + b"\n")
                 file.flush()

@@ -98,9 +98,9 @@ class GridFilter(Compiled):
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
-        "blur_db": "0.08:0.8:log",
-        "step_db": "0.002:0.05:log",
-        "width_db": "0.3:3:log",
+        "blur_db": "0.01:3.0:log",
+        "step_db": "0.0003:1.0:log",
+        "width_db": "0.05:10.0:log",
     }
 
     state_type, decide, is_joinable = _STATE, _decide, False
@@ -113,3 +113,11 @@ class GridFilter(Compiled):
         reach = int(3 * self.blur_db / _STEP_DB) + 1
         taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _STEP_DB / self.blur_db) ** 2)
         return blers_on(_GRID_DB, link, np.maximum(link.width_db[:, :1], self.width_db), 1e-7), taps / taps.sum()
+
+    def bler_of(self, action: int) -> float:
+        """Return the chance that an action fails, under the belief that the next outcome will meet."""
+        blers, taps = self.rows.tables
+        belief = np.convolve(self.beliefs[self.rows.link.action_rank[action]], taps, "same") + _UNIFORM_SHARE / len(
+            _GRID_DB
+        )
+        return belief @ blers[action] / belief.sum()

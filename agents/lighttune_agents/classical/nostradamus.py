@@ -94,7 +94,7 @@ class Nostradamus(Olla, Shipped):
 
     stem = KIND
     families: ClassVar = ("slot",)
-    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"sure": (0.7, 0.8, 0.9)}
+    search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"sure": "0.5:1.0"}
 
     state_type, decide, is_joinable = _STATE, _decide, False
 

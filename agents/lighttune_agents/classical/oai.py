@@ -1,7 +1,7 @@
 """The MCS rule of OpenAirInterface's gNB, as of its `develop` branch of March 2024, written from its description.
 
 A window's BLER steps the MCS by one, and the CQI is only a ceiling. It counts first retransmissions; we count the NACKs
-that cause them.
+that cause them. The uplink has the same rule, without a ceiling.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -50,6 +50,7 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
         cqi = read_whole(step, row, link["cqi"], 0)
         mcs = ceiling = link["level_of_cqi"][cqi] if cqi else _START_MCS
         if link["max_transmissions"] > 1:
+            ceiling = link["n_levels"] - 1 if link["is_uplink"] else ceiling
             n_blocks, n_nacks = count_first(step, row)
             own["sent"], own["failed"], mcs = own["sent"] + n_blocks, own["failed"] + n_nacks, min(own["mcs"], ceiling)
             if (slot - own["window_start_slot"]) * link["slot_ms"] >= own["window_ms"]:
@@ -67,6 +68,11 @@ class Oai(Compiled):
     window_ms: Annotated[float, within(1, 10_000, "milliseconds")] = 100.0
 
     families: ClassVar = ("slot",)
+    search_space: ClassVar[dict[str, Any]] = {
+        "lower_bler": "0.002:0.3:log",
+        "upper_bler": "0.01:0.6:log",
+        "window_ms": "1.0:400.0:log",
+    }
 
     state_type, decide = _STATE, _decide
 

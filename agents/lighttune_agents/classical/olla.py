@@ -4,6 +4,7 @@ In the slot family this is the rule of Sionna SYS, with the opposite sign and wi
 The update once a period in the UE family, the CSI filter and the back-off are our choices.
 """
 
+import math
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper, kernel
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
+_SIGMOID_DB = 1.5  # a usual scale, between stale reports and the true SINR
 _USUAL_STEP_DB = {"ue": 1.0, "slot": 0.25}
 # Other records end with these fields. Were they to start so, numba would take them for subtypes, and warn.
 LOOP: dict[str, Any] = {
@@ -115,6 +117,7 @@ class Olla(Compiled):
             it. In the UE family, each period subtracts `step_db * (measured BLER - target)` (1 by default).
         csi_weight: Of a new report in a running mean; 1 uses the latest alone.
         adapts_filter: Raise that weight while a quicker mean predicts the reports better, as on a drive.
+        start_db: The offset's first value. A loop that aims at rare errors takes long to find its own.
         backoff: Levels to subtract from the loop's choice. The loop is not told, and in time makes up for it.
     """
 
@@ -123,22 +126,36 @@ class Olla(Compiled):
     csi_weight: Share = 1.0
     adapts_filter: bool = False
     max_offset_db: Annotated[float, within(0, 60, "dB")] = 20.0
+    start_db: Annotated[float, within(-30, 30, "dB")] = 0.0
     backoff: Annotated[int, within(0, 28, "a number of levels")] = 0
 
+    margin_parameter: ClassVar = "start_db"
     state_type = record(**LOOP)
     decide: ClassVar[Any] = _decide
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
-        "step_db": {"ue": "0.1:6:log", "slot": "0.03:1:log"},
-        "csi_weight": (0.02, 0.05, 0.1, 0.3, 1.0),
-        "adapts_filter": (True,),
+        "step_db": {"ue": "0.02:12:log", "slot": "0.005:8:log"},
+        "csi_weight": "0.002:1.0:log",
+        "adapts_filter": (False, True),
+        "start_db": {"ue": (0.0,), "slot": (0.0,), "reliability": "-20.0:4.0"},
     }
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         state["step_db"] = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
-        state["rank"] = link.ranks[0]
+        state["rank"], state["offset_db"] = link.ranks[0], self.start_db
         begin_filter(state["csi"], self.csi_weight, self.adapts_filter)
         fill_thresholds(state["thresholds_db"], link, self.target(link))
+
+    def bler_of(self, action: int) -> float:
+        """Return the chance that an action fails, as of the latest `act`.
+
+        OLLA knows only which SINR meets its target. Around that we take the error rate to fall as a sigmoid.
+        """
+        state, link, target = self.rows.states[0], self.rows.link, self.rows.states["bler_target"].item()
+        rank, level = link.action_rank.item(action), action % len(link.levels)
+        sinr_db = state["filtered"][rank - 1] if link.family == "ue" else sinr_db_at(rank, state["filtered"][0])
+        margin_db = sinr_db + state["offset_db"] - state["thresholds_db"][rank, level]
+        return 1 / (1 + (1 / target - 1) * math.exp(min(max(margin_db / _SIGMOID_DB, -50), 50)))
 
 
 @parameters

@@ -107,9 +107,9 @@ class DeadlineOlla(Olla):
 
     families: ClassVar = ("slot", "cell")
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {
-        "urgent_db": "0.0:4.0",
-        "drop_share": (0.0, 0.15, 0.4),
-        "spare_share": (0.3, 0.6, 1.0),
+        "urgent_db": "0.0:8.0",
+        "drop_share": "0.0:1.0",
+        "spare_share": "0.0:1.0",
     }
 
     state_type, decide = _STATE, _decide

@@ -89,10 +89,10 @@ class PerRankOlla(Olla):
     rank_weight: Share = 0.5
 
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {
-        "shared_step": (0.25, 0.5, 0.9),
-        "forgetting": (0.005, 0.02, 0.08),
-        "rank_cost_db": {"ue": (0.0,), "slot": "0.7:8:log"},
-        "rank_weight": {"ue": (0.5,), "slot": (0.15, 0.5, 1.0)},
+        "shared_step": "0.0:1.0",
+        "forgetting": "0.0005:1.0:log",
+        "rank_cost_db": {"ue": (0.0,), "slot": "0.0:20.0"},
+        "rank_weight": {"ue": (0.5,), "slot": "0.01:1.0:log"},
     }
 
     state_type, decide = _STATE, _decide

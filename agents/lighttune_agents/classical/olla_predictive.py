@@ -90,9 +90,8 @@ class PredictiveOlla(Olla):
     memory: Annotated[float, within(10, 1e6, "a number of reports")] = 300.0
 
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {
-        "csi_weight": (0.01, 0.03, 0.1),
-        "adapts_filter": (False, True),
-        "order": (1, 2, 4),
+        "order": tuple(range(1, _MAX_ORDER + 1)),
+        "memory": "10.0:10000.0:log",
     }
 
     state_type, decide = _STATE, _decide

@@ -33,7 +33,7 @@ def _constant_candidates(link: LinkInfo, hindsight: Hindsight) -> list[int]:
     if link.gnb_outer_loop:
         return _steady_candidates(link, hindsight.outlook)
     delivered, slots = hindsight.outlook
-    estimates = link.block_bits * np.mean(delivered / slots, axis=0)
+    estimates = hindsight.block_bits * np.mean(delivered / slots, axis=0)
     ranked = np.argsort(-estimates, kind="stable")[:_CANDIDATES]
     return ranked[estimates[ranked] >= _CLOSE * estimates.max()].tolist()
 
@@ -53,8 +53,8 @@ def _best_plan(link: LinkInfo, hindsight: Hindsight) -> np.ndarray:
             rates = _as_the_loop_would(link, delivered, slots)
             plans += [np.where(link.action_rank <= rank, rates, -1).argmax(axis=1) for rank in link.ranks]
         else:
-            plans.append((link.block_bits * delivered / slots).argmax(axis=1))
-    plans += [_priced_plan(link, outlook)] if link.family == "slot" else []
+            plans.append((hindsight.block_bits * delivered / slots).argmax(axis=1))
+    plans += [_priced_plan(hindsight.block_bits, outlook)] if link.family == "slot" else []
     return plans[hindsight.delivered_bits(np.array(plans)).argmax()]
 
 
@@ -72,10 +72,10 @@ def _fill_priced(block_bits: np.ndarray, delivered: np.ndarray, slots: np.ndarra
         bits_per_slot += (_RATE_WEIGHT if bits_per_slot else 1) * (rate - bits_per_slot)
 
 
-def _priced_plan(link: LinkInfo, outlook: np.ndarray) -> np.ndarray:
+def _priced_plan(block_bits: np.ndarray, outlook: np.ndarray) -> np.ndarray:
     """Return each slot's best action, if a retransmission displaces a later block that is worth the recent mean."""
     plan = np.zeros(outlook.shape[1], np.int64)
-    _fill_priced(link.block_bits, outlook[0], outlook[1], plan)
+    _fill_priced(block_bits, outlook[0], outlook[1], plan)
     return plan
 
 
@@ -97,9 +97,11 @@ class _OracleRows(Each):
         return super().act(observations, infos) if self._plans is None else self._plans[self._step % len(self._plans)]
 
 
-class _Oracle:
+class Oracle:
+    """What they share."""
+
     oracle: ClassVar = True
-    families: ClassVar = ("ue", "slot", "cell")
+    families: ClassVar[tuple[str, ...]] = ("ue", "slot", "cell")
     whole_cell: ClassVar = True
     _hindsight: Any = None
 
@@ -119,7 +121,7 @@ class _Oracle:
 
 
 @parameters
-class Genie(_Oracle):
+class Genie(Oracle):
     """Knows each coming step's channel, and picks the action of most throughput."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:
@@ -148,7 +150,7 @@ class Genie(_Oracle):
 
 
 @parameters
-class BestFixed(_Oracle):
+class BestFixed(Oracle):
     """The constant action that delivers most in this very episode; in a cell, that of each user were it alone."""
 
     def reset(self, link: LinkInfo, seed: int) -> None:

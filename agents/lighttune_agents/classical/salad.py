@@ -1,7 +1,7 @@
 """SALAD (Wiesmayr et al., arXiv 2510.05784): an SINR estimate from ACK/NACKs alone, probing, and a BLER feedback loop.
 
-The estimator, the probe and the defaults are those of the authors' release, without its optional online tuning of the
-step. The sigmoids are fitted to our error model, but no steeper than theirs: those of our large blocks are
+The estimator, the probe, the online choice of the step and the defaults are those of the authors' release. The
+sigmoids are fitted to our error model, but no steeper than theirs: those of our large blocks are
 ten times as steep, and with them the loop misses its target. SALAD has one layer and no reports; we send at the rank
 usually reported, keep an estimate for each rank, and start each from the report.
 """
@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from lighttune_agents.classical.salad_teacher import TEACHER, bler_at, move_db, teach
 from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
 from lighttune_agents.protocol.compiled import Compiled
 from lighttune_agents.protocol.step import (
@@ -37,6 +38,8 @@ _STATE = record(
     **dict.fromkeys(("bler_target", "step", "probe_score", "probe_chance", "probe_target", "feedback_gain"), float),
     **dict.fromkeys(("credit", "score"), float),
     **dict.fromkeys(("seed", "window", "n_steps", "n_heard"), int),
+    adapts_step=bool,
+    teacher=TEACHER,
     report=REPORT,
     sinr_db=(float, MAX_RANK + 1),  # by rank; NaN before it is used
     centres_db=(float, MAX_ACTIONS),
@@ -47,11 +50,18 @@ _STATE = record(
 
 
 @helper
+def _start(own: Any, rank: int) -> None:
+    if math.isnan(own["sinr_db"][rank]):
+        own["sinr_db"][rank] = own["report"]["sinr_db_by_rank"][rank - 1]
+
+
+@helper
 def _learn(own: Any, rank: int, action: int, nack: bool) -> None:
-    scale_db = own["scales_db"][action]
-    bler = 0.5 - 0.5 * math.tanh((own["sinr_db"][rank] - own["centres_db"][action]) / (2 * scale_db))
-    bler = clipped(bler, 0.05, 0.95)
-    own["sinr_db"][rank] += own["step"] * (bler - nack) / clipped(scale_db, 0.5, 2.0)
+    sinr_db, centre_db, scale_db = own["sinr_db"][rank], own["centres_db"][action], own["scales_db"][action]
+    bler = clipped(bler_at(sinr_db, centre_db, scale_db), 0.05, 0.95)
+    own["sinr_db"][rank] += own["step"] * move_db(bler, nack, scale_db)
+    if own["adapts_step"]:
+        own["step"] = teach(own["teacher"], rank, sinr_db, centre_db, scale_db, nack, own["step"])
     own["credit"] += own["bler_target"] - nack
     place, own["n_heard"] = own["n_heard"] % own["window"], own["n_heard"] + 1
     own["surprises"][place], own["variances"][place] = bler - nack, bler * (1 - bler)
@@ -62,14 +72,15 @@ def _learn(own: Any, rank: int, action: int, nack: bool) -> None:
 def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarray) -> None:
     for row in step.rows:
         own, link = states[row], links[0]
+        if step.new_report[row] or not own["n_steps"]:
+            read_report(step, row, link, own["report"])
         for entry in range(count_outcomes(step, row)):
             if step.attempt[row, entry] == 1:
                 action = step.action[row, entry]
+                _start(own, rank_of(link, action))
                 _learn(own, rank_of(link, action), action, step.feedback[row, entry] < 0)
         rank = usual_rank(step, row, link)
-        if math.isnan(own["sinr_db"][rank]):
-            read_report(step, row, link, own["report"])
-            own["sinr_db"][rank] = own["report"]["sinr_db_by_rank"][rank - 1]
+        _start(own, rank)
 
         probes = own["score"] > own["probe_score"] and uniform(own["seed"], own["n_steps"]) < own["probe_chance"]
         own["n_steps"] += 1
@@ -87,6 +98,7 @@ class Salad(Compiled):
 
     bler_target: BlerTarget = None
     step: Annotated[float, within(0, 10, "a gain")] = 1.0
+    adapts_step: bool = True
     window: Annotated[int, within(1, _MAX_WINDOW, "a number of ACK/NACKs")] = 15
     probe_score: Annotated[float, within(0, 10, "standard deviations")] = 0.25
     probe_chance: Share = 0.15
@@ -97,9 +109,11 @@ class Salad(Compiled):
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
-        "step": "0.02:1.5:log",
-        "probe_chance": (0.0, 0.05, 0.15),
-        "feedback_gain": (0.002, 0.02),
+        "step": "0.003:5.0:log",
+        "probe_chance": "0.0:1.0",
+        "feedback_gain": "0.00003:1.0:log",
+        "probe_score": "0.0:5.0",
+        "adapts_step": (False, True),
     }
 
     state_type, decide = _STATE, _decide
@@ -108,3 +122,13 @@ class Salad(Compiled):
         state["sinr_db"], state["centres_db"][: link.n_actions] = np.nan, link.half_point_db[:, 0]
         scales_db = link.width_db[:, 0] * _LOGISTIC_PER_NORMAL
         state["scales_db"][: link.n_actions] = np.maximum(scales_db, self.least_scale_db)
+
+    def bler_of(self, action: int) -> float:
+        """Return the sigmoid's chance that an action fails, within the limits that SALAD itself sets on it."""
+        rank, estimates_db = self.rows.link.action_rank[action], self.sinr_db
+        sinr_db = (
+            self.rows.states[0]["report"]["sinr_db_by_rank"][rank - 1]
+            if np.isnan(estimates_db[rank])
+            else estimates_db[rank]
+        )
+        return clipped(bler_at(sinr_db, self.centres_db[action], self.scales_db[action]), 0.05, 0.95)

@@ -1,5 +1,8 @@
 """The OLLA of srsRAN Project's gNB, as of February 2026, written from its description: an offset on the CQI scale.
 
+On the uplink the offset is in dB, up to 5, and is added to the SINR of the latest received block. The table of
+thresholds there is ours.
+
 Two things differ, because the environment has no such action: at CQI 0 it sends the lowest MCS instead of nothing,
 and it cancels no retransmissions when the report drops.
 """
@@ -8,19 +11,30 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from lighttune_agents.classical.table import THRESHOLDS, at_rank, fill_thresholds
 from lighttune_agents.protocol.agent import BlerTarget, parameters, within
 from lighttune_agents.protocol.compiled import Compiled
 from lighttune_agents.protocol.step import (
     Step,
     clipped,
     count_outcomes,
+    read,
     read_whole,
     record,
+    was_measured,
 )
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import kernel
 
-_STATE = record(bler_target=float, ack_step_cqi=float, max_offset_cqi=float, offset_cqi=float)
+_STATE = record(
+    bler_target=float,
+    ack_step_cqi=float,
+    max_offset_cqi=float,
+    offset_cqi=float,
+    measured_db=float,
+    thresholds_db=THRESHOLDS,
+)
+_MAX_UPLINK_OFFSET_DB = 5.0
 
 
 @kernel
@@ -34,12 +48,19 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
             elif not is_ack and mcs != 0:
                 own["offset_cqi"] -= own["ack_step_cqi"] * (1 - own["bler_target"]) / own["bler_target"]
             own["offset_cqi"] = clipped(own["offset_cqi"], -own["max_offset_cqi"], own["max_offset_cqi"])
+            if was_measured(step, row, entry):
+                own["measured_db"] = step.sinr_db[row, entry]
 
+        rank = read_whole(step, row, link["ri"], 0)
+        if link["is_uplink"]:
+            sinr_db = read(step, row, link["sinr_db"], 0) if np.isnan(own["measured_db"]) else own["measured_db"]
+            actions[row] = at_rank(own["thresholds_db"], link, rank, sinr_db + own["offset_cqi"])
+            continue
         cqi = read_whole(step, row, link["cqi"], 0)
         corrected = clipped(cqi + own["offset_cqi"], 1.0, 15.0)
         low, high = link["level_of_cqi"][int(corrected)], link["level_of_cqi"][min(int(corrected) + 1, 15)]
         mcs = int(low + corrected % 1 * (high - low)) if cqi else 0
-        actions[row] = link["first_action"][read_whole(step, row, link["ri"], 0)] + mcs
+        actions[row] = link["first_action"][rank] + mcs
 
 
 @parameters
@@ -48,15 +69,22 @@ class Srsran(Compiled):
 
     bler_target: BlerTarget = None
     ack_step_cqi: Annotated[float, within(0, 1, "CQI steps")] = 0.001
-    max_offset_cqi: Annotated[float, within(0, 15, "CQI steps")] = 4.0
+    max_offset_cqi: Annotated[float | None, within(0, 30, "CQI steps, or dB on the uplink")] = None
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
         "bler_target": "0.02:0.7:log",
-        "ack_step_cqi": "0.0003:0.1:log",
+        "ack_step_cqi": "0.00001:0.5:log",
+        "max_offset_cqi": "2.0:30.0",
     }
 
     state_type, decide, usual_target = _STATE, _decide, 0.01
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        if self.max_offset_cqi is None:
+            state["max_offset_cqi"] = _MAX_UPLINK_OFFSET_DB if link.direction == "uplink" else 4.0
+        state["measured_db"] = np.nan
+        fill_thresholds(state["thresholds_db"], link, 0.1)
 
     def target(self, link: LinkInfo) -> float:
         """Its own target is part of what it is, so only a lower ceiling moves it."""

@@ -48,6 +48,22 @@ _STATE = record(
 
 
 @helper
+def _start(own: Any, link: Any, step: Step, row: int, rank: int) -> None:
+    """Give a rank its first belief, unless it has one. A UE goes by its mean measurements."""
+    if own["has_belief"][rank]:
+        return
+    own["has_belief"][rank] = True
+    read_report(step, row, link, own["report"])
+    sinr_db = (
+        read(step, row, link["average_sinr_db"], rank - 1)
+        if link["is_ue"]
+        else own["report"]["sinr_db_by_rank"][rank - 1]
+    )
+    for point in range(len(_GRID_DB)):
+        own["beliefs"][rank, point] = math.exp(-0.5 * ((_GRID_DB[point] - sinr_db) / _PRIOR_DB) ** 2) + 1e-9
+
+
+@helper
 def _weigh(own: Any, link: Any, step: Step, row: int, blers: np.ndarray) -> None:
     """Take the first transmissions' outcomes, a run of one action at a time."""
     n_entries, entry = count_outcomes(step, row), 0
@@ -58,6 +74,7 @@ def _weigh(own: Any, link: Any, step: Step, row: int, blers: np.ndarray) -> None
             acks += step.attempt[row, entry] == 1 and step.feedback[row, entry] > 0
             nacks += step.attempt[row, entry] == 1 and step.feedback[row, entry] < 0
             entry += 1
+        _start(own, link, step, row, rank_of(link, action))
         belief, bler = own["beliefs"][rank_of(link, action)], blers[action]
         if weight < 1:
             for point in range(len(belief) if acks + nacks else 0):
@@ -77,14 +94,7 @@ def _choose_rank(own: Any, link: Any, step: Step, row: int) -> int:
         rank = rank_of(link, best(own["thresholds_db"], link, sinrs_db, 0.0))
     else:
         rank = usual_rank(step, row, link)
-        if not own["has_belief"][rank]:
-            read_report(step, row, link, own["report"])
-    if not own["has_belief"][rank]:
-        own["has_belief"][rank] = True
-        for point in range(len(_GRID_DB)):
-            own["beliefs"][rank, point] = (
-                math.exp(-0.5 * ((_GRID_DB[point] - sinrs_db[rank - 1]) / _PRIOR_DB) ** 2) + 1e-9
-            )
+    _start(own, link, step, row, rank)
     return rank
 
 
@@ -127,14 +137,17 @@ class Thompson(Compiled):
     Args:
         drift_db: The standard deviation by which a belief widens in a step.
         fading_db: That of the SINR about the believed one, from slot to slot.
+        nack_price: What a NACK costs beside its bits, as a share of the best expected bits. It has no BLER target.
     """
 
     drift_db: Annotated[float, within(0.01, 5, "dB")] = 0.2
     fading_db: Annotated[float, within(0, 10, "dB")] = 1.0
+    nack_price: Annotated[float, within(0, 1000, "a price")] = 0.0
 
     search_space: ClassVar[dict[str, Any]] = {
-        "drift_db": "0.02:1.6:log",
-        "fading_db": "0.0:3.0",
+        "drift_db": "0.01:5.0:log",
+        "fading_db": "0.0:8.0",
+        "nack_price": "0.01:100.0:log",
     }
 
     state_type, decide, is_joinable = _STATE, _decide, False
@@ -147,10 +160,16 @@ class Thompson(Compiled):
         expected_bits = (link.block_bits[:, None] * (1 - blers - 1e-6)).round(3)
         best_actions = np.zeros((MAX_RANK + 1, len(_GRID_DB)), int)
         for rank in link.ranks:
-            best_actions[rank] = np.where(link.action_rank[:, None] == rank, expected_bits, -1).argmax(axis=0)
+            own_bits = np.where(link.action_rank[:, None] == rank, expected_bits, -np.inf)
+            best_actions[rank] = (own_bits - self.nack_price * own_bits.max(axis=0) * blers).argmax(axis=0)
         # Repeated small moves give the right variance even where it is below the grid's step.
         variance = (self.drift_db / _GRID_STEP_DB) ** 2
         moves = int(2 * variance) + 1
         side = variance / moves / 2
         taps = np.polynomial.polynomial.polypow([side, 1 - 2 * side, side], moves, maxpower=moves)
         return blers, taps[max(moves - 100, 0) : moves + 101], best_actions
+
+    def bler_of(self, action: int) -> float:
+        """Return the chance that an action fails under its rank's belief, or that of the nearest rank that has one."""
+        rank = min(np.flatnonzero(self.has_belief), key=lambda known: abs(known - self.rows.link.action_rank[action]))
+        return self.beliefs[rank] @ self.rows.tables[0][action] / self.beliefs[rank].sum()

@@ -20,6 +20,7 @@ def minimise(
     rate: float,
     seed: int,
     restart_epochs: int = 0,
+    most_norm: float | None = None,
 ) -> np.ndarray:
     """Run Adam, with a rate that decays along a cosine to 1e-5 and restarts every so many epochs if asked."""
     weights = torch.tensor(start, requires_grad=True)
@@ -33,6 +34,8 @@ def minimise(
         for samples in torch.randperm(n_samples, generator=generator).tensor_split(n_batches):
             optimiser.zero_grad()
             loss(weights, samples).backward()
+            if most_norm:
+                torch.nn.utils.clip_grad_norm_(weights, most_norm)
             optimiser.step()
             schedule.step()
     return weights.detach().numpy()

@@ -38,10 +38,14 @@ class CqiTune(Selector):
 
     stem = "cqi-tune"
     search_space: ClassVar[dict[str, Any]] = Selector.search_space | {
-        "delta": (0.05, 0.1, 0.2, 0.3),
+        "delta": "0.0:1.0",
         "rule": ("sgd", "one-step", "adam"),
-        "learning_rate": (0.0003, 0.001, 0.003),
+        "learning_rate": "0.00001:0.1:log",
     }
+
+    def weights_for(self, family: str) -> Path:
+        """Without our loops the features are others, so the shipped weights were trained without them too."""
+        return super().weights_for(family if self.loops else f"plain-{family}")
 
     @classmethod
     def new_model(cls, **settings: Any) -> ForwardForward:

@@ -36,6 +36,15 @@ class Ledger:
         """Start a period with the reader's present step."""
         self._open.append(_Period(decision, self._reader.step, self._reader.slot))
 
+    def take_over(self, action: int, decision: Any) -> None:
+        """Judge from the present step on a decision that another has made, unless it is the one that is judged."""
+        latest = self._open[-1] if self._open else None
+        if latest and latest.first_step == self._reader.step:
+            self._open.pop()
+        elif latest and latest.decision.action == action:
+            return
+        self.begin(decision)
+
     def listen(self) -> None:
         """Take the feedback of the reader's present step."""
         info = self._reader.info

@@ -75,7 +75,7 @@ class BackpropTune(Selector):
     learning_rate: Annotated[float, within(0, 1, "a step")] = 0.001
 
     kind = stem = "backprop-tune"
-    search_space: ClassVar[dict[str, Any]] = CqiTune.search_space | {"learning_rate": (0.0003, 0.001, 0.003, 0.01)}
+    search_space: ClassVar[dict[str, Any]] = CqiTune.search_space
 
     def _start(self, seed: int) -> None:
         self._network = Regressor(self._load(self.kind)[0]["weights"])
@@ -115,8 +115,9 @@ class MlpSe(Selector):
     kind = stem = "mlp-se"
     search_space: ClassVar[dict[str, Any]] = {
         "probe_bler": Selector.search_space["probe_bler"],
-        "correction_weight": (0.0, 0.01, 0.03, 0.1, 0.3),
-        "ignored_bler": (0.3, 0.5, 0.7),
+        "correction_weight": "0.0:1.0",
+        "ignored_bler": "0.02:1.0",
+        "margin_db": Selector.search_space["margin_db"],
     }
 
     def _start(self, seed: int) -> None:
@@ -128,7 +129,7 @@ class MlpSe(Selector):
 
     def _choose(self) -> int:
         actions = np.flatnonzero(np.abs(self.link.action_rank - self.observer.reported_rank) <= self.rank_span)
-        blers = self.expected_blers(actions, self.features(actions, self._lift_db))
+        blers = self.expected_blers(actions, self.features(actions, self._shift_db))
         return actions.item((self.link.block_bits[actions] * (1 - blers) * (blers < self.ignored_bler)).argmax())
 
     def learn(self, action: int, features: np.ndarray, predicted: float, bler: float) -> None:

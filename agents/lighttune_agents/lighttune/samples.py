@@ -40,19 +40,19 @@ class _Wanderer(Selector):
         self.samples.append([*features.tolist(), bler])
 
 
-def _episode_samples(env_id: str, fields: dict[str, Any], seed: int, collector_class: Any) -> list[list[float]]:
+def _episode_samples(env_id: str, fields: dict[str, Any], seed: int, collector: Any) -> list[list[float]]:
     scenario, family = scenario_of(env_id, **fields)
     n_periods = min(_EPISODE_PERIODS, max(_EPISODE_SLOTS // scenario.csi_period_slots, 4))
     n_steps = fields.get("episode_steps", n_periods * (1 if family == "ue" else scenario.csi_period_slots))
     simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
     simulation.reset(seed)
-    rows = collector_class().in_rows()
+    rows = collector.in_rows()
     for _ in decisions(simulation, rows, range(seed * _LINKS_PER_CHANNEL, (seed + 1) * _LINKS_PER_CHANNEL)):
         pass
     collectors = rows.agents
     if not collectors[0].samples:
         raise ValueError(f"episode_steps must be enough for a period's ACK/NACKs, got {n_steps}")
-    return [sample for collector in collectors for sample in collector.samples]
+    return [sample for one in collectors for sample in one.samples]
 
 
 def collect(
@@ -61,17 +61,18 @@ def collect(
     count: int,
     progress: Callable[[int, int], None],
     agent_class: type[Selector] = Selector,
+    loops: bool = True,
 ) -> np.ndarray:
     """Return [sample, the features and then the measured BLER], with the features of an agent's class.
 
     Args:
         episode: Gives the seed and the fields of each episode, by its number.
     """
-    collector_class = type("Collector", (_Wanderer, agent_class), {})
+    collector = type("Collector", (_Wanderer, agent_class), {})(loops=loops)
     samples: list[list[float]] = []
     episodes = map(episode, itertools.count())
     while len(samples) < count:
         progress(len(samples), count)
         seed, fields = next(episodes)
-        samples += _episode_samples(env_id, fields, seed, collector_class)
+        samples += _episode_samples(env_id, fields, seed, collector)
     return np.array(samples[:count], np.float32)

@@ -3,6 +3,7 @@
 import math
 import random
 from pathlib import Path
+from statistics import NormalDist
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from lighttune_agents.lighttune.features import FEATURE_NAMES, Observer
 from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstObserver
 from lighttune_agents.lighttune.ledger import Ledger
 from lighttune_agents.lighttune.on_reports import OnReports
-from lighttune_agents.protocol.agent import Info, Share, parameters, within
+from lighttune_agents.protocol.agent import BlerTarget, Info, Share, aimed_bler, parameters, within
 from lighttune_agents.stored.weights import Arrays, Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo, Reader
 
@@ -19,6 +20,8 @@ from lighttune_gym import LinkInfo, Reader
 LIFT_STEP_DB, MAX_LIFT_DB = 2.0, 12.0
 EAGER_BLER, SOBERING_BLER, FORGETTING_PERIODS = 0.12, 0.5, 200.0
 HOPELESS_BLER = 0.9
+# The drop is one that can only subtract, and holds the ceiling. Its step is for a period at twice the target.
+DROP_STEP_DB, MOST_DROP_STEP_DB, MAX_DROP_DB = {"ue": 0.1, "slot": 0.05}, 3.0, 30.0
 
 
 class _Decision(NamedTuple):
@@ -39,6 +42,10 @@ class Selector(Shipped):
         caution: A block of BLER b is taken to need 1 + caution * b + b² slots.
         probe_bler: While the BLER stays below this, candidates are judged at an ever higher SINR. Otherwise a model
             that is too gloomy would never be shown wrong, and so never be tuned.
+        bler_target: While the BLER is above this, candidates are judged at an ever lower SINR.
+        margin_db: And always this much lower. By default 0, and more for targets that NACKs are too rare to hold.
+        loops: Without them, ACKs reach the agent through its fine-tuning alone, as in the paper: there is no probing,
+            no target, and no correction among the features.
         dither: Choose a candidate at random instead. All predictors then meet the same actions.
 
     Attributes:
@@ -49,25 +56,41 @@ class Selector(Shipped):
     rank_cost: Share = 0.0
     caution: Annotated[float, within(0, 100, "a number of slots")] = 1.0
     probe_bler: Share = 0.005
+    bler_target: BlerTarget = None
+    margin_db: Annotated[float | None, within(-10, 30, "dB")] = None
+    loops: bool = True
     dither: bool = False
     weights: Path | None = None
 
     feature_names: ClassVar[tuple[str, ...]] = FEATURE_NAMES
     search_space: ClassVar[dict[str, Any]] = {
-        "rank_cost": {"ue": (0.0, 0.02), "slot": (0.1, 0.3, 0.6)},
-        "caution": (0.7, 1.0, 1.5, 2.5),
-        "probe_bler": (0.001, 0.005, 0.02),
+        "rank_cost": {"ue": "0.0:0.2", "slot": "0.0:1.0"},
+        "caution": "0.2:100.0:log",
+        "probe_bler": "0.0001:0.2:log",
+        "margin_db": {"ue": "-3.0:3.0", "slot": "-3.0:3.0", "reliability": "-3.0:20.0"},
     }
+    margin_parameter: ClassVar = "margin_db"
 
     def in_rows(self) -> OnReports:
         """Return the batched form."""
         return OnReports(self)
 
+    def target(self, link: LinkInfo) -> float:
+        """Return the BLER that it keeps below; 0 for none."""
+        return aimed_bler(link, self.bler_target, 0.0) * self.loops
+
+    def margin_on(self, link: LinkInfo) -> float:
+        """Return `margin_db`, or its default."""
+        if self.margin_db is not None or not 0 < self.target(link) < 0.01:
+            return self.margin_db or 0.0
+        return 2 * (NormalDist().inv_cdf(0.01) - NormalDist().inv_cdf(self.target(link)))
+
     def reset(self, link: LinkInfo, seed: int) -> None:
         self.link, self._random, self.reader = link, random.Random(seed), Reader(link)
         self._ledger = Ledger(link, self.reader)
         self.observer: Any = Observer(link, self.reader)
-        self.predicted_bler = self._lift_db = self._failures = 0.0
+        self.predicted_bler = self._lift_db = self._drop_db = self._failures = 0.0
+        self._target, self._margin_db = self.target(link), self.margin_on(link)
         self._action, self._bits, self._ranks = 0, link.block_bits.tolist(), link.action_rank.tolist()
         self._start(seed)
 
@@ -93,8 +116,9 @@ class Selector(Shipped):
             self.judged = [(decision.step, bler) for decision, bler in settled]
             for decision, bler in settled:
                 self.learn(decision.action, decision.features, decision.predicted, bler)
-                self.observer.take_bler(decision.remembered, bler)
-                self._move_lift(decision.action, bler)
+                if self.loops:
+                    self.observer.take_bler(decision.remembered, bler)
+                    self._move_loops(decision.action, bler)
             self.observation = observation
             self.observer.take_report(observation)
             self._action = (
@@ -110,16 +134,33 @@ class Selector(Shipped):
             self._ledger.begin(_Decision(self.reader.step, self._action, features[0], predicted, remembered))
         return self._action
 
-    def _move_lift(self, action: int, bler: float) -> None:
+    def _move_loops(self, action: int, bler: float) -> None:
         self._failures += bler - self._failures / FORGETTING_PERIODS
         target = self.probe_bler + EAGER_BLER * math.exp(-self._failures / SOBERING_BLER)
+        if self._target:
+            target, step_db = min(target, self._target / 2), DROP_STEP_DB[self.link.family] * (bler / self._target - 1)
+            self._drop_db = min(max(self._drop_db + min(step_db, MOST_DROP_STEP_DB), 0.0), MAX_DROP_DB)
         is_highest = self.link.action_level.item(action) == self.link.levels[-1]
         if self.probe_bler and not (is_highest and bler < target):
             self._lift_db = min(max(self._lift_db + LIFT_STEP_DB * (target - bler), 0.0), MAX_LIFT_DB)
 
+    @property
+    def _shift_db(self) -> float:
+        return self._lift_db - self._drop_db - self._margin_db
+
+    def bler_of(self, action: int) -> float:
+        """Return the BLER that it expects of an action, as of the latest `act`."""
+        return self.expected_blers(np.array([action]), self.features(np.array([action]), 0.0)).item()
+
+    def sent(self, action: int) -> None:
+        """Learn of this action, which another has taken in a log, in place of its own choice."""
+        features = self.features(np.array([action]), 0.0)
+        predicted, remembered = self.predict(np.array([action]), features).item(), self.observer.remember(action)
+        self._ledger.take_over(action, _Decision(self.reader.step, action, features[0], predicted, remembered))
+
     def _choose(self) -> int:
-        actions = self.observer.near_table(self.rank_span, self._lift_db)
-        blers = self.expected_blers(actions, self.features(actions, self._lift_db)).tolist()
+        actions = self.observer.near_table(self.rank_span, self._shift_db)
+        blers = self.expected_blers(actions, self.features(actions, self._shift_db)).tolist()
         if min(blers) > HOPELESS_BLER:  # Where every candidate will fail, the lowest is the way out.
             return actions.item(0)
         worths = [self._worth(action, bler) for action, bler in zip(actions.tolist(), blers, strict=True)]

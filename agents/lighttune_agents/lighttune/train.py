@@ -12,23 +12,23 @@ from lighttune_agents.protocol.spec import Training
 from lighttune_agents.stored.weights import kept_samples, save_weights
 
 
-def _samples(training: Training) -> tuple[np.ndarray, dict[str, Any]]:
+def _samples(training: Training, loops: bool = True) -> tuple[np.ndarray, dict[str, Any]]:
     """Return [sample, the features and then the BLER], and what the weights file records."""
     count = training.steps or N_SAMPLES
     samples = kept_samples(
-        training.folder / "samples.npz",
-        lambda: {"samples": collect(training.env_id, training.episode, count, training.progress)},
+        training.folder / f"samples{'' if loops else '-plain'}.npz",
+        lambda: {"samples": collect(training.env_id, training.episode, count, training.progress, loops=loops)},
     )["samples"]
     training.progress(count, count)
     return samples, training.about | {"samples": count}
 
 
 def classifier(
-    training: Training, threshold: float = 1.0, loss: Literal["quadratic", "softplus"] = "quadratic"
+    training: Training, threshold: float = 1.0, loss: Literal["quadratic", "softplus"] = "quadratic", loops: bool = True
 ) -> None:
     """Train the forward-forward classifier of `cqi-tune` and `ri-cqi-tune`."""
     CqiTune.new_model(threshold=threshold, loss=loss)  # A wrong setting is refused before the samples are collected.
-    samples, about = _samples(training)
+    samples, about = _samples(training, loops)
     CqiTune.fit(samples, training.out, about, threshold=threshold, loss=loss)
 
 

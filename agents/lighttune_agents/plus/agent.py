@@ -1,23 +1,23 @@
 """lighttune-plus: it predicts every format's chances, and takes the one that serves the link or the queue best."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from lighttune_agents.plus.choice import OUTLOOK, Queue, assess, best_for_link, best_for_queue
-from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH
+from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, chance_of_passing
 from lighttune_agents.plus.outer_loop import LOOP, begin_loop, follow_loop, loop_tables
 from lighttune_agents.plus.predictor import PREDICTOR, Models, Predictor, predict, rank_doubt
-from lighttune_agents.plus.reports import FEATURE_NAMES, N_FEATURES, N_FIRST_FEATURES
+from lighttune_agents.plus.price import PRICE, begin_price, price_of, take_outcomes
+from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES
 from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
 from lighttune_agents.protocol.step import (
     MAX_ACTIONS,
     MAX_RANK,
     Step,
-    clipped,
     count_first,
+    count_outcomes,
     grant_sizes,
     read,
     read_whole,
@@ -27,9 +27,6 @@ from lighttune_agents.stored.weights import Shipped, check_features, load_weight
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper, kernel
 
-# So many steps at twice the target add 1 to the debt. A gNB starts with fewer: it has to find its price early, or the
-# NACKs of the first second would break the ceiling of a short episode.
-_UE_DEBT_STEPS, _GNB_DEBT_STEPS, _FIRST_DEBT_STEPS, _DEBT_STEPS_GROWTH = 12, 600, 100, 0.2
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _Price = Annotated[float, within(0, 100, "a price")]
 _ANY_CELL = ("cell-ftp", "cell-xr")
@@ -39,8 +36,7 @@ _STATE = record(
     **PREDICTOR,
     **dict.fromkeys(("margin_db", "curiosity", "loop_price", "airtime_price", "delay_price"), float),
     **dict.fromkeys(("all_ranks", "minds_queue"), bool),
-    bler_target=float,  # 0 without one
-    debt=float,
+    price=PRICE,
     grant_slots=float,  # the usual wait for a grant
     predicted_bler=float,
     favours=(np.float32, MAX_RANK),
@@ -51,14 +47,13 @@ _STATE = record(
 
 @helper
 def _nack_price(own: Any, link: Any, step: Step, row: int) -> float:
-    """Raise it while there are too many, and lower it otherwise."""
-    (n_blocks, n_nacks), target = count_first(step, row), own["bler_target"]
-    excess, debt_steps = n_nacks - target * n_blocks, _FIRST_DEBT_STEPS + _DEBT_STEPS_GROWTH * (own["n_steps"] - 1)
     if link["is_ue"]:
-        excess, debt_steps = excess / link["csi_period_slots"], _UE_DEBT_STEPS
-    # Some credit is kept, so that a burst on a calm link costs nothing; debt is limited, so that an outage ends.
-    own["debt"] = clipped(own["debt"] + excess / (target * min(debt_steps, _GNB_DEBT_STEPS)), -1.0, 8.0)
-    return math.expm1(max(own["debt"], 0.0)) / 4
+        n_blocks, n_nacks = count_first(step, row)
+        take_outcomes(own, n_blocks, n_nacks, link["csi_period_slots"])
+    for entry in range(0 if link["is_ue"] else count_outcomes(step, row)):
+        if step.attempt[row, entry] == 1:
+            take_outcomes(own, 1, int(step.feedback[row, entry] < 0), 0)
+    return price_of(own)
 
 
 @helper
@@ -90,7 +85,7 @@ def _decide(
     for row in step.rows:
         own, link, table = states[row], links[0], models.table
         predict(own, link, step, row, models)
-        price = _nack_price(own, link, step, row) if own["bler_target"] else 0.0
+        price = _nack_price(own["price"], link, step, row) if own["price"]["target"] else 0.0
         for rank in range(MAX_RANK if step.new_report[row] and link["n_ranks"] > 1 else 0):
             is_reported = rank + 1 == own["statistics"]["report"]["rank"]
             curious = 1 + own["curiosity"] * rank_doubt(models.filters[row], rank)
@@ -106,6 +101,13 @@ def _decide(
         else:
             actions[row] = best_for_link(table, outlook, best_rate, sent_rows, price, not link["is_ue"])
         own["predicted_bler"] = outlook[sent_rows[actions[row]]]["bler"]
+        if link["is_ue"] or read_whole(step, row, link["new_block"], 0):
+            own["price"]["latest_bler"] = own["predicted_bler"]
+
+
+@kernel
+def _chance(verdict: np.ndarray, table: np.ndarray, place: int, margin_db: float) -> float:
+    return chance_of_passing(verdict, table[place], 0, margin_db)
 
 
 @parameters
@@ -114,6 +116,7 @@ class Plus(Predictor, Shipped):
 
     Args:
         bler_target: The most first-transmission BLER in the long run; by default, below the link's ceiling.
+        caution: How many NACKs are taken to come for each predicted one, until the NACKs themselves tell.
         margin_db: Taken off every predicted SINR.
         curiosity: The share of its bits that is added to a rank of which nothing was heard.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
@@ -122,6 +125,7 @@ class Plus(Predictor, Shipped):
     """
 
     bler_target: BlerTarget = None
+    caution: Annotated[float, within(0.01, 1000, "a factor")] = 1.5
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
     curiosity: Share = 0.01
     loop_price: _Price = 0.04
@@ -132,14 +136,20 @@ class Plus(Predictor, Shipped):
     weights: Path | None = None
 
     usual_target: ClassVar = 0.0
+    margin_parameter: ClassVar = "caution"
     stem, state_type, decide, is_joinable = KIND, _STATE, _decide, False
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
-        "margin_db": "-0.4:0.4",
-        "curiosity": (0.0, 0.01, 0.02, 0.04),
-        "loop_price": {"ue": "0.005:0.2:log", "slot": (0.04,)},
-        "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.1:5:log")},
-        "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.15:3:log")},
+        "margin_db": "-1.0:1.0",
+        "caution": {"ue": (1.5,), "slot": (1.5,), "reliability": "0.05:100.0:log"},
+        "sharpness": "0.6:2.0:log",
+        "trust": "0.0:1.0",
+        "doubt": "0.0001:1.0:log",
+        "fast_share": "0.0:1.0",
+        "curiosity": "0.0:0.08",
+        "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
+        "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:20.0:log")},
+        "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},
     }
 
     @property
@@ -151,14 +161,19 @@ class Plus(Predictor, Shipped):
         super().begin(state, link)
         state["favours"], state["grant_slots"], state["sent_rows"] = 1, 1.3, range(MAX_ACTIONS)
         begin_loop(state["loop"])
+        begin_price(state["price"], self.target(link), self.caution)
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         path = self.weights_for(link.family)
         arrays, about = load_weights(path, KIND, link.family)
         weights, n_features = arrays["weights"], len(arrays["weights"]) - 1 - N_HIDDEN * (WIDTH + 1)
-        if weights.shape[1:] != (WIDTH,) or n_features not in (N_FIRST_FEATURES, N_FEATURES):
+        if weights.shape[1:] != (WIDTH,) or n_features not in FEATURE_COUNTS:
             raise ValueError(f"weights {str(path)!r} must be of a network of {N_FEATURES} inputs, got {weights.shape}")
         names = FEATURE_NAMES[link.family][:n_features]
         check_features(path, {"features": about.get("features", names)[:n_features]}, names)  # A file may list more.
         models = self.models(link, n_rows, weights, n_features)
         return models, np.zeros(len(models.table), OUTLOOK), loop_tables(link, models.table), *grant_sizes(link)
+
+    def bler_of(self, action: int) -> float:
+        """Return the chance that a first transmission of an action fails, as of the latest `act`."""
+        return 1 - _chance(self.verdict, self.rows.tables[0].table, self.sent_rows[action], self.margin_db)

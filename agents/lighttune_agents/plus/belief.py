@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.plus.forecast import PastForecasts, expected_margin_db, level_db, place_for
+from lighttune_agents.plus.forecast import (
+    TAIL_CHANCE,
+    TAIL_DEPTH,
+    TAIL_DEVIATION,
+    PastForecasts,
+    expected_margin_db,
+    level_db,
+    normal_cdf,
+    place_for,
+)
 from lighttune_agents.protocol.step import Step, count_outcomes
 from lighttune_gym.jit import helper
 
@@ -43,12 +52,6 @@ HISTORY = np.dtype(
 )
 _SWITCH_CHANCE = 1e-4  # in a slot, that another filter becomes the right one
 _FALSE_ACKS = 0.002
-
-
-@helper
-def normal_cdf(z: float) -> float:
-    """Return the chance that a standard normal is below z."""
-    return 0.0 if z < -5 else 1.0 if z > 5 else 0.5 * math.erfc(-z * 0.7071067811865476)
 
 
 @helper
@@ -92,15 +95,19 @@ def _observe(filters: np.ndarray, history: Any, forecast: np.ndarray, sent: Any,
     """
     margin_db, deviation_db = expected_margin_db(forecast, sent, attempt)
     rank, gain, span = sent["rank"], history["gain"], 1 - _FALSE_ACKS - history["false_nacks"]
-    total = 0.0
+    # An outcome that the tail explains says little of the residual.
+    own, total = forecast[rank, min(attempt, 1)], 0.0
+    tail_db = math.sqrt(deviation_db**2 + (own[TAIL_DEVIATION] / (attempt + 1)) ** 2)
+    usual_share = 1 - own[TAIL_CHANCE]
     for index in range(len(filters)):
         one = filters[index]
         fast_db, white = scales_db(one, deviation_db)
         mean_db, variance = moments(one, rank, fast_db, 1.0)
         spread_db = math.sqrt(variance + white + sent["width_db"][attempt] ** 2)
         z = (margin_db + mean_db) / spread_db
-        ack = _FALSE_ACKS + span * normal_cdf(z)
-        density = math.exp(-0.5 * z * z) * 0.3989422804014327
+        in_tail = normal_cdf((margin_db + mean_db - own[TAIL_DEPTH] / (attempt + 1)) / tail_db)
+        ack = _FALSE_ACKS + span * (usual_share * normal_cdf(z) + own[TAIL_CHANCE] * in_tail)
+        density = usual_share * math.exp(-0.5 * z * z) * 0.3989422804014327
         up, down = density / ack, density / (1 - ack)
         shift = ((1 - nacks) * up - nacks * down) / spread_db
         shrink = min(max((1 - nacks) * up * (up + z) + nacks * down * (down - z), 0.0), 0.95) / spread_db**2

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_agents.plus.belief import normal_cdf
-from lighttune_agents.plus.forecast import expected_margin_db
+from lighttune_agents.plus.forecast import chance_of_passing
 from lighttune_gym.jit import helper
 
 OUTLOOK = np.dtype(
@@ -39,10 +38,8 @@ def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np
         sent, own, decoded, slots = table[index], out[index], 0.0, 0.0
         for attempt in range(len(sent["half_db"])):
             slots += 1 - decoded
-            if decoded < 0.9999:
-                over_db, deviation_db = expected_margin_db(verdict, sent, attempt)
-                spread_db = math.sqrt(deviation_db**2 + sent["width_db"][attempt] ** 2)
-                decoded = max(decoded, normal_cdf((over_db - margin_db) / spread_db))
+            if decoded < 0.999:
+                decoded = max(decoded, chance_of_passing(verdict, sent, attempt, margin_db))
             if attempt == 0:
                 own["bler"] = 1 - decoded
             if attempt <= 1:

@@ -2,7 +2,8 @@
 
 That SINR depends on the block: a high code rate suffers more from fades, and each modulation saturates elsewhere. So
 for each rank, and for the first attempt and later ones, a forecast has a mean for each of four modulations, a slope
-over the code rate, and a standard deviation, all in dB.
+over the code rate, and a standard deviation, all in dB. With some chance the block meets the *tail* instead, as when a
+neighbour has just started to send: the SINR is then lower by some depth, and has another deviation.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+from scipy.special import ndtr
 
 from lighttune_agents.forward_forward.dense import dense
 from lighttune_gym import LinkInfo
@@ -18,8 +20,13 @@ from lighttune_gym.nr import mcs_schemes
 
 KIND = "lighttune-plus"
 WIDTH, N_HIDDEN = 64, 2
-SLOPE, DEVIATION = 4, 5
-SHAPE = (4, 2, 6)
+SLOPE, DEVIATION, TAIL_CHANCE, TAIL_DEPTH, TAIL_DEVIATION = range(4, 9)
+SHAPE = (4, 2, 9)  # [rank - 1, attempt, column]
+# The network's outputs: the first 6 columns of all, and then for each rank the tail's 3, which the attempts share.
+N_MAIN, N_OUTPUTS = 4 * 2 * 6, 4 * 2 * 6 + 4 * 3
+TAIL_LOGIT, TAIL_SCALE_DB = -3.0, 2.5  # where the outputs are 0
+CDF_REACH, CDF_STEPS_PER_UNIT = 6, 32
+CDF = ndtr(np.arange(-CDF_REACH * CDF_STEPS_PER_UNIT, CDF_REACH * CDF_STEPS_PER_UNIT + 2) / CDF_STEPS_PER_UNIT)
 MEAN_SCALE_DB = 3.0
 LOG_DEVIATIONS = (-4.0, 2.5)
 
@@ -58,19 +65,20 @@ def sent_table(link: LinkInfo, attempts: int) -> np.ndarray:
 
 
 class Network(NamedTuple):
-    """Weights laid out as in `dense`, as 16-bit integers: so it fits the agent's 64 KiB."""
+    """Weights laid out as in `dense`, as 16-bit integers. All users share them."""
 
     weights: np.ndarray
     unit: np.float32
     hidden: np.ndarray  # [layer, neuron], as the last run left them
-    outputs: np.ndarray  # of SHAPE, flat
+    outputs: np.ndarray
+    has_tail: bool  # Weights of earlier releases have none.
 
 
-def network_of(weights: np.ndarray) -> Network:
+def network_of(weights: np.ndarray, has_tail: bool) -> Network:
     """Round a network's weights, and give it room to work."""
     unit = np.float32(np.abs(weights).max() / np.iinfo(np.int16).max)
-    hidden, outputs = np.zeros((N_HIDDEN, weights.shape[1]), np.float32), np.zeros(math.prod(SHAPE), np.float32)
-    return Network(np.rint(weights / unit).astype(np.int16), unit, hidden, outputs)
+    hidden, outputs = np.zeros((N_HIDDEN, weights.shape[1]), np.float32), np.zeros(N_OUTPUTS, np.float32)
+    return Network(np.rint(weights / unit).astype(np.int16), unit, hidden, outputs, has_tail)
 
 
 @helper
@@ -86,18 +94,36 @@ def run(network: Network, inputs: np.ndarray) -> None:
 
 
 @helper
+def _positive(output: float) -> float:
+    return math.exp(min(max(output, LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1]))
+
+
+@helper
+def normal_cdf(z: float) -> float:
+    """Return the chance that a standard normal is below z."""
+    if not abs(z) < CDF_REACH:
+        return 1.0 if z > 0 else 0.0
+    position = (z + CDF_REACH) * CDF_STEPS_PER_UNIT
+    below = int(position)
+    return CDF[below] + (position - below) * (CDF[below + 1] - CDF[below])
+
+
+@helper
 def write_forecast(
     network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray
 ) -> None:
     """Forecast from the reports alone."""
     run(network, features)
     for rank in range(SHAPE[0]):
+        tail = network.outputs[N_MAIN + 3 * rank :]
+        tail_chance = network.has_tail * 0.5 / (1 + math.exp(-min(max(tail[0] + TAIL_LOGIT, -30), 30)))
+        depth_db, tail_db = TAIL_SCALE_DB * _positive(tail[1]), TAIL_SCALE_DB * _positive(tail[2])
         for attempt in range(SHAPE[1]):
-            own = network.outputs[(rank * SHAPE[1] + attempt) * SHAPE[2] :]
+            own, at = network.outputs[(rank * SHAPE[1] + attempt) * TAIL_CHANCE :], out[rank, attempt]
+            at[TAIL_CHANCE], at[TAIL_DEPTH], at[TAIL_DEVIATION] = tail_chance, depth_db, tail_db
             for column in range(DEVIATION):
                 out[rank, attempt, column] = MEAN_SCALE_DB * own[column] + base_db[rank] * (column < SLOPE)
-            log_deviation = min(max(own[DEVIATION], LOG_DEVIATIONS[0]), LOG_DEVIATIONS[1])
-            out[rank, attempt, DEVIATION] = math.exp(log_deviation) / sharpness
+            out[rank, attempt, DEVIATION] = _positive(own[DEVIATION]) / sharpness
 
 
 @helper
@@ -113,8 +139,25 @@ def expected_margin_db(forecast: np.ndarray, action: Any, attempt: int) -> tuple
     return own[action["modulation"]] + own[SLOPE] * action["rate"] - action["half_db"][attempt], own[DEVIATION]
 
 
+@helper
+def chance_of_passing(forecast: np.ndarray, action: Any, attempt: int, margin_db: float) -> float:
+    """Return the chance to be decoded by an attempt, were the SINR lower by a margin."""
+    (over_db, deviation_db), own = (
+        expected_margin_db(forecast, action, attempt),
+        forecast[action["rank"], min(attempt, 1)],
+    )
+    variance = deviation_db**2 + action["width_db"][attempt] ** 2
+    usual = normal_cdf((over_db - margin_db) / math.sqrt(variance))
+    if not (usual and own[TAIL_CHANCE]):
+        return usual
+    # Several attempts seldom all meet the tail, which so counts for less.
+    depth_db, tail_db = own[TAIL_DEPTH] / (attempt + 1), own[TAIL_DEVIATION] / (attempt + 1)
+    in_tail = normal_cdf((over_db - margin_db - depth_db) / math.sqrt(variance + tail_db**2))
+    return usual + own[TAIL_CHANCE] * (in_tail - usual)
+
+
 class PastForecasts(NamedTuple):
-    """A ring for each row, which keeps a step's forecast until that step's transmissions have been answered."""
+    """A ring for each row, which keeps each new block's forecast until its transmissions have been answered."""
 
     values: np.ndarray  # [row, place, *SHAPE]
     first_slots: np.ndarray  # [row, place] from which each was in force

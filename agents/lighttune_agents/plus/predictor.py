@@ -15,11 +15,11 @@ from lighttune_agents.plus.forecast import (
     sent_table,
     write_forecast,
 )
-from lighttune_agents.plus.reports import STATISTICS, begin_statistics, enter_step
+from lighttune_agents.plus.reports import FEATURE_COUNTS, STATISTICS, begin_statistics, enter_step
 from lighttune_agents.plus.verdict import join
 from lighttune_agents.protocol.agent import Share, parameters, within
 from lighttune_agents.protocol.compiled import Compiled
-from lighttune_agents.protocol.step import Step
+from lighttune_agents.protocol.step import Step, read_whole
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper
 
@@ -34,10 +34,11 @@ _Db = Annotated[float, within(0, 30, "dB")]
 _MIDDLING = 5  # the filter that doubts the reports, at the usual speed
 PREDICTOR: dict[str, Any] = {
     **dict.fromkeys(("sharpness", "trust"), float),
-    **dict.fromkeys(("n_steps", "updates"), int),  # An update is a group of outcomes that the filters have taken.
+    **dict.fromkeys(("n_blocks", "updates"), int),  # An update is a group of outcomes that the filters have taken.
     "learns": bool,
     "statistics": STATISTICS,
     "history": belief.HISTORY,
+    "forecast": (np.float32, SHAPE),  # from the reports alone
     "verdict": (np.float32, SHAPE),  # the SINR that the coming step will meet, laid out as a forecast
 }
 
@@ -61,12 +62,16 @@ def predict(own: Any, link: Any, step: Step, row: int, models: Models) -> None:
     if own["learns"]:
         belief.learn(filters, history, link, step, row, models.past, models.table, models.group)
     enter_step(statistics, link, step, row)
-    place = own["n_steps"] % models.past.first_slots.shape[1]
-    forecast, models.past.first_slots[row, place] = models.past.values[row, place], step.slot[row]
+    forecast = own["forecast"]
     inputs = statistics["features"]["inputs"][: models.n_features]
     write_forecast(models.network, inputs, statistics["base_db"], own["sharpness"], forecast)
     join(filters, history, forecast, step.slot[row] + models.to_the_middle_slots, own["trust"], own["verdict"])
-    own["n_steps"], own["updates"] = own["n_steps"] + 1, history["count"]
+    own["updates"] = history["count"]
+    if link["is_ue"] or read_whole(step, row, link["new_block"], 0):
+        place, own["n_blocks"] = own["n_blocks"] % models.past.first_slots.shape[1], own["n_blocks"] + 1
+        models.past.first_slots[row, place] = step.slot[row]
+        for rank, attempt, column in np.ndindex(*SHAPE):
+            models.past.values[row, place, rank, attempt, column] = forecast[rank, attempt, column]
 
 
 @helper
@@ -85,6 +90,7 @@ class Predictor(Compiled):
         doubt: The prior odds of each of those two, and of a drift that the reports are too rare to show.
         sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
+        false_nacks: The least chance of a NACK, as from a missed grant.
         learns, counts_harq, weighs_reports: Switch an idea off, for the ablation.
 
     """
@@ -98,20 +104,20 @@ class Predictor(Compiled):
     doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.05
     sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.2
     trust: Share = 0.6
+    false_nacks: Annotated[float, within(1e-6, 0.2, "a share")] = 0.005
     learns: bool = True
     counts_harq: bool = True
     weighs_reports: bool = True
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         begin_statistics(state["statistics"], link, latest_only=not self.weighs_reports)
-        # A modem's control channels lose about one grant or ACK in a hundred.
-        state["history"]["false_nacks"] = 0.002 if link.dmrs_symbols is None else 0.015
+        state["history"]["false_nacks"] = self.false_nacks
 
     def models(self, link: LinkInfo, n_rows: int, weights: np.ndarray, n_features: int) -> Models:
         """Return them for a network that takes so many of the features."""
         step_slots = link.csi_period_slots if link.family == "ue" else 1
         return Models(
-            network=network_of(weights),
+            network=network_of(weights, n_features == FEATURE_COUNTS[-1]),
             n_features=n_features,
             table=sent_table(link, link.max_transmissions if self.counts_harq else 1),
             filters=np.tile(self._fresh_filters(), (n_rows, 1)),

@@ -15,8 +15,8 @@ from lighttune_agents.stored.weights import Arrays
 from lighttune_gym import LinkInfo, Simulation, scenario_of
 from lighttune_gym.jit import kernel
 
-_CELL_EVERY = 7  # episodes, in a gNB's mixed training
-_LABEL_EVERY = {"ue": 1, "slot": 11, "cell": 5}  # steps; neighbouring slots are nearly alike
+_CELL_EVERY = 9  # episodes, in a gNB's mixed training
+_LABEL_EVERY = {"ue": 1, "slot": 9, "cell": 5}  # steps; neighbouring slots are nearly alike
 _MOST_UE_SLOTS = 12_000
 
 
@@ -29,6 +29,8 @@ def simulation_for(training: Training, number: int) -> tuple[Any, int]:
     period_slots = scenario_of(training.env_id, **fields)[0].csi_period_slots
     if training.family == "ue":
         n_steps = max(min(rng.choice([30, 100]), _MOST_UE_SLOTS // period_slots), 6)
+    elif fields.get("mcs_table") == 3:  # Rare errors need long episodes, which are cheap there.
+        n_steps = rng.choice([2000, 5000])
     else:
         n_steps = 4000 if period_slots > 200 else rng.choice([600, 1200, 3000] if period_slots > 4 else [600, 1200])
     return Simulation(*scenario_of(training.env_id, **{"episode_steps": int(n_steps)} | fields)), seed
@@ -63,7 +65,7 @@ class _Follower(Compiled):
 
 
 def record(simulation: Simulation, seed: int) -> Arrays:
-    """Play an episode. Return by sample its `inputs`, `base_db` [rank - 1] and `decoded` [attempt, action]."""
+    """Play an episode. Return by sample `inputs`, `base_db` [rank - 1] and `failed` [attempt, action]."""
     simulation.reset(seed)
     link, hindsight, every = simulation.describe(), simulation.hindsight(), _LABEL_EVERY[simulation.family.name]
     foresight, seeds = None if link.cell else hindsight.foresight(), np.arange(simulation.n_ues)
@@ -74,8 +76,10 @@ def record(simulation: Simulation, seed: int) -> Arrays:
         row = infos["active"].argmax()
         if n_steps[row] % every == 0:
             decoded, own = foresight.next_step() if foresight else hindsight.next_grant().decoded, follower.states[row]
-            samples.append((own["features"]["inputs"].copy(), own["base_db"].copy(), decoded[:2].astype(np.float16)))
+            samples.append(
+                (own["features"]["inputs"].copy(), own["base_db"].copy(), (1 - decoded[:2]).astype(np.float16))
+            )
         elif foresight:
             foresight.skip_step()
         n_steps[row] += 1
-    return dict(zip(("inputs", "base_db", "decoded"), map(np.array, zip(*samples, strict=True)), strict=False))
+    return dict(zip(("inputs", "base_db", "failed"), map(np.array, zip(*samples, strict=True)), strict=False))

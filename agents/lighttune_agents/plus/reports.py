@@ -1,12 +1,23 @@
-"""Running statistics of the CSI reports: the inputs of the network. They do not depend on the agent's actions."""
+"""Running statistics of the CSI reports: the inputs of the network. They hardly depend on the agent's actions."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from lighttune_agents.plus import tails
 from lighttune_agents.plus.trend import TREND, follow
-from lighttune_agents.protocol.step import REPORT, Step, read, read_report, read_whole, record
+from lighttune_agents.protocol.step import (
+    REPORT,
+    Step,
+    count_outcomes,
+    rank_of,
+    read,
+    read_report,
+    read_whole,
+    record,
+    was_measured,
+)
 from lighttune_agents.stored.weights import feature_names
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper
@@ -40,12 +51,16 @@ _OWN = {
 }
 _OF_THE_TREND = ("predicted", "surprise", "third", "fourth", "peak", "trough", "skew")
 _OF_THE_LINK = ("estimates", "few_pilots", "ports", "slot_length", "csi_delay", "top_modulation")
-# Weights of release 0.1 know only those before these.
+# Weights of release 0.1 know only those before these, and those of 0.2 none of the latest.
 _LATER = (*_OF_THE_TREND, *_OF_THE_LINK, "rank_step", "rank_change", "interfered", "early_in_period")
-_FEATURES = {family: record_of(np.float32, _BY_RANK, (*_SINGLE, *own, *_LATER)) for family, own in _OWN.items()}
+_OF_THE_GRANT = ("uplink", "spread", "short_blocks", "grant_width", "grant_share", "headroom")
+_LATEST = (*tails.OF_REPORTS, *tails.OF_BLOCKS, *_OF_THE_GRANT)
+_FEATURES = {
+    family: record_of(np.float32, _BY_RANK, (*_SINGLE, *own, *_LATER, *_LATEST)) for family, own in _OWN.items()
+}
 FEATURE_NAMES = {family: names_of(kind) for family, kind in _FEATURES.items()}
 N_FEATURES = len(FEATURE_NAMES["ue"])
-N_FIRST_FEATURES = N_FEATURES - len(_LATER)
+FEATURE_COUNTS = N_FEATURES - len(_LATEST) - len(_LATER), N_FEATURES - len(_LATEST), N_FEATURES
 # The same memory by either family's names, and as the network's inputs.
 _EITHER: Any = {name: place for kind in _FEATURES.values() for name, place in (kind.fields or {}).items()}
 _EITHER["inputs"] = np.dtype((np.float32, (N_FEATURES,))), 0
@@ -54,6 +69,8 @@ STATISTICS = record(
     base_db=(float, 4),  # by rank - 1: the SINR to which the network's output is added
     memory=_MEMORY,
     trend=TREND,
+    of_reports=tails.HISTORY,
+    of_blocks=tails.HISTORY,
     no_memory=_MEMORY,  # These two stay zero.
     no_trend=TREND,
     report=REPORT,
@@ -117,6 +134,7 @@ def _digest(own: Any) -> None:
     memory["rank_change"] += (abs(features["rank_step"]) - memory["rank_change"]) / min(memory["count"], _SLOW)
     features["rank_change"], memory["rank"] = 2 * memory["rank_change"], rank
     follow(own["trend"], sinr_db[followed], medium_db[followed], features)
+    tails.enter_report(own["of_reports"], sinr_db[followed], medium_db[followed], own["report"]["cqi"] == 15, features)
 
 
 def begin_statistics(own: Any, link: LinkInfo, latest_only: bool) -> None:
@@ -128,6 +146,8 @@ def begin_statistics(own: Any, link: LinkInfo, latest_only: bool) -> None:
     features["ports"], features["slot_length"] = np.log(link.n_ports / 4), np.log(2 * link.slot_ms)
     features["csi_delay"] = np.log((1 + link.csi_delay_slots) * link.slot_ms / 4.5)
     features["top_modulation"] = link.mcs_table in (2, 4)
+    features["uplink"], features["spread"] = link.direction == "uplink", link.transform_precoding
+    features["short_blocks"] = np.log(link.data_re_per_prb / 132)
     own["followed"], own["latest_only"], own["measured_slot"] = min(link.ranks[-1], 2) - 1, latest_only, -(10**9)
 
 
@@ -149,12 +169,17 @@ def _enter_at_ue(own: Any, link: Any, step: Step, row: int) -> None:
 
 
 @helper
+def _with_that_capacity_db(bits: float, rank: int) -> float:
+    return 10 * math.log10(2 ** min(bits / rank, 13.0) - 1 + 1e-3)
+
+
+@helper
 def _enter_at_gnb(own: Any) -> None:
     report = own["report"]
     own["features"]["cqi_at_end"] = int(report["cqi"] == 15) - int(report["cqi"] == 0)
     bits = capacity_bits(report["rank"], report["sinr_db"])
     for column in range(4):  # The other ranks are taken to have the same capacity.
-        report["sinr_db_by_rank"][column] = 10 * math.log10(2 ** min(bits / (column + 1), 13.0) - 1 + 1e-3)
+        report["sinr_db_by_rank"][column] = _with_that_capacity_db(bits, column + 1)
         own["extra"][column] = 2.0 * (column + 1 == report["rank"])
 
 
@@ -175,6 +200,21 @@ def _age_at_gnb(own: Any, link: Any, step: Step, row: int) -> int:
 
 
 @helper
+def _enter_uplink(own: Any, link: Any, step: Step, row: int) -> None:
+    features, followed = own["features"], own["followed"]
+    for entry in range(count_outcomes(step, row)):
+        if was_measured(step, row, entry):
+            bits = capacity_bits(rank_of(link, step.action[row, entry]), step.sinr_db[row, entry])
+            tails.enter_block(own["of_blocks"], _with_that_capacity_db(bits, followed + 1))
+    tails.describe_blocks(own["of_blocks"], own["base_db"][followed], features)
+    features["grant_width"] = math.log(step.max_prbs[row] / 50) / 2
+    features["grant_share"], features["headroom"] = (
+        math.log(step.max_prbs[row] / link["n_prb"]),
+        min(step.headroom_db[row], 0) / 15,
+    )
+
+
+@helper
 def enter_step(own: Any, link: Any, step: Step, row: int) -> None:
     """Bring STATISTICS up to a step."""
     n_missed, report = 0 if link["is_ue"] else _age_at_gnb(own, link, step, row), own["report"]
@@ -191,3 +231,5 @@ def enter_step(own: Any, link: Any, step: Step, row: int) -> None:
         else:
             _enter_at_gnb(own)
         _digest(own)
+    if link["is_uplink"]:
+        _enter_uplink(own, link, step, row)

@@ -13,8 +13,12 @@ from lighttune_agents.plus.forecast import (
     LOG_DEVIATIONS,
     MEAN_SCALE_DB,
     N_HIDDEN,
+    N_MAIN,
+    N_OUTPUTS,
     SHAPE,
     SLOPE,
+    TAIL_LOGIT,
+    TAIL_SCALE_DB,
     WIDTH,
     action_table,
 )
@@ -27,7 +31,8 @@ from lighttune_gym import LinkInfo
 N_EPISODES = 3000
 _EPISODES_A_PIECE = 100
 _MOST_LEVELS = {"ue": 15, "slot": 29}
-_EPOCHS = {"ue": 50, "slot": 30}
+_EPOCHS = {"ue": 50, "slot": 20}
+_LEAST_CHANCE, _RARE_WEIGHT = 2e-6, 0.1
 Tensors = dict[str, torch.Tensor]
 
 
@@ -38,7 +43,7 @@ def _samples_of(training: Training, numbers: range) -> Arrays:
         simulation, seed = simulation_for(training, number)
         # A bias in the reports is left to the ACK/NACKs, unless the training is for just such a link.
         if not (training.mixed and simulation.scenario.csi_bias_db) and (samples := record(simulation, seed)):
-            labels = _labels(simulation.describe(), samples.pop("decoded"))
+            labels = _labels(simulation.describe(), samples.pop("failed"))
             parts.append(samples | labels | {"n_samples": np.array([len(samples["inputs"])])})
     return {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
 
@@ -59,7 +64,7 @@ def _all_samples(training: Training, n_episodes: int) -> Tensors:
 def _labels(link: LinkInfo, decoded: np.ndarray) -> Arrays:
     """Return labels [sample, rank - 1, attempt, level], and a row of the link's tables; what it lacks weighs 0."""
     shape, n_levels = (*SHAPE[:2], _MOST_LEVELS[link.family]), len(link.levels)
-    labels = np.zeros((len(decoded), *shape), np.float16)
+    labels = np.zeros((len(decoded), *shape), np.float16)  # chances to fail, of which half precision holds rare ones
     half_db, width_db, used, basis = np.zeros(shape), np.ones(shape), np.zeros(shape), np.zeros((DEVIATION, shape[-1]))
     for rank in link.ranks:
         own, part = link.action_rank == rank, np.s_[..., rank - 1, : decoded.shape[1], :n_levels]
@@ -71,33 +76,36 @@ def _labels(link: LinkInfo, decoded: np.ndarray) -> Arrays:
     return {"labels": labels} | {name: table[None].astype(np.float32) for name, table in tables.items()}
 
 
-def _as_forecast(outputs: torch.Tensor, base_db: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Do as `write_forecast`; return the means and the deviations."""
-    bases_db = base_db[..., None, None] * (torch.arange(DEVIATION) < SLOPE)
-    return bases_db + MEAN_SCALE_DB * outputs[..., :DEVIATION], torch.exp(
-        outputs[..., DEVIATION:].clamp(*LOG_DEVIATIONS)
+def _failures(outputs: torch.Tensor, base_db: torch.Tensor, tables: Tensors) -> torch.Tensor:
+    """Do as `write_forecast` and `chance_of_passing`; return the chances to fail [sample, rank - 1, attempt, level]."""
+    main, tail = (
+        outputs[:, :N_MAIN].reshape(-1, *SHAPE[:2], DEVIATION + 1),
+        outputs[:, N_MAIN:].reshape(-1, SHAPE[0], 1, 3),
     )
+    means_db = base_db[..., None, None] * (torch.arange(DEVIATION) < SLOPE) + MEAN_SCALE_DB * main[..., :DEVIATION]
+    margins_db = torch.bmm(means_db.flatten(1, 2), tables["basis"]).view_as(tables["half_db"]) - tables["half_db"]
+    variances = torch.exp(2 * main[..., DEVIATION:].clamp(*LOG_DEVIATIONS)) + tables["width_db"] ** 2
+    sizes_db = TAIL_SCALE_DB * torch.exp(tail[..., 1:].clamp(*LOG_DEVIATIONS)) / torch.tensor([[1.0], [2.0]])
+    usual = torch.special.ndtr(-margins_db * variances.rsqrt())
+    in_tail = torch.special.ndtr((sizes_db[..., :1] - margins_db) * (variances + sizes_db[..., 1:] ** 2).rsqrt())
+    return usual + 0.5 * torch.sigmoid(tail[..., :1] + TAIL_LOGIT) * (in_tail - usual)
 
 
 def _fit(data: Tensors, epochs: int, seed: int) -> np.ndarray:
-    """Minimise the cross-entropy of every level's predicted chance."""
+    """Minimise the cross-entropy of every level's predicted chance, and a proper score that minds rare failures."""
 
     def loss(weights: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
         inputs, bases, labels, episode = (
             data[name].index_select(0, batch) for name in ("inputs", "base_db", "labels", "episode")
         )
-        half_db, width_db, used, basis = (
-            data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis")
-        )
-        means_db, deviations_db = _as_forecast(mlp(weights, inputs, int(np.prod(SHAPE))).reshape(-1, *SHAPE), bases)
-        margins_db = torch.bmm(means_db.flatten(1, 2), basis).view_as(half_db) - half_db
-        z = (margins_db * (deviations_db**2 + width_db**2).rsqrt()).clamp(-30, 30)
-        # A sigmoid of this cubic is the normal CDF within 0.0002, and its tails keep a gradient.
-        logits = z * (1.5976 + 0.070566 * (z * z).clamp(max=16))
-        return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels.float(), used) * labels.shape[-1]
+        tables = {name: data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis")}
+        failures = _failures(mlp(weights, inputs, N_OUTPUTS), bases, tables) * (1 - 2 * _LEAST_CHANCE) + _LEAST_CHANCE
+        labels, roots = labels.float(), failures.sqrt()
+        scores = torch.nn.functional.binary_cross_entropy(failures, labels, reduction="none")
+        return ((scores + _RARE_WEIGHT * (labels / roots + roots)) * tables["used"]).mean() * labels.shape[-1]
 
     start = initial_weights(data["inputs"].shape[1], WIDTH, N_HIDDEN + 1, seed)
-    return minimise(start, loss, len(data["labels"]), epochs=epochs, batch=384, rate=4e-3, seed=seed)
+    return minimise(start, loss, len(data["labels"]), epochs=epochs, batch=384, rate=4e-3, seed=seed, most_norm=2.0)
 
 
 def forecast(training: Training) -> None:

@@ -48,7 +48,7 @@ def join(filters: np.ndarray, history: Any, forecast: np.ndarray, slot: float, t
         mean_db = out[rank, 0, 0]
         variance = max(out[rank, 0, DEVIATION] - mean_db * mean_db, 1e-4)
         for attempt in range(SHAPE[1]):
-            for column in range(DEVIATION):
+            for column in range(SHAPE[2]):
                 out[rank, attempt, column] = forecast[rank, attempt, column] + mean_db * (column < SLOPE)
             more = forecast[rank, attempt, DEVIATION] ** 2 - forecast[rank, 0, DEVIATION] ** 2
             out[rank, attempt, DEVIATION] = math.sqrt(max(variance + more, 0.25 * variance))

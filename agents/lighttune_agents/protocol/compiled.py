@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lighttune_agents.protocol.agent import Info, Infos, aimed_bler
-from lighttune_agents.protocol.step import STEP_KEYS, Step, link_record, step_of
+from lighttune_agents.protocol.step import STEP_KEYS, UPLINK_KEYS, Step, link_record, step_of
 from lighttune_gym import LinkInfo
 
 _ONLY_ROW = np.zeros(1, np.int64)
@@ -50,9 +50,9 @@ class Compiled:
         except KeyError as error:
             raise ValueError(f"info must be the env's own, with all its keys, got one without {error}") from None
         columns = [column[None] for column in outcomes]
-        step = Step(
-            self.rows.n_actions, _ONLY_ROW, observation[None], *columns, np.array([slot]), np.array([new_report])
-        )  # type: ignore[call-arg]
+        columns += [np.array([slot]), np.array([new_report])]
+        columns += [np.array([info[key]]) if key in info else none for key, none in UPLINK_KEYS.items()]
+        step = Step(self.rows.n_actions, _ONLY_ROW, observation[None], *columns)
         return self.rows.decided(step).item()
 
     def __getattr__(self, name: str) -> Any:
@@ -89,7 +89,7 @@ class CompiledRows:
             states[1:] = states[0]
         if "seed" in names:
             self.states["seed"] = seeds
-        self.n_actions = link.n_actions
+        self.link, self.n_actions = link, link.n_actions
         self._links, self._actions = link_record(link), np.zeros(len(seeds), np.int64)
         self.tables, self._size = self.agents[0].tables(link, len(seeds)), link.observation_size
 

@@ -27,6 +27,7 @@ class _Entry(NamedTuple):
     defaults: dict[str, Any] = {}  # noqa: RUF012
     tuning: str | None = None  # the stem of its shipped tuning files
     is_capped: bool = False
+    is_as_published: bool = False  # It takes a tuning only on request.
     trainer: str | None = None
     training_env: str = AgentSpec.training_env
 
@@ -51,6 +52,7 @@ def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaul
 
 
 _OLLA, _CQI_TUNE = "classical.olla:Olla", "lighttune.cqi_tune:CqiTune"
+_MARGINS, _SALAD = "classical.margins", "classical.salad:Salad"
 _PRESET = "-(backoff|per-block|tuned|capped|broad|mixed|narrow|siso)"
 _NARROW = "LinkAdapt-TDLA30-v0"
 _BUILT_IN = {
@@ -82,9 +84,25 @@ _BUILT_IN = {
         trainer="classical.nostradamus:train",
         training_env="LinkAdaptSlot-Random-v0",
     ),
-    **_also_capped("salad", "classical.salad:Salad", "SALAD", "salad"),
+    "olla-sinr": _Entry(
+        "classical.olla_sinr:SinrOlla", "OLLA on the SINR of received uplink blocks, tuned", tuning="olla-sinr"
+    ),
+    "olla-soft": _Entry(f"{_MARGINS}.soft_olla:SoftOlla", "OLLA that steers by near misses, tuned", tuning="olla-soft"),
+    "backoff": _Entry(f"{_MARGINS}.backoff:Backoff", "A fixed margin off the latest report, tuned", tuning="backoff"),
+    "worst-of-n": _Entry(f"{_MARGINS}.worst:WorstOfN", "The worst of the last N reports, tuned", tuning="worst-of-n"),
+    "mean-deviation": _Entry(
+        f"{_MARGINS}.deviation:MeanDeviation", "The mean less k deviations, tuned", tuning="mean-deviation"
+    ),
+    "conformal": _Entry(
+        f"{_MARGINS}.conformal:Conformal", "An adaptive quantile of the error, tuned", tuning="conformal"
+    ),
+    "salad": _Entry(_SALAD, "SALAD as published", tuning="salad", is_as_published=True),
+    "salad-tuned": _Entry(_SALAD, "SALAD, tuned", tuning="salad"),
+    "salad-capped": _Entry(_SALAD, "salad-tuned, always within a BLER of 12 %", tuning="salad", is_capped=True),
     "thompson": _Entry("classical.thompson:Thompson", "Latent Thompson sampling, tuned", tuning="thompson"),
     "oai": _Entry("classical.oai:Oai", "OpenAirInterface's rule of March 2024"),
+    "oai-tuned": _Entry("classical.oai:Oai", "That rule, tuned", tuning="oai"),
+    "oai-olla": _Entry("classical.oai_olla:OaiOlla", "The outer loop that OpenAirInterface proposed in 2026"),
     "srsran": _Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
     "srsran-tuned": _Entry("classical.srsran:Srsran", "srsRAN's OLLA, tuned", tuning="srsran"),
     **_narrow_and_broad("cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing the level", "classifier"),
@@ -128,6 +146,9 @@ _BUILT_IN = {
     "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
     "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
     "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),
+    "late-genie": _Entry(
+        "classical.late_genie:LateGenie", "Oracle: knows the past channel, as late as a gNB hears of it"
+    ),
     "best-fixed": _Entry("classical.oracles:BestFixed", "Oracle: the best constant action in hindsight"),
 }
 
@@ -177,7 +198,8 @@ def _train(home: str, training: Training, **settings: Any) -> None:
         require("rl")
     trainer = resolve_name(f"lighttune_agents.{home}")
     if unknown := settings.keys() - inspect.signature(trainer).parameters.keys():
-        raise ValueError(f"only LightTune takes {', '.join(unknown)}, got another agent")
+        takers = "RL agents take" if "bler_ceiling" in unknown else "LightTune takes"
+        raise ValueError(f"only {takers} {', '.join(unknown)}, got another agent")
     trainer(training, **settings)
 
 
@@ -188,6 +210,7 @@ def algorithm_of(name: str) -> str:
 
 def _tuned(name: str, build: Callable[..., Agent], /, tuned_for: Any = None, **parameters: Any) -> Agent:
     stem, is_capped = algorithm_of(name), _BUILT_IN[name].is_capped
+    tuned_for = tuned_for or ("none" if _BUILT_IN[name].is_as_published else None)
     return Tuned(
         build, stem, is_capped, tuned_for and str(tuned_for), parameters, lambda own: algorithm_of(own) == stem
     )
@@ -249,7 +272,7 @@ def is_built_in(name: str) -> bool:
 def is_classical(name: str) -> bool:
     """Return whether it is a built-in agent that has no trained weights and is no oracle."""
     home = _BUILT_IN[name].home if name in _BUILT_IN and not _BUILT_IN[name].trainer else ""
-    return home.startswith("classical.") and not home.startswith("classical.oracles")
+    return home.startswith("classical.") and not home.startswith(("classical.oracles", "classical.late"))
 
 
 def make(name: str, /, **parameters: Any) -> Agent:

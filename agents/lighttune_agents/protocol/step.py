@@ -10,10 +10,11 @@ from lighttune_gym.jit import helper
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
 MAX_RANK, MAX_LEVELS = 4, 29
+NO_SIGNAL_DB = -30.0
 MAX_ACTIONS = MAX_RANK * MAX_LEVELS
 _FIELD = np.dtype([("start", np.int64), ("slope", np.float64), ("middle", np.float64)])
 _FIELDS = (
-    *("ri", "cqi", "sinr_db", "average_ri", "average_sinr_db", "past_ri", "past_sinr_db", "csi_age_slots"),
+    *("ri", "cqi", "sinr_db", "average_ri", "average_sinr_db", "past_ri", "past_sinr_db", "csi_age_slots", "new_block"),
     *("acks", "nacks", "capacity_sinr_db", "snr_db", "delay_spread_ns", "doppler_hz"),
     *("queue_bits", "head_delay_ms", "free_prbs", "slots_since_grant"),
 )
@@ -32,6 +33,7 @@ LINK = record(
     slot_ms=float,
     is_ue=bool,  # The agent then measures every rank, and decides once a period.
     is_in_cell=bool,
+    is_uplink=bool,
     has_packets=bool,  # and sees their queue
     budget_ms=float,  # 0 without one
     ranks=(int, MAX_RANK),
@@ -57,14 +59,22 @@ class Step(NamedTuple):
     mcs: np.ndarray
     slot: np.ndarray
     new_report: np.ndarray
+    # Those of the uplink, which are empty on the downlink.
+    sinr_db: np.ndarray
+    max_prbs: np.ndarray
+    headroom_db: np.ndarray
 
 
 STEP_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "harq_step", "harq_slot", "harq_mcs", "slot", "new_report")
 
 
+UPLINK_KEYS = {"harq_sinr_db": np.zeros((0, 0)), "max_prbs": np.zeros(0, np.int64), "power_headroom_db": np.zeros(0)}
+
+
 def step_of(n_actions: int, observations: np.ndarray, infos: Infos) -> Step:
     """Gather a batch's arrays."""
-    return Step(n_actions, infos["active"].nonzero()[0], observations, *map(infos.__getitem__, STEP_KEYS))
+    of_uplink = map(infos.get, UPLINK_KEYS, UPLINK_KEYS.values())
+    return Step(n_actions, infos["active"].nonzero()[0], observations, *map(infos.__getitem__, STEP_KEYS), *of_uplink)
 
 
 def link_record(link: LinkInfo) -> np.ndarray:
@@ -74,7 +84,7 @@ def link_record(link: LinkInfo) -> np.ndarray:
     for name in "n_actions", "n_prb", "max_transmissions", "csi_period_slots", "harq_delay_slots", "harq_processes":
         own[name] = getattr(link, name)
     own["n_ranks"], own["n_levels"], own["slot_ms"] = len(link.ranks), n_levels, link.slot_ms
-    own["is_ue"] = link.family == "ue"
+    own["is_ue"], own["is_uplink"] = link.family == "ue", link.direction == "uplink"
     if link.cell:
         own["is_in_cell"], own["budget_ms"] = True, link.cell.budget_ms or 0
         own["has_packets"] = link.cell.traffic != "full" and "queue_bits" in link.fields
@@ -136,6 +146,12 @@ def count_first(step: Step, row: int) -> tuple[int, int]:
         n_blocks += step.attempt[row, entry] == 1
         n_nacks += step.attempt[row, entry] == 1 and step.feedback[row, entry] < 0
     return n_blocks, n_nacks
+
+
+@helper
+def was_measured(step: Step, row: int, entry: int) -> bool:
+    """Return whether an outcome has an SINR: it is of the uplink, and the UE did send."""
+    return len(step.sinr_db) > 0 and NO_SIGNAL_DB < step.sinr_db[row, entry] < 100
 
 
 @helper

@@ -75,6 +75,65 @@ def _modem(draw: _Draw, family: str) -> Fields:
     return fields | {"delay_spread_ns": draw.log_between(60, 1500)}
 
 
+def _neighbours(draw: _Draw, fewest: int) -> Fields:
+    if not (count := draw.one_of(*range(fewest, 6), 2)):
+        return {}
+    lowest_db = draw.between(-7, 3)
+    fields: Fields = {"interferers": count, "interferer_load": draw.between(0.1, 0.7)}
+    return fields | {
+        "inr_db": (lowest_db, lowest_db + draw.between(6, 15)),
+        "receiver": draw.one_of(*["irc"] * 5, "mmse"),
+    }
+
+
+def _uplink(draw: _Draw) -> Fields:
+    """A UE that sends, with power control or at a given SNR."""
+    fields: Fields = {"direction": "uplink", "srs_period_ms": draw.one_of(10, 20, 40, 40, 40, 80, 160)}
+    fields |= {
+        "profile": draw.one_of("TDL-A", "TDL-B", "TDL-C", "TDL-C", "TDL-D"),
+        "speed_kmh": draw.log_between(2, 120),
+    }
+    fields |= {"delay_spread_ns": draw.log_between(40, 600), "correlation": draw.one_of("low", "low", "low", "medium")}
+    fields |= {
+        "n_tx": draw.one_of(1, 1, 2, 2, 2, 4),
+        "n_rx": draw.one_of(2, 2, 4, 4, 4, 8),
+        "mcs_table": draw.one_of(1, 2, 2),
+    }
+    fields |= {"transform_precoding": fields["n_tx"] == 1 and draw.happens(0.6), "k2_slots": draw.one_of(2, 4, 4, 6)}
+    if draw.happens(0.55):
+        fields |= {"tdd_pattern": draw.one_of("DDDSU", "DDDSU", "DDDDDDDSUU"), "n_prb": draw.one_of(51, 106, 217, 273)}
+    else:
+        fields |= {"scs_khz": 15, "carrier_ghz": draw.between(0.7, 2.6), "n_prb": draw.one_of(25, 52, 106)}
+    if draw.happens(0.6):
+        fields |= {
+            "p0_dbm": draw.between(-100, -70),
+            "alpha": draw.one_of(0.8, 0.9, 1.0),
+            "path_loss_db": (85.0, 140.0),
+        }
+        fields["least_prb_snr_db"] = draw.between(-4, 5)
+    else:
+        fields["snr_db"] = (-4.0, 26.0)
+    if neighbours := _neighbours(draw, 0):
+        fields |= neighbours | {"inr_spread_db": draw.between(2, 8)}
+    return fields | {"csi_bias_db": 0.0}
+
+
+def _short_blocks(draw: _Draw) -> Fields:
+    """A link for rare errors."""
+    fields: Fields = {
+        "n_tx": draw.one_of(1, 1, 1, 2),
+        "n_rx": draw.one_of(2, 4, 4),
+        "n_prb": draw.one_of(24, 51, 51, 106),
+    }
+    fields |= {"mcs_table": 3, "n_symbols": draw.one_of(2, 4, 4, 7), "dmrs_symbols": 1, "max_transmissions": 1}
+    fields |= {"profile": draw.one_of("TDL-A", "TDL-B", "TDL-C"), "delay_spread_ns": draw.log_between(15, 400)}
+    fields |= {"speed_kmh": draw.log_between(2, 110), "correlation": "low", "snr_db": (0.0, 24.0), "csi_bias_db": 0.0}
+    fields |= {"csi_period_ms": draw.one_of(1, 2, 2, 5, 5, 10, 10), "interference_burst_ms": draw.log_between(1, 50)}
+    return (
+        fields | dict.fromkeys(("csi_delay_slots", "harq_delay_slots"), draw.one_of(2, 4, 4, 6)) | _neighbours(draw, 1)
+    )
+
+
 def _changes(draw: _Draw) -> Fields:
     """What any link may meet: a wrong report, a rare one, or a channel that changes."""
     fields: Fields = {"csi_bias_db": draw.between(-6, 7) if draw.happens(0.2) else 0.0}
@@ -91,7 +150,9 @@ def _changes(draw: _Draw) -> Fields:
 def mixed_link(family: str, rng: np.random.Generator) -> Fields:
     """Draw fields to lay over `Random`, in the "ue" or the "slot" family."""
     draw = _Draw(rng)
-    if family == "slot" and draw.happens(0.18):
+    if family == "slot" and draw.happens(0.45):
+        return _uplink(draw) if draw.happens(0.56) else _short_blocks(draw)
+    if family == "slot" and draw.happens(0.15):
         return _fresh_reports(draw) | {"csi_bias_db": 0.0}
     fields = (_modem(draw, family) if draw.happens(0.5) else _laboratory(draw, family)) | _changes(draw)
     idle = ["switches"] * (fields.get("profile") == "AWGN") + ["blockage_ms"] * (not fields.get("blockages"))

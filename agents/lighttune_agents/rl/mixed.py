@@ -51,7 +51,9 @@ class _Links:
         out[:, : -len(self._features)], out[:, -len(self._features) :] = self._simulation.observations, self._features
 
     def step(self, offsets: np.ndarray) -> np.ndarray:
+        before = self._simulation.first_attempts()
         self._simulation.step(self._table.link_action(offsets, self._simulation.observations))
+        self.attempts = self._simulation.first_attempts() - before
         return self._simulation.results()[1]
 
 
@@ -89,6 +91,7 @@ class _Cell(_Links):
         usual = self._usual_worth.get(info["ue"], worth.max())
         self._usual_worth[info["ue"]] = usual = usual + (worth.max() - usual) / 8
         rewards = worth / (usual + 1) - self._failure_price(observation, grant.payload_bits) * (1 - grant.decoded[0])
+        self.attempts = np.array([np.ones(len(actions)), 1 - grant.decoded[0, actions]])
         self._simulation.step(actions[0])
         return rewards[actions]
 
@@ -134,6 +137,7 @@ class MixedLinks(VecEnv):
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         rewards = np.concatenate([group.step(own) for group, own in zip(self._groups, self._offsets, strict=True)])
+        self.attempts = np.hstack([group.attempts for group in self._groups])
         ended = np.repeat([group.has_ended for group in self._groups], self._size)
         self._groups = [self._next_group(group) for group in self._groups]
         return self._observations(), rewards.astype(np.float32), ended, [{} for _ in ended]

@@ -13,6 +13,7 @@ from lighttune_agents.rl.policy import KIND, input_names
 from lighttune_agents.rl.shaping import Shaped
 from lighttune_agents.rl.vec_env import NativeVecEnv
 from lighttune_agents.stored.weights import save_weights
+from lighttune_gym.config.ceiling import checked_ceiling
 from lighttune_gym.config.seeds import first_training_seed
 
 __all__ = ["make_shaped_env", "ppo_settings", "save_policy"]
@@ -35,7 +36,7 @@ SIZES = {
 }
 
 
-def unfitted_env(env_id: str, fields: dict[str, Any]) -> Shaped:
+def unfitted_env(env_id: str, fields: dict[str, Any], bler_ceiling: float | None = None) -> Shaped:
     """Return the task before its whitening is fitted."""
     family = gym.spec(env_id).kwargs["family"]
     if family == "cell":
@@ -45,17 +46,18 @@ def unfitted_env(env_id: str, fields: dict[str, Any]) -> Shaped:
     sizes = SIZES[family]
     fields = {"episode_steps": sizes.episode_steps, "undelayed_reward": True} | fields
     links: Any = gym.make_vec(env_id, sizes.n_links, links_per_channel=sizes.links_per_channel, **fields)
-    return Shaped(NativeVecEnv(links), links.link, sizes.links_per_channel)
+    return Shaped(NativeVecEnv(links), links.link, sizes.links_per_channel, bler_ceiling=checked_ceiling(bler_ceiling))
 
 
-def make_shaped_env(env_id: str, training: int = 0, **fields: Any) -> Shaped:
+def make_shaped_env(env_id: str, training: int = 0, bler_ceiling: float | None = None, **fields: Any) -> Shaped:
     """Return a Stable-Baselines3 env with offset actions, whitened observations and an undelayed, centred reward.
 
     Args:
         training: A number from 0, which chooses a range of training seeds.
+        bler_ceiling: A NACK then costs a Lagrange multiplier, which moves until the policy keeps that BLER.
         fields: Of the scenario, and `threads`.
     """
-    env = unfitted_env(env_id, fields)
+    env = unfitted_env(env_id, fields, bler_ceiling)
     env.seed(first_training_seed(training))
     env.fit_whitening(SIZES[env.link.family].episode_steps // 2, training)
     return env

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from lighttune_agents.rl.constraint import Constraint
 from lighttune_gym import LinkInfo, OffsetTable
 
 LEVEL_OFFSETS, RANK_OFFSETS = {"ue": range(-4, 5), "slot": range(-9, 7)}, (-1, 0, 1)
@@ -18,9 +19,18 @@ class Shaped(VecEnvWrapper):
 
     Args:
         is_mixed: The links differ, and so take the offsets themselves.
+        bler_ceiling: Price NACKs so that the policy keeps it.
     """
 
-    def __init__(self, venv: VecEnv, link: LinkInfo, links_per_channel: int, is_mixed: bool = False) -> None:
+    def __init__(
+        self,
+        venv: VecEnv,
+        link: LinkInfo,
+        links_per_channel: int,
+        is_mixed: bool = False,
+        bler_ceiling: float | None = None,
+    ) -> None:
+        self.constraint = bler_ceiling and Constraint(bler_ceiling, link.csi_period_slots if link.family == "ue" else 1)
         self.link, self.is_mixed = link, is_mixed
         self.level_offsets = list(LEVEL_OFFSETS[link.family])
         self.rank_offsets = list(RANK_OFFSETS) if is_mixed or len(link.ranks) > 1 else [0]
@@ -60,7 +70,11 @@ class Shaped(VecEnvWrapper):
         mean = by_channel.mean(axis=1, keepdims=True)
         self._usual_reward += np.where(self._usual_reward > 0, _MEAN_WEIGHT, 1) * (mean - self._usual_reward)
         scale = 1.0 if self.link.cell else self._usual_reward + 0.02  # A grant's reward comes scaled for its user.
-        shaped = ((by_channel - mean) / scale).ravel().astype(np.float32)
+        shaped = (by_channel - mean) / scale
+        if self.constraint:
+            costs = self.constraint.costs(self.venv.attempts).reshape(by_channel.shape)  # type: ignore[attr-defined]
+            shaped = shaped - costs + costs.mean(axis=1, keepdims=True)
+        shaped = shaped.ravel().astype(np.float32)
         self._usual_reward[ended[:: self._group]] = 0
         for link in ended.nonzero()[0]:
             # Without a discount nothing is bootstrapped, and PPO would spend a forward pass on each link.

@@ -63,12 +63,12 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
     )
 
 
-def _task_for(training: Training) -> Shaped:
+def _task_for(training: Training, bler_ceiling: float | None) -> Shaped:
     if not training.mixed and training.family != "cell":
-        return unfitted_env(training.env_id, training.fields)
+        return unfitted_env(training.env_id, training.fields, bler_ceiling)
     sizes = SIZES[training.family]
     links = MixedLinks(training, sizes.n_links, sizes.links_per_channel, sizes.episode_steps)
-    return Shaped(links, links.link, sizes.links_per_channel, is_mixed=True)
+    return Shaped(links, links.link, sizes.links_per_channel, is_mixed=True, bler_ceiling=bler_ceiling)
 
 
 class _Reporter(BaseCallback):
@@ -83,11 +83,14 @@ class _Reporter(BaseCallback):
         return True
 
 
-def train_policy(algorithm: str, training: Training) -> None:
+def train_policy(algorithm: str, training: Training, bler_ceiling: float | None = None) -> None:
     """Train for so many env steps, from the checkpoint in the training's folder. TensorBoard logs go there too."""
     torch.set_num_threads(1)
-    seed, work, plan, task = training.seed, training.folder, SIZES[training.family], _task_for(training)
-    total, checkpoint = training.steps or _STEPS[training.family][algorithm], work / "checkpoint.pt"
+    seed, work, plan, task = training.seed, training.folder, SIZES[training.family], _task_for(training, bler_ceiling)
+    total, checkpoint = (
+        training.steps or _STEPS[training.family][algorithm],
+        work / f"checkpoint{bler_ceiling or ''}.pt",
+    )
     model = _model_for(algorithm, task, seed)
     first_seed = first_training_seed(seed)
     if checkpoint.exists():
@@ -98,6 +101,8 @@ def train_policy(algorithm: str, training: Training) -> None:
             saved["mean"].numpy(),
             saved["whitening"].numpy(),
         )
+        if task.constraint:
+            task.constraint.log_price = saved["log_price"]
     else:
         task.seed(first_seed)
         task.fit_whitening(min(plan.episode_steps // 2, max(total // plan.n_links // 4, 2)), seed)
@@ -107,6 +112,7 @@ def train_policy(algorithm: str, training: Training) -> None:
     def save() -> None:
         state = {"parameters": model.get_parameters(), "steps": model.num_timesteps}
         state |= {"mean": torch.tensor(task.mean), "whitening": torch.tensor(task.whitening)}
+        state["log_price"] = task.constraint.log_price if task.constraint else 0.0
         with whole_file(checkpoint) as partial_path:
             torch.save(state, partial_path)
 
@@ -122,7 +128,15 @@ def train_policy(algorithm: str, training: Training) -> None:
     model.learn(max(total - model.num_timesteps, 0), _Reporter(report), log_interval, reset_num_timesteps=False)
     model.logger.close()
     save()
-    save_policy(model, training.out, algorithm=algorithm, env_id=training.env_id, seed=seed, steps=model.num_timesteps)
+    save_policy(
+        model,
+        training.out,
+        algorithm=algorithm,
+        env_id=training.env_id,
+        seed=seed,
+        steps=model.num_timesteps,
+        bler_ceiling=bler_ceiling,
+    )
 
 
 ppo, dqn, recurrent_ppo = (partial(train_policy, algorithm) for algorithm in ("ppo", "dqn", "recurrent-ppo"))

@@ -24,7 +24,10 @@ class NativeVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        simulation = self.env.unwrapped.simulation
+        before = simulation.first_attempts()
         observations, rewards, _, ended, batched = self.env.step(self._actions)
+        self.attempts = simulation.first_attempts() - before  # for a `Constraint`
         # Rows of arrays stay arrays, and the rest become Python's own numbers, as in a single env.
         columns = {key: rows if rows.ndim > 1 else rows.tolist() for key, rows in batched.items() if key[0] != "_"}
         infos = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]

@@ -15,10 +15,10 @@ from lighttune_gym.config.ceiling import AIM, USUAL_CEILING, checked_ceiling
 if TYPE_CHECKING:
     from lighttune_gym import LinkInfo
 
-__all__ = ["FORMAT_VERSION", "read_tuning", "role_of"]
+__all__ = ["FORMAT_VERSION", "read_tuning", "role_of", "track_of"]
 
 FORMAT_VERSION = 1
-SUITES = ("paper", "slot", "shift", "field", "cell")
+SUITES = ("paper", "slot", "shift", "field", "cell", "uplink", "reliability")
 # For each regime of link, the suites whose tunings serve it, the most alike first. No suite has fresh reports, and
 # settings for stale ones do harm there.
 _SUITES_OF = {
@@ -26,6 +26,8 @@ _SUITES_OF = {
     "changing": ("shift", "field", "paper", "slot"),
     "field": ("field", "shift", "paper", "slot"),
     "fresh": (),
+    "uplink": ("uplink", "field", "shift", "slot"),
+    "reliability": ("reliability", "field", "shift", "slot"),
 }
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
@@ -43,6 +45,11 @@ class Tuning(NamedTuple):
 def role_of(family: str, traffic: str) -> str:
     """Return what a choice is filed under: a family, or in a cell its kind of traffic too."""
     return f"cell-{traffic}" if family == "cell" else family
+
+
+def track_of(ceiling: float, first_ceiling: float) -> str:
+    """Return what the choice for a ceiling is filed under, beside that for "throughput"."""
+    return "bler" if ceiling == first_ceiling else f"bler {ceiling:g}"
 
 
 def read_tuning(path: Path) -> Tuning:
@@ -121,25 +128,42 @@ class Tuned:
     def _chosen(self, tuning: Tuning, role: str, ceiling: float | None) -> dict[str, Any]:
         """Return the choice for throughput where the ceiling allows it, and else that for BLER, its target in scale."""
         by_track = tuning.choices[role]
+        ceilings = {float(track[5:] or tuning.bler_ceiling): track for track in by_track if track.startswith("bler")}
         if ceiling is None or (ceiling > tuning.bler_ceiling and tuning.worst_blers[role] <= AIM * ceiling):
             return by_track.get("throughput", {})
-        chosen = by_track.get("bler", by_track.get("throughput", {}))
+        tuned = max((one for one in ceilings if one <= ceiling), default=min(ceilings, default=tuning.bler_ceiling))
+        chosen = by_track.get(ceilings.get(tuned, "throughput"), {})
         if not (self._is_built_in and (target := chosen.get("bler_target"))):
             return chosen
-        if not (self._is_users and "bler" in by_track):  # It must hold on other links than it was tuned on.
-            target = min(target, round(AIM * tuning.bler_ceiling, 12))
-        return chosen | {"bler_target": float(np.clip(target * (ceiling / tuning.bler_ceiling), 1e-6, 0.99))}
+        if not (self._is_users and ceilings):  # It must hold on other links than it was tuned on.
+            target = min(target, round(AIM * tuned, 12))
+        return chosen | {"bler_target": float(np.clip(target * (ceiling / tuned), 1e-6, 0.99))}
 
     def for_link(self, link: "LinkInfo") -> Agent:
         """Return a fresh agent with the choices for a link."""
         roles = [role_of("cell", link.cell.traffic), link.family] if link.cell else [link.family]
-        names = [self._tuned_for, "cell", *_SUITES_OF[link.regime]]
+        names = [
+            self._tuned_for,
+            *_SUITES_OF[link.regime][: link.regime in ("uplink", "reliability")],
+            "cell",
+            *_SUITES_OF[link.regime],
+        ]
         tunings = [self._tunings[name] for name in names if name in self._tunings]
         found = [(own, role) for role in roles for own in tunings if role in own.choices]
+        if (
+            link.regime == "reliability" and not self._tuned_for
+        ):  # It comes before a cell's, whose ceiling is far higher.
+            found.sort(key=lambda pair: pair[0] is not self._tunings.get("reliability"))
         if self._is_users and not found:
             has = ", ".join(tunings[0].choices)
             raise ValueError(f"{self._tuned_for} has no choice for the {roles[0]} family, only {has}")
         ceiling = min(link.bler_ceiling or 1, USUAL_CEILING) if self._is_capped else link.bler_ceiling
+        # Settings for rare errors are too shy for common ones.
+        found = [
+            pair
+            for pair in found
+            if self._is_users or (ceiling or 1) < 5 * pair[0].bler_ceiling or pair[0].bler_ceiling >= USUAL_CEILING
+        ]
         capped = {"bler_target": round(AIM * ceiling, 12)} if self._is_capped and ceiling else {}
         return self._build(**capped | (self._chosen(*found[0], ceiling) if found else {}) | self._given)
 

@@ -195,14 +195,25 @@ def train(
     threshold: Annotated[float | None, Option(help="LightTune's T; 1 by default.")] = None,
     mixed: Annotated[bool, Option("--mixed", help="Draw each episode's link from the whole range.")] = False,
     loss: Annotated[str | None, Option(help="LightTune's: quadratic, the default, or softplus.")] = None,
+    loops: Annotated[bool, Option(help="Whether LightTune's features hold our correction from past ACKs.")] = True,
+    bler_ceiling: Annotated[
+        str | None, Option(metavar="SHARE", help="RL agents learn to keep this BLER, by a Lagrange multiplier.")
+    ] = None,
     out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
 ) -> None:
     """Train an agent and write its weights as plain arrays. The same command resumes."""
     from lighttune_benchmarks.workflows.training import train
+    from lighttune_gym.config.ceiling import checked_ceiling
 
     out = out or _RESULTS / f"{agent}.npz"
     out = out if out.suffix == ".npz" else out / f"{agent}.npz"
-    settings = {name: value for name, value in (("threshold", threshold), ("loss", loss)) if value is not None}
+    given = {
+        "threshold": threshold,
+        "loss": loss,
+        "loops": None if loops else False,
+        "bler_ceiling": checked_ceiling(bler_ceiling),
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
     folder = train(agent, env, _fields(fields), seed, steps, out, _RESULTS / "training", mixed, **settings)
     print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
 
@@ -222,6 +233,7 @@ def tune(
     ] = None,
     budget: Annotated[int, Option(help="How many configurations to try.")] = 24,
     seeds: Annotated[int, Option(help="How many tuning seeds.")] = 2,
+    final_seeds: Annotated[int, Option(help="So many further ones decide among the best configurations.")] = 0,
     snr: _Snrs = None,
     bler_ceiling: _Ceiling = None,
     fields: _Fields = None,
@@ -242,12 +254,12 @@ def tune(
     chosen = choose_suite(suite, env or (), snr or (), seeds, None, _fields(fields), None, bler_ceiling)
     out = out if out.suffix == ".json" else out / "tuned.json"
     agent = split_label(agent)[1]
-    record = tune(agent, chosen, space, budget, out, _RESULTS / "tuning", Workers(jobs, cluster))
+    record = tune({agent: out}, chosen, space, budget, final_seeds, _RESULTS / "tuning", Workers(jobs, cluster))[agent]
     for family, tracks in record["choices"].items():
         for track, choice in tracks.items():
             listed = ",".join(f"{key}={value}" for key, value in choice["parameters"].items())
             spec = f"{agent}{',' if '=' in agent else ':'}{listed}"
-            board = {"throughput": "at any BLER", "bler": "within the ceiling"}[track]
+            board = {"throughput": "at any BLER", "bler": "within the ceiling"}.get(track, f"within {track[5:]}")
             print(f"{family} family, {board}, a score of {choice['score']:.4g}: --agent {spec}")
     console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
 

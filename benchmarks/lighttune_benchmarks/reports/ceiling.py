@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv
 
-__all__ = ["by_scenario", "can_be_met", "is_exact", "judged_blers", "worst_bler"]
+__all__ = ["by_scenario", "can_be_met", "is_exact", "judged_blers", "upper_bound", "worst_bler"]
+
+LEAST_SEEDS = 100  # Fewer can miss the bad ones altogether, and then no bound from them holds.
+_UNSEEN = 3.0  # how much worse than the worst one seen the added seed is; `lighttune validate` checks the coverage
 
 
 def is_exact(rows: pd.DataFrame) -> bool:
@@ -23,9 +27,32 @@ def judged_blers(rows: pd.DataFrame, ceiling: float | None) -> pd.Series:
     return (rows.expected_bler if is_exact(rows) else rows.first_bler).where(can_be_met(rows, ceiling))
 
 
-def worst_bler(rows: pd.DataFrame, ceiling: float | None) -> pd.Series:
-    """Return each agent's highest mean of those over the scenarios."""
-    return judged_blers(rows, ceiling).groupby([rows.agent, rows.scenario]).mean().groupby("agent").max()
+def worst_bler(rows: pd.DataFrame, ceiling: float | None, is_bounded: bool = False) -> pd.Series:
+    """Return each agent's highest mean of those over the scenarios, or its upper bound."""
+    blers = judged_blers(rows, ceiling)
+    if not is_bounded:
+        return blers.groupby([rows.agent, rows.scenario]).mean().groupby("agent").max()
+    by_seed = blers.groupby([rows.agent, rows.scenario, rows.seed]).mean().unstack()
+    return pd.Series(upper_bound(by_seed.to_numpy()), by_seed.index).groupby("agent").max()
+
+
+def upper_bound(blers: np.ndarray) -> np.ndarray:
+    """Return the one-sided 95 % bound of the mean of [..., seed].
+
+    A few bad seeds carry that mean, so it is skewed, and a sample that lacks them looks both good and steady. As in
+    the gamma interval of Fay and Feuer (1997), one more seed is added that is worse than all that were seen.
+    """
+    counts, mean = np.maximum((~np.isnan(blers)).sum(axis=-1), 1), known_mean(blers, -1)
+    unseen = np.minimum(_UNSEEN * np.fmax.reduce(blers, axis=-1), 1) + 1e-15
+    variance = (np.nansum((blers - mean[..., None]) ** 2, axis=-1) + unseen**2) / counts**2
+    mean = mean + unseen / counts
+    return np.minimum(gammaincinv(mean**2 / variance, 0.95) * variance / mean, 1)
+
+
+def seeds_needed(mean: float, bound: float, ceiling: float, n_seeds: int) -> int:
+    """Return about how many would bring the bound within the ceiling, if the mean stays."""
+    needed = max(n_seeds * ((bound - mean) / max(ceiling - mean, 1e-12)) ** 2, LEAST_SEEDS, n_seeds + 1)
+    return int(-(-needed // (step := 10 ** (len(str(int(needed))) - 2))) * step)
 
 
 def known_mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
@@ -34,7 +61,9 @@ def known_mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) ->
     return np.divide(np.nansum(values, axis=axis), counts, out=np.full(counts.shape, np.nan), where=counts > 0)
 
 
-def by_scenario(blers: np.ndarray, scenarios: Sequence[str]) -> dict[str, np.ndarray]:
-    """Return each scenario's BLER [agent], given the judged ones [agent, condition, seed]."""
-    names = np.array(scenarios)
-    return {name: known_mean(blers[:, names == name], (1, 2)) for name in dict.fromkeys(scenarios)}
+def by_scenario(blers: np.ndarray, scenarios: Sequence[str], is_bounded: bool = False) -> dict[str, np.ndarray]:
+    """Return each scenario's BLER [agent] or its bound, given the judged ones [agent, condition, seed]."""
+    own = {name: blers[:, np.array(scenarios) == name] for name in dict.fromkeys(scenarios)}
+    return {
+        name: upper_bound(known_mean(one, 1)) if is_bounded else known_mean(one, (1, 2)) for name, one in own.items()
+    }

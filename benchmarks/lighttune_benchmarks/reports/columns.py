@@ -44,6 +44,15 @@ COLUMNS = (
     ),
     Column("worst_bler", "Worst BLER", "bler", "The same in the worst scenario, which the ceiling limits.", True),
     Column("residual_bler", "Lost", "bler", "The share of blocks that are lost for good, after all retries.", True),
+    Column(
+        "bler_bound",
+        "Its bound",
+        "bler",
+        "The upper 95 % bound of that, over whole seeds. The ceiling limits it.",
+        True,
+    ),
+    Column("two_in_a_row", "2 in a row", "bler", "The chance that a block fails, and the one before it too."),
+    Column("three_in_a_row", "3 in a row", "bler", "The same for three. Such runs are what stops a machine."),
     Column("first_bler", "Counted BLER", "bler", "The share of first transmissions that did fail, in all episodes."),
     Column(
         "iqm",

@@ -21,7 +21,7 @@ _WIDTH_IN = 9
 def draw_gains(axes: Any, board: Board, shown: pd.DataFrame) -> None:
     """Draw a bar for each agent. Oracles are grey, and those above the ceiling are hollow."""
     shown = shown[::-1]
-    is_above = (shown.worst_bler > (board.ceiling or 1)) & ~shown.oracle
+    is_above = ~shown.is_within & ~shown.oracle
     colours = np.where(shown.oracle, "0.8", np.where(is_above, "white", "#5d9fd3")).tolist()
     errors = 100 * (shown.gain_high - shown.gain).fillna(0)
     places, outline = range(len(shown)), {"edgecolor": "0.3", "linewidth": 0.5}
@@ -29,7 +29,7 @@ def draw_gains(axes: Any, board: Board, shown: pd.DataFrame) -> None:
     marks = np.where(shown.oracle, " (oracle)", np.where(is_above, " *", ""))
     axes.set_yticks(places, [label(name) + mark for name, mark in zip(shown.index, marks, strict=True)])
     axes.axvline(0, color="0.2", linewidth=0.8)
-    axes.set_xlabel(f"Gain over{label(board.reference)} (%)" + "\n* above the ceiling" * bool(is_above.any()))
+    axes.set_xlabel(f"Gain over{label(board.reference)} (%)" + "\n* not within the ceiling" * bool(is_above.any()))
     axes.margins(y=0.01)
     # One hopeless agent must not squeeze the others: its bar is cut, and says so.
     lowest = np.sort(100 * shown.gain)

@@ -108,7 +108,7 @@ def _write_all(run: Run, folder: Path) -> Tables:
 def print_leaderboard(run: Run, tables: Tables) -> None:
     """Print each board's best agents within and above the ceiling, the user's own, and any that failed."""
     for board, table in tables:
-        above = table.index[table.worst_bler > (board.ceiling or 1)].difference(table.index[table.oracle], sort=False)
+        above = table.index[~table.is_within & ~table.oracle]
         wanted = [*board.featured(table, _N_PRINTED), *above[:_N_PRINTED], "olla", "lighttune", *board.notes]
         shown = table[table.index.isin(wanted)]
         text.print_table(f"{_title(run)}; {board.title}", text.cells(board, shown, False), (1,))

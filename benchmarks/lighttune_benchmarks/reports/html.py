@@ -85,6 +85,7 @@ def _board_data(board: Board, table: pd.DataFrame, axes: Sequence[Axis], curves:
         ],
         "featured": {rank: board.featured(table, 4, rank)[:10] for rank in RANKS},
         "ceiling": board.ceiling,
+        "isBounded": board.is_bounded,
         "remarks": board.remarks(),
         "frontier": _frontier_data(board) if has_frontier(board) else [],
         "bestClassical": list(board.best_classical.items()),

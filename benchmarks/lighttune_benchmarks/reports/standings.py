@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lighttune_agents import is_built_in, is_classical
-from lighttune_benchmarks.reports.ceiling import by_scenario, can_be_met, is_exact, judged_blers, known_mean
+from lighttune_benchmarks.reports.ceiling import (
+    LEAST_SEEDS,
+    by_scenario,
+    can_be_met,
+    is_exact,
+    judged_blers,
+    known_mean,
+    seeds_needed,
+)
 from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.statistics import Comparison
 from lighttune_benchmarks.run.cell_metrics import Measure, measure_of
@@ -61,6 +69,7 @@ class Board:
         named = set(run.about.get("made", {}).get("named", ()))
         self.own = [name for name, agent in self.agents.items() if name in named or not is_built_in(agent["name"])]
         self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
+        self.is_bounded = bool(ceiling and run.about["suite"].get("bler_bound"))
         self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
         self.title += f", BLER at most {spelt_bler(ceiling)}" if ceiling else ", any BLER"
         self.notes: dict[str, str] = {}
@@ -95,6 +104,8 @@ class Board:
         found = []
         if self.is_geometric and len({*self._scenarios}) > 1:
             found.append("Throughputs and gains are geometric means over the scenarios.")
+        if self.is_bounded:
+            found.append("An agent is ranked only if the upper 95 % bound of its BLER is within the ceiling.")
         if not is_exact(self.rows):
             found.append("This run has no expected_bler, so it is judged by the counted first_bler.")
         if self.ceiling != ceiling_of(self.about | {"judged_by": self.about["suite"]}) and "judged_by" in self.about:
@@ -115,7 +126,8 @@ class Board:
         if BEST_CLASSICAL in self.agents or len(rivals) < (1 if self.reference == BEST_CLASSICAL else 2):
             return
         derived, column = self._values[rivals[0]].copy(), METRICS.index(self.measure.column)
-        for scenario, blers in self._by_scenario(np.array([self._judged_of(name) for name in rivals])).items():
+        judged = np.array([self._judged_of(name) for name in rivals])
+        for scenario, blers in by_scenario(judged, self._scenarios.tolist(), self.is_bounded).items():
             own = self._scenarios == scenario
             within = [name for name, bler in zip(rivals, blers, strict=True) if not bler > (self.ceiling or 1)]
             totals = {
@@ -125,9 +137,6 @@ class Board:
             derived[:, :, own] = self._values[best][:, :, own]
         self._values[BEST_CLASSICAL], self.agents[BEST_CLASSICAL] = derived, _DERIVED
         self.notes[BEST_CLASSICAL] = f"the best of {len(rivals)} in each scenario"
-
-    def _by_scenario(self, judged: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> dict[str, np.ndarray]:
-        return by_scenario(judged[:, chosen], self._scenarios[chosen].tolist())
 
     def _entries(self, track: str, eligible: Iterable[str]) -> list[str]:
         """Return who is ranked: of an agent's configurations, the first that is eligible."""
@@ -164,9 +173,9 @@ class Board:
         groups = self._scenarios[chosen].tolist() if self.is_geometric else None
         return Comparison({name: score[:, chosen] for name, score in self._scores.items()}, groups)
 
-    def _worst(self, chosen: np.ndarray) -> dict[str, tuple[float, str]]:
+    def _worst(self, chosen: np.ndarray, is_bounded: bool = False) -> dict[str, tuple[float, str]]:
         """Return each agent's highest BLER over the scenarios, and where it has that."""
-        found = self._by_scenario(self._judged, chosen)
+        found = by_scenario(self._judged[:, chosen], self._scenarios[chosen].tolist(), is_bounded)
         blers, scenarios = np.array(list(found.values())).T, list(found)  # [agent, scenario]
         places = np.nan_to_num(blers, nan=-1).argmax(axis=1)
         return {name: (own[at], scenarios[at]) for name, own, at in zip(self._scores, blers, places, strict=True)}
@@ -184,13 +193,30 @@ class Board:
                 )
         return means
 
-    def _note(self, name: str, is_ranked: bool, bler: float, scenario: str) -> str:
+    def _objections(self, chosen: np.ndarray) -> dict[str, str]:
+        """Return why each agent that is not within the ceiling is not."""
+        found, ceiling = {}, self.ceiling or 1
+        judged, scenarios = self._judged[:, chosen], self._scenarios[chosen].tolist()
+        means, bounds = by_scenario(judged, scenarios), by_scenario(judged, scenarios, self.is_bounded)
+        for place, (name, (bler, scenario)) in enumerate(self._worst(chosen).items()):
+            if bler > ceiling:
+                digits = next(n for n in range(3, 18) if spelt_bler(bler, n) != spelt_bler(ceiling, n))
+                found[name] = f"above the ceiling: {spelt_bler(bler, digits)} on {scenario}"
+            elif self.is_bounded and (
+                self.n_seeds < LEAST_SEEDS or any(own[place] > ceiling for own in bounds.values())
+            ):
+                needs = {
+                    one: seeds_needed(*np.nan_to_num([means[one][place], bounds[one][place]]), ceiling, self.n_seeds)
+                    for one in means
+                }
+                scenario = max(needs, key=needs.__getitem__)
+                found[name] = f"too few seeds to tell on {scenario}: it needs about {needs[scenario]}"
+        return found
+
+    def _note(self, name: str, is_ranked: bool, objection: str) -> str:
         agent = self.agents[name]
-        if name in self.notes or agent["oracle"] or is_ranked:
-            return self.notes.get(name, "oracle" * agent["oracle"])
-        if self.ceiling and bler > self.ceiling:
-            digits = next(n for n in range(3, 18) if spelt_bler(bler, n) != spelt_bler(self.ceiling, n))
-            return f"above the ceiling: {spelt_bler(bler, digits)} on {scenario}"
+        if name in self.notes or agent["oracle"] or is_ranked or objection:
+            return self.notes.get(name, "oracle" if agent["oracle"] else objection)
         return "further configuration" if name.startswith(f"{agent['name']}:") else f"track is {agent['track']!r}"
 
     def standings(self, conditions: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
@@ -199,14 +225,21 @@ class Board:
         Those within the ceiling come first, the best on top; then those above it, the oracles, and any that failed.
         """
         chosen, comparison = self._chosen(conditions), self.comparison(conditions)
-        worst = self._worst(chosen)
-        within = [name for name, (bler, _) in worst.items() if not bler > (self.ceiling or 1)]
+        worst, objections = self._worst(chosen), self._objections(chosen)
+        bounds, within = (
+            self._worst(chosen, True) if self.is_bounded else {},
+            [name for name in worst if name not in objections],
+        )
         open_ranks = comparison.ranks(self._entries("throughput", self._scores))
         ranks = comparison.ranks(self._entries("bler", within)) if self.ceiling else open_ranks
         compared = [*RANKS, *_GAINS, "iqm", "chance_better", *(_OVER_CLASSICAL if self.best_classical else ())]
         rows = {
             name: dict.fromkeys([*_COLUMNS, "worst_bler"], np.nan)
-            | {"oracle": agent["oracle"], "note": self._note(name, name in ranks, *worst.get(name, (np.nan, "")))}
+            | {
+                "oracle": agent["oracle"],
+                "note": self._note(name, name in ranks, objections.get(name, "")),
+                "is_within": name in within,
+            }
             | dict.fromkeys(compared, np.nan)
             for name, agent in self.agents.items()
         }
@@ -214,6 +247,7 @@ class Board:
             row = rows[name]
             row |= zip(_COLUMNS, own, strict=True)
             row[self.measure.column], row["worst_bler"] = comparison.means.get(name, np.nan), worst[name][0]
+            row |= {"bler_bound": bounds[name][0]} if bounds else {}
             row["rank"], row["open_rank"] = ranks.get(name, np.nan), open_ranks.get(name, np.nan)
             if self.reference in comparison.means:
                 row |= zip(_GAINS, comparison.gain(name, self.reference), strict=True)

@@ -45,6 +45,7 @@ class Entrant:
     trainings: int = 1
     by_training: list[dict[str, Any]] = field(default_factory=list)  # further parameters of each, if given as files
     search_space: dict[str, Any] = field(default_factory=dict)
+    margin_parameter: str | None = None
     search_start: dict[str, Any] = field(default_factory=dict)  # its own values of those parameters
     training_seeds: list[list[int]] = field(default_factory=list)  # (first, end) of the episodes that it has met
     swept: dict[str, Any] = field(default_factory=dict)  # by the sweep's names
@@ -123,11 +124,10 @@ class Entrant:
         spec = self.spec().with_attributes_of(agent)
         known = replace(self, families=spec.families, track=spec.track, oracle=spec.oracle)
         known.search_space, known.whole_cell = dict(spec.search_space), bool(spec.whole_cell)
+        known.margin_parameter = spec.margin_parameter
         known.batched = has_batched_form(agent)
         values = {key: getattr(agent, key, None) for key in known.search_space}
-        if "bler_target" in values and self.is_built_in:
-            values["bler_target"] = agent.bler_target or agent.usual_target
-        has_target = hasattr(agent, "bler_target") and "bler_target" not in self.parameters
+        has_target = (spec.is_tuned or hasattr(agent, "bler_target")) and "bler_target" not in self.parameters
         known.may_follow_ceiling = has_target if self.is_built_in else not (spec.oracle or hasattr(agent, "fit_to"))
         known.defaults = _plain({name: own.default for name, own in inspect.signature(spec.factory).parameters.items()})
         known.search_start = {key: value for key, value in values.items() if isinstance(value, int | float | str)}

@@ -22,6 +22,7 @@ def link_metrics(simulation: Simulation, truth: np.void, latencies: np.ndarray, 
         ),
         "first_bler": share(truth["first_failed"], truth["first_sent"]),
         "expected_bler": share(truth["expected_failures"], truth["first_sent"]),
+        **{name: share(truth[f"expected_{name}"], truth["first_sent"]) for name in ("two_in_a_row", "three_in_a_row")},
         "residual_bler": share(truth["dropped_blocks"], truth["finished_blocks"]),
         "mean_rank": share(truth["rank_sum"], truth["started_blocks"]),
     }

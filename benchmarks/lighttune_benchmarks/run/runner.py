@@ -78,12 +78,15 @@ def _with_sweeps(
     return named, field
 
 
-def _further_points(entrants: dict[str, Entrant], ceiling: float | None) -> dict[str, Entrant]:
-    """Return for a frontier each agent that may follow a ceiling, at each other one."""
-    near = [] if ceiling is None or ceiling > _FRONTIER[0] else [max(ceiling / 3, 1e-5), 3 * ceiling]
+def _further_points(entrants: dict[str, Entrant], suite: Suite, frontier: bool) -> dict[str, Entrant]:
+    """Return each agent that may follow a ceiling at the suite's further ones, and at those of a frontier."""
+    ceiling, wanted = suite.bler_ceiling, suite.further_ceilings
+    if frontier and not wanted:
+        near = [] if ceiling is None or ceiling > _FRONTIER[0] else [max(ceiling / 3, 1e-5), 3 * ceiling]
+        wanted = [*_FRONTIER, *(float(f"{one:.2g}") for one in near)]
     points = [
         replace(entrant, label=f"{label} @ {other:g}", bler_ceiling=other, frontier_of=label, swept={})
-        for other in sorted({*_FRONTIER, *(float(f"{one:.2g}") for one in near)} - {ceiling})
+        for other in sorted({*wanted} - {ceiling})
         for label, entrant in entrants.items()
         if entrant.may_follow_ceiling
     ]
@@ -147,15 +150,20 @@ class Plan:
                 raise ValueError(f"two different agents are both called {entrant.label!r}; rename one")
         if BEST_CLASSICAL in self.entrants:
             raise ValueError(f"{BEST_CLASSICAL!r} is the name of a derived row; give the agent another")
-        self.entrants = {label: replace(one, bler_ceiling=suite.bler_ceiling) for label, one in self.entrants.items()}
+        self.entrants = {
+            label: one if one.frontier_of else replace(one, bler_ceiling=suite.bler_ceiling)
+            for label, one in self.entrants.items()
+        }
         settings = {label: self._settings(entrant) for label, entrant in self.entrants.items()}
-        self.entrants |= _further_points(self.entrants, suite.bler_ceiling) if frontier else {}
+        self.entrants |= _further_points(self.entrants, suite, frontier)
         if len(self.entrants) > MAX_AGENTS:
             raise ValueError(f"a run may have {MAX_AGENTS} agents, got {len(self.entrants)}")
         self._check_size()
         self._most_seeds = [min(max(_BATCH_SLOTS // one.count_slots(), 1), _BATCH_SEEDS) for one in self.conditions]
         self._announce_what_was_seen()
-        ranking = suite.model_dump(include={"overall", "best_classical"}, exclude_defaults=True)
+        ranking = suite.model_dump(
+            include={"overall", "best_classical", "further_ceilings", "bler_bound"}, exclude_defaults=True
+        )
         self.about: dict[str, Any] = {
             "suite": {"name": suite.name, "version": suite.version, "bler_ceiling": suite.bler_ceiling, **ranking},
             "simulator": {"revision": SIMULATOR_REVISION},
@@ -213,23 +221,30 @@ class Plan:
     def _take_published(self, named: set[str]) -> list[Result]:
         """Return the published rows that are of this run's episodes, for the agents that the user did not name."""
         run = published_run(self.suite.name)
-        if run is None or ceiling_of(run.about) != self.suite.bler_ceiling:
+        if run is None:
             return []
         if run.about["packages"]["code"] != self.about["packages"]["code"]:
             console.print("lighttune-gym was edited after its results were published, so those are played again.")
             return []
-        agents = [
-            label
-            for label, identity in self.about["agents"].items()
-            if label not in named
-            and self.entrants[label].is_built_in
-            and run.about["agents"].get(label, {}) | {key: identity[key] for key in _NOT_IN_ROWS} == identity
-        ]
+
+        def key_of(label: str, identity: dict[str, Any], about: dict[str, Any]) -> str:
+            """An agent at a ceiling is the same, whether or not that ceiling is its run's first."""
+            place = {"frontier_of": label, "bler_ceiling": ceiling_of(about)} | identity
+            return digest({key: value for key, value in place.items() if key not in _NOT_IN_ROWS})
+
+        published = {key_of(label, identity, run.about): label for label, identity in run.about["agents"].items()}
+        agents = {
+            published[key]: label
+            for label, entrant in self.entrants.items()
+            if entrant.is_built_in
+            and (entrant.frontier_of or label) not in named
+            and (key := key_of(label, self.about["agents"][label], self.about)) in published
+        }
         same = [
             name for name, identity in self.about["conditions"].items() if run.about["conditions"].get(name) == identity
         ]
         rows = run.rows[run.rows.agent.isin(agents) & run.rows.condition.isin(same) & run.rows.seed.isin(self.seeds)]
-        return records(rows)
+        return records(rows.assign(agent=rows.agent.map(agents)))
 
     def _companies(self) -> Iterator[list[Player]]:
         """Yield who plays together: all built-in agents, and each other one alone."""

@@ -40,7 +40,7 @@ METRICS = [
         "act_us",
     ),
     *("settled_throughput_mbps", "latency_p50_ms", "latency_p99_ms", "mean_rank", "constant_mae"),
-    *("recovery_loss_mbit", "floor_bler"),
+    *("recovery_loss_mbit", "floor_bler", "two_in_a_row", "three_in_a_row"),
     *CELL_METRICS,
 ]
 _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}

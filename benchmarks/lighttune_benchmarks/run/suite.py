@@ -63,6 +63,8 @@ class Suite(BaseModel):
     overall: Literal["mean", "geometric"] = "mean"  # how the scenarios are joined
     best_classical: bool = False  # whether that derived row is shown
     bler_ceiling: Annotated[float | None, BeforeValidator(checked_ceiling)] = USUAL_CEILING
+    further_ceilings: list[Annotated[float, BeforeValidator(checked_ceiling)]] = []  # each with a board of its own
+    bler_bound: bool = False  # whether a ceiling limits the BLER's upper 95 % bound, and not its mean
     warm_up_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.0  # an episode's start: played, and not scored
     snr_db: _Snrs = None
     seeds: Annotated[int, Field(ge=1, le=MAX_SEEDS)] = 5
@@ -222,7 +224,10 @@ def choose_suite(
             row.snr_db = []
     changes = {key: value for key, value in (("seeds", seeds), ("first_seed", first_seed)) if value is not None}
     suite = _checked(
-        suite.model_dump() | changes | ({} if bler_ceiling is None else {"bler_ceiling": bler_ceiling}), ""
+        suite.model_dump()
+        | changes
+        | ({} if bler_ceiling is None else {"bler_ceiling": bler_ceiling, "further_ceilings": []}),
+        "",
     )
     if name in (None, *suite_names()) and (
         envs or {"episode_steps", "episode_ms", "csi_period_ms", "srs_period_ms", "scs_khz"} & {*fields, *sweep}

@@ -16,9 +16,11 @@ from lighttune_benchmarks.validation.linkgym import linkgym_goodput
 from lighttune_benchmarks.validation.many_ports import pmi_gains, search_losses
 from lighttune_benchmarks.validation.plots import plot_checks
 from lighttune_benchmarks.validation.properties import properties
+from lighttune_benchmarks.validation.reliability import tail_errors, urllc_margins
 from lighttune_benchmarks.validation.requirements import csi_ratios, interference_gains, pdsch_margins, wiener_margins
 from lighttune_benchmarks.validation.sampling import sampling_errors
 from lighttune_benchmarks.validation.tables import standard_tables
+from lighttune_benchmarks.validation.uplink import pusch_margins, spreading_errors, uplink_properties
 
 # Each group's docstring says what its figures are.
 GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
@@ -26,6 +28,11 @@ GROUPS: dict[str, Callable[[bool], Iterator[Check]]] = {
     "estimation": estimation_half_points,
     "pdsch": pdsch_margins,
     "pdsch-wiener": wiener_margins,
+    "pusch": pusch_margins,
+    "spreading": spreading_errors,
+    "uplink": uplink_properties,
+    "tail": tail_errors,
+    "urllc": urllc_margins,
     "csi": csi_ratios,
     "pmi": pmi_gains,
     "interference": interference_gains,

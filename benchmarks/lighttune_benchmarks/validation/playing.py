@@ -25,6 +25,12 @@ def constant_run(
     return truth, truth["delivered_bits"].mean() / (n_steps * link.block_bits[action])
 
 
+def exact_bler(fields: dict[str, Any], mcs: int) -> float:
+    """Return the chance that one layer's first transmission fails on a steady link."""
+    truth, _ = constant_run(fields | {"max_transmissions": 1}, 1, mcs, 4, [0])
+    return truth["expected_failures"].sum() / truth["first_sent"].sum()
+
+
 def crossing(function: Callable[[float], float], low: float, high: float, halvings: int) -> float:
     """Return where a rising function crosses zero, or NaN if it does not between `low` and `high`."""
     function = cache(function)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -42,13 +42,15 @@ class Search:
         start: The agent's own values. Those that lie in the space are tried first.
     """
 
-    def __init__(self, space: Mapping[str, Any], start: Mapping[str, Any]) -> None:
+    def __init__(self, space: Mapping[str, Any], start: Mapping[str, Any], seed: int = 0) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._space = space
         self._distributions = {name: _distribution(name, values) for name, values in space.items()}
         with warnings.catch_warnings(action="ignore"):  # Some releases call these two options experimental.
-            self._guided = optuna.samplers.TPESampler(seed=0, n_startup_trials=4, multivariate=True, constant_liar=True)
-        self._blind = optuna.samplers.RandomSampler(seed=0)
+            self._guided = optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=4, multivariate=True, constant_liar=True
+            )
+        self._blind = optuna.samplers.RandomSampler(seed=seed)
         self._study = optuna.create_study(direction="maximize", sampler=self._blind)
         self._numbers: dict[str, int] = {}  # of the trial, by its parameters' text
         self._has_scores = False
@@ -85,6 +87,27 @@ class Search:
                 self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
                 n_tries += 1
         return proposed
+
+    def around(self, parameters: dict[str, Any], name: str, shares: Iterable[float]) -> list[dict[str, Any]]:
+        """Return a configuration with one parameter moved by those shares of its range, if it has a range."""
+        distribution = self._distributions.get(name)
+        if not isinstance(distribution, FloatDistribution):
+            return []
+        low, high, value = distribution.low, distribution.high, parameters[name]
+        moved = (
+            value * (high / low) ** share if distribution.log else value + (high - low) * share for share in shares
+        )
+        return [parameters | {name: self._value(name, float(one))} for one in moved]
+
+    def edges(self, parameters: dict[str, Any]) -> list[str]:
+        """Name the parameters that lie within 3 % of an end of their range."""
+        return [
+            name
+            for name, own in self._distributions.items()
+            if isinstance(own, FloatDistribution)
+            and name in parameters
+            and {own.low, own.high} & {one[name] for one in self.around(parameters, name, (-0.03, 0.03))}
+        ]
 
     def tell(self, parameters: dict[str, Any], score: float) -> None:
         """Take a proposed configuration's score; more is better."""

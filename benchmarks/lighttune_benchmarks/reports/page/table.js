@@ -47,14 +47,14 @@ function agentCell(row) {
 }
 
 function shownColumns() {
-  const { keys, measure, reference } = currentBoard();
+  const { keys, measure, reference, isBounded } = currentBoard();
   const figures = keys.map(key => data.columns.find(column => column.key === key)).filter(Boolean);
   const isCellsOther = ({ key }) => key.endsWith("throughput_mbps") && ![measure.column, "throughput_mbps"].includes(key);
   return [
     { key: state.track, heading: "Rank", spelling: ".0f" },
     { key: "name", heading: "Agent" },
     ...figures
-      .filter(column => state.more || (column.is_main && !isCellsOther(column)))
+      .filter(column => state.more || (isBounded && column.key.endsWith("in_a_row")) || (column.is_main && !isCellsOther(column)))
       .map(column => (column.key === "gain" ? { ...column, heading: `Gain over ${reference}` } : column)),
   ];
 }

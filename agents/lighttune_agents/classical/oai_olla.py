@@ -1,0 +1,24 @@
+"""The outer loop that OpenAirInterface proposed in July 2026 (its pull request 265), written from its description.
+
+An offset in dB is added to the SNR that the CQI stands for or, on the uplink, to the filtered SNR of received blocks.
+ACKs and NACKs move it by two steps whose ratio sets the BLER. That is `olla-sinr` with fixed settings. Its default
+steps were not found, so they are the textbook's; the table of thresholds is ours.
+"""
+
+from typing import Annotated, Any
+
+from lighttune_agents.classical.olla_sinr import SinrOlla
+from lighttune_agents.protocol.agent import parameters, within
+from lighttune_gym import LinkInfo
+
+
+@parameters
+class OaiOlla(SinrOlla):
+    """On the downlink it takes the latest CQI alone."""
+
+    step_db: Annotated[float | None, within(0, 20, "dB")] = 1.0
+
+    def begin(self, state: Any, link: LinkInfo) -> None:
+        super().begin(state, link)
+        if link.direction == "downlink":
+            state["csi"]["weights"][0] = 1.0

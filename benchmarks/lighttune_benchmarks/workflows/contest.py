@@ -1,0 +1,81 @@
+"""One agent's search for one role and ceiling: rounds of proposals on few seeds, and then finals on further ones."""
+
+from collections.abc import Generator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_benchmarks.workflows.search import Search
+
+Trial = dict[str, Any]  # parameters, score, throughput_mbps, worst_bler, and in the finals bler_bound
+_ROUND_ENDS = {False: (0, 0.42, 0.71, 1), True: (0, 0.25, 0.45, 0.65, 0.83, 1)}  # shares of a small and a large budget
+_LARGE_BUDGET, _N_FINALISTS = 100, 8
+# The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
+_ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
+_COARSE, _FINE = np.linspace(-0.24, 0.24, 13), np.linspace(-0.032, 0.032, 9)  # shares of a margin's range
+
+
+class Round(NamedTuple):
+    """What is to be played next."""
+
+    settings: list[dict[str, Any]]
+    is_final: bool
+
+
+class Contest:
+    """Without a ceiling it seeks the most throughput.
+
+    Attributes:
+        trials, finals: What was played.
+    """
+
+    def __init__(
+        self, space: Mapping[str, Any], start: Mapping[str, Any], ceiling: float | None, is_bounded: bool
+    ) -> None:
+        self.space, self.ceiling, self._is_bounded = space, ceiling, is_bounded
+        self.search = Search(space, start, seed=int(ceiling is None))
+        self.trials: list[Trial] = []
+        self.finals: list[Trial] = []
+
+    def _excess(self, trial: Trial) -> float:
+        """Return the trial's BLER over what it may have."""
+        if "bler_bound" in trial:
+            return (trial["bler_bound"] or 0) / (_ROOM_OF_A_BOUND * (self.ceiling or np.inf))
+        return (trial["worst_bler"] or 0) / (
+            (_ROOM_OF_A_BOUND / 2 if self._is_bounded else _ROOM) * (self.ceiling or np.inf)
+        )
+
+    def merit(self, trial: Trial) -> float:
+        """Return the score, marked down the further its BLER is too high, so that the search finds its way back."""
+        return trial["score"] / max(self._excess(trial), 1) ** (0.25 if self._is_bounded else 1)
+
+    def best(self, trials: list[Trial]) -> Trial | None:
+        """Return the best that is within the ceiling."""
+        return max((one for one in trials if self._excess(one) <= 1), key=lambda one: one["score"], default=None)
+
+    def rounds(self, budget: int, has_finals: bool, margin: str | None) -> Generator[Round, list[Trial], None]:
+        """Yield each round, and take its trials. A `margin` parameter is set finely in the finals."""
+        for count in np.diff(np.ceil(budget * np.array(_ROUND_ENDS[budget >= _LARGE_BUDGET]))).astype(int):
+            for trial in (yield Round(self.search.propose(count), False)):
+                self.search.tell(trial["parameters"], self.merit(trial))
+                self.trials.append(trial)
+        if not has_finals or not self.trials:
+            return
+        ranked = sorted(self.trials, key=self.merit, reverse=True)
+        # Few seeds tell the BLER only roughly, so shyer settings enter too.
+        shyer = [
+            next((one for one in ranked if self._excess(one) <= room), ranked[0]) for room in (1, 0.9, 0.7, 0.4, 0.1)
+        ]
+        finalists = [
+            one["parameters"] for one in (*ranked[: _N_FINALISTS // (1 + self._is_bounded)], *shyer, self.trials[0])
+        ]
+        moves = self._is_bounded and margin in self.space
+        finalists += self.search.around(finalists[0], str(margin), _COARSE) if moves else []
+        self.finals += yield Round(self._new(finalists), True)
+        if moves:
+            best = self.best(self.finals) or min(self.finals, key=self._excess)
+            self.finals += yield Round(self._new(self.search.around(best["parameters"], str(margin), _FINE)), True)
+
+    def _new(self, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        known = [trial["parameters"] for trial in self.finals]
+        return [one for place, one in enumerate(settings) if one not in known and one not in settings[:place]]

@@ -1,0 +1,41 @@
+"""Tunes a suite's agents and ships the choices: `python -m tools.tunings SUITE [AGENT...]`. It resumes."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from lighttune_agents import algorithm_of, spec_of
+from lighttune_agents.stored.weights import DATA
+from lighttune_agents.stored.writing import whole_file
+from lighttune_benchmarks.run.runner import Workers
+from lighttune_benchmarks.run.suite import choose_suite
+from lighttune_benchmarks.workflows.tuning import tune
+
+_TRIALS = 200  # for each ceiling; the open board gets a quarter as many
+# The seeds of the search, and of the finals. The larger suites have many conditions in each seed.
+_SEEDS = {"paper": (1, 2), "slot": (1, 3), "shift": (1, 3), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
+_SEEDS["reliability"] = 20, 400
+_WORK = Path("results/tuning")
+
+
+def ship(name: str, agents: list[str]) -> None:
+    """Keep of each tuning its choices, its budget and its search space."""
+    seeds, final_seeds = _SEEDS[name]
+    suite = choose_suite(name, seeds=seeds)
+    agents = agents or [agent for agent in suite.agents if spec_of(agent).is_tuned]
+    by_stem = {algorithm_of(agent): agent for agent in reversed(agents)}
+    outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in reversed(by_stem.items())}
+    budget, workers = (
+        _TRIALS if suite.bler_bound else _TRIALS * 5 // 4,
+        Workers(int(os.environ.get("JOBS", "0")) or None),
+    )
+    for agent, record in tune(outs, suite, {}, budget, final_seeds, _WORK, workers).items():
+        with whole_file(DATA / "tuned" / outs[agent].name) as partial:
+            partial.write_text(
+                json.dumps({key: own for key, own in record.items() if key != "trials"}, indent=1) + "\n", "utf-8"
+            )
+
+
+if __name__ == "__main__":
+    ship(sys.argv[1], sys.argv[2:])

@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
-from lighttune_gym.kernels.jit import kernel
+from lighttune_gym.kernels.jit import kernel_for
 
 Stored = Any
 _MEMORY_BYTES = 8192
@@ -58,7 +58,7 @@ def _write(typing_context: Any, memory: Any, arguments: Any) -> Any:
     return types.void(memory, arguments), emit
 
 
-@kernel
+@partial(kernel_for, "lighttune_gym.engine.rows")
 def _store(memory: np.ndarray, arguments: tuple[Any, ...]) -> None:
     _write(memory, arguments)
 

@@ -350,6 +350,10 @@ class Simulation:
             truth[name] = by_user[name].sum(axis=1)
         return truth
 
+    def expected_failures(self, link: int = 0) -> float:
+        """Return that part of a single link's truth, quickly."""
+        return self._links.states["truth"]["expected_failures"].item(link)
+
     def first_attempts(self) -> np.ndarray:
         """Return [(sent, failed), user's link] of the truth, quickly."""
         truth = self._links.states["truth"]

@@ -47,14 +47,14 @@ def _digest_with_imports(module: str) -> str:
     return hashlib.sha256("".join(map(_source, sorted(found))).encode()).hexdigest()[:10]
 
 
-def _compile(function: _Function, **options: Any) -> _Function:
+def _compile(function: _Function, user: str | None = None, **options: Any) -> _Function:
     # Kernels never allocate, so reference counting (_nrt) is off: it would cost more than a SISO slot does.
     options |= {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
     # Numba's cache watches only a kernel's own file, and would serve stale code after a callee or a constant changed
     # elsewhere. What a user's kernel depends on cannot be known, so it is compiled anew in each process.
     if str(function.__module__).partition(".")[0] not in _OUR_PACKAGES:
         return numba.njit(**options)(function)
-    function.__qualname__ += "_" + _digest_with_imports(function.__module__)  # The cache file is named after it.
+    function.__qualname__ += "_" + _digest_with_imports(user or function.__module__)  # It names the cache file.
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
@@ -64,6 +64,11 @@ def _compile(function: _Function, **options: Any) -> _Function:
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls."""
     return _compile(function, nogil=True)  # for the vector env's threads
+
+
+def kernel_for(user: str, function: _Function) -> _Function:
+    """Do the same for one whose arguments' types come from a module that imports it. The cache names those types."""
+    return _compile(function, user, nogil=True)
 
 
 def brief_kernel(function: _Function) -> _Function:

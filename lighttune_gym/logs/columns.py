@@ -1,4 +1,4 @@
-"""Which of a log's columns hold the downlink's quality and the time."""
+"""Which of a log's columns hold a link's quality and the time."""
 
 import re
 
@@ -7,6 +7,7 @@ from lighttune_gym.logs.table import Table, words
 
 _NAMES = {"snr": {"snr", "sinr", "rssnr", "snrdb", "sinrdb"}, "cqi": {"cqi"}}
 _UPLINK, LINEAR = {"ul", "uplink", "pusch", "pucch"}, {"lin", "linear"}
+_DOWNLINK = {"dl", "downlink", "pdsch", "ss", "csi"}
 _TIME_WORDS = ({"timestamp", "datetime", "ts", "epoch"}, {"time", "t", "elapsed"}, {"date"})  # best first
 
 
@@ -27,7 +28,8 @@ def is_uplink(table: Table, column: int) -> bool:
     return bool(_UPLINK & parts(table.names[column])) or (is_base_station and kind_of(table.names[column]) == "snr")
 
 
-def _listing(table: Table) -> str:
+def listing(table: Table) -> str:
+    """Name a table's columns, for a message."""
     names = [name for name in table.names if name][:60]
     return f"the columns {names}" if names else f"the unnamed columns 0 to {len(table.names) - 1}"
 
@@ -40,16 +42,21 @@ def named_column(table: Table, option: str, given: int | str) -> int:
         if (i == given if isinstance(given, int) else words(name) == words(given))
     ]
     if len(found) != 1:
-        raise ValueError(f"{option} must name one of {_listing(table)}, got {given!r}")
+        raise ValueError(f"{option} must name one of {listing(table)}, got {given!r}")
     return found[0]
 
 
 def value_column(table: Table, scenario: Scenario) -> int:
-    """Return the given or the only column, else that of the downlink's SNR, else that of the CQI."""
+    """Return the given or the only column, else that of the SNR in the scenario's direction, else that of the CQI."""
     if scenario.trace_column is not None:
         return named_column(table, "trace_column", scenario.trace_column)
     filled = [column for column in table.sample if table.sample[column].any()]
     usable = [column for column in range(len(table.names)) if not is_uplink(table, column)]
+    if scenario.is_uplink:  # An SNR that says nothing of its direction will do, and a CQI will not.
+        marked = [column for column in range(len(table.names)) if column not in usable and kind_of(table.names[column])]
+        usable = [column for column in marked if "pucch" not in parts(table.names[column])] or [
+            column for column in usable if not (_DOWNLINK | {"cqi"}) & parts(table.names[column])
+        ]
     if len(filled) == 1 and filled[0] in usable:
         return filled[0]
     wanted = "cqi" if scenario.trace_cqi_table else scenario.trace_kind
@@ -61,7 +68,14 @@ def value_column(table: Table, scenario: Scenario) -> int:
             return found[0]
         if found:
             break
-    raise ValueError(f"no single column is the downlink's SNR or CQI; give trace_column, one of {_listing(table)}")
+    has_other = not scenario.is_uplink and any(
+        kind_of(table.names[i]) for i in range(len(table.names)) if i not in usable
+    )
+    advice = "direction='uplink' for the uplink's, or " * has_other
+    raise ValueError(
+        f"no single column is the {scenario.direction}'s SNR{' or CQI' * (not scenario.is_uplink)};"
+        f" give {advice}trace_column, one of {listing(table)}"
+    )
 
 
 def time_column(table: Table, given: int | str | None) -> int:

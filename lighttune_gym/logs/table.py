@@ -4,17 +4,21 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 from bs4 import UnicodeDammit
 
+from lighttune_gym.config.fields import TableText
+
 MAX_LOG_BYTES, MAX_COLUMNS = 500_000_000, 2000
 MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147483647")  # the last is Android's
 FRAME_LINE = "# lighttune-gym table 1\n"  # above a DataFrame's text, whose layout is known
-_SAMPLE_ROWS, _CELLS_AT_ONCE = 2000, 1_000_000
+_SAMPLE_ROWS, _SAMPLE_BYTES, _CELLS_AT_ONCE = 2000, 2**20, 500_000
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?\s*(db)?", re.IGNORECASE)
 _STAMP = re.compile(r"^\[([-\d/.:T ]*:\d\d[.\d]*)\]", re.MULTILINE)  # that a logger puts before a console's lines
@@ -39,11 +43,16 @@ def refuse_first(cells: pd.Series, bad: pd.Series, meaning: str, advice: str = "
         raise ValueError(f"{cells.index.name} {place} must hold {meaning}, got {cells[place][:80]!r}{advice}")
 
 
-def text_in(path: Path) -> str:
-    """Return a file's text: UTF-8, cp1252, or whatever its byte order mark says."""
-    if path.stat().st_size > MAX_LOG_BYTES:
-        raise ValueError(f"it has {path.stat().st_size} bytes, and the limit is {MAX_LOG_BYTES}")
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+def opener_of(source: Path | TableText) -> Callable[[], TextIO]:
+    """Return what opens a log as text: UTF-8, cp1252, or whatever its byte order mark says."""
+    if isinstance(source, TableText):
+        return partial(io.StringIO, source.text, None)
+    if source.stat().st_size > MAX_LOG_BYTES:
+        raise ValueError(f"it has {source.stat().st_size} bytes, and the limit is {MAX_LOG_BYTES}")
+    with source.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
+    encoding = UnicodeDammit(start + b"\0" * (-len(start) % 4), user_encodings=["utf-8", "cp1252"]).original_encoding
+    return partial(source.open, encoding=encoding, errors="replace")
 
 
 def _count_numbers(row: list[str]) -> int:
@@ -92,9 +101,8 @@ def _separator(lines: list[str], is_wanted: Callable[[str], bool]) -> str:
     return "\t" if may_be_one_column and (separator != "," or _commas_are_decimal(lines, is_wanted)) else separator
 
 
-def _without_console_marks(text: str) -> str:
+def _without_console_marks(start: str, text: str) -> str:
     """A console has bars between groups of columns, and a logger may have stamped each of its lines."""
-    start = text[:20_000]
     if len(re.findall(r"\|\s*[-\d.]+ +[-\d.]+[ \n]", start)) > start.count("\n") / 3:
         text = text.replace("|", " ")
     if _STAMP.search(start):
@@ -113,10 +121,13 @@ class Table:
         sample: The first rows of data.
     """
 
-    def __init__(self, text: str, is_wanted: Callable[[str], bool]) -> None:
-        self._is_frame, text = text.startswith(FRAME_LINE), re.sub(r"\r\n?", "\n", text.removeprefix(FRAME_LINE))
-        self._data = (text if self._is_frame else _without_console_marks(text)).encode()
-        lines = [line.decode() for line in islice(io.BytesIO(self._data), _SAMPLE_ROWS)]
+    def __init__(self, source: Path | TableText, is_wanted: Callable[[str], bool]) -> None:
+        self._open = opener_of(source)
+        with self._open() as file:
+            start = "".join(islice(file, _SAMPLE_ROWS)).lstrip("\ufeff")
+        self._is_frame, start = start.startswith(FRAME_LINE), start.removeprefix(FRAME_LINE)
+        self._cleaned = partial(_without_console_marks, "" if self._is_frame else start[:20_000])
+        lines = io.StringIO(self._cleaned(start)).readlines()
         self.separator = "," if self._is_frame else _separator(lines, is_wanted)
         rows = _split(lines, self.separator)
         filled = [line for line, row in rows.items() if _count_numbers(row)]
@@ -135,7 +146,6 @@ class Table:
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"it has {len(self.names)} columns, and the limit is {MAX_COLUMNS}")
         self._first_line = 1 if self._is_frame else filled[0]
-        self._first_byte = sum(len(line.encode()) for line in lines[: self._first_line])
         self.sample = pd.DataFrame([rows[line] for line in filled]).reindex(columns=range(len(self.names))).fillna("")
 
     @staticmethod
@@ -150,19 +160,27 @@ class Table:
         first_data = next((line for line in filled if line > min(named, default=-1)), 0)
         return max((line for line in named or worded if line < first_data), default=-1)
 
-    def read(self, columns: Iterable[int]) -> pd.DataFrame:
-        """Return some columns' cells, without empty rows, comments or repeated headers.
+    def _pieces(self) -> Iterator[str]:
+        with self._open() as file:
+            lines = islice(file, self._first_line + self._is_frame, None)
+            while text := "".join(islice(lines, _CELLS_AT_ONCE // len(self.names))):
+                while text.count('"') % 2 and (rest := "".join(islice(lines, 100))):  # A cell holds a line break.
+                    text += rest
+                yield self._cleaned(text.lstrip("\ufeff"))
+
+    def chunks(self, columns: Iterable[int]) -> Iterator[pd.DataFrame]:
+        """Yield some columns' cells, without empty rows, comments or repeated headers.
 
         The index counts lines, or a DataFrame's rows. Its column `follows_gap` marks those below an empty line.
         """
-        pieces, n_columns, data = [], len(self.names), io.BytesIO(self._data)
-        data.seek(self._first_byte)
+        n_columns, first_row = len(self.names), 0 if self._is_frame else self._first_line + 1
         options = {"dtype": str, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
         separator = r"\s+" if self.separator == " " else self.separator
-        for chunk in pd.read_csv(
-            data, sep=separator, names=range(n_columns + 1), chunksize=_CELLS_AT_ONCE // n_columns, **options
-        ):
-            chunk = chunk.fillna("").set_axis(chunk.index + (0 if self._is_frame else self._first_line + 1))
+        for text in self._pieces():
+            chunk = pd.read_csv(io.StringIO(text), sep=separator, names=range(n_columns + 1), **options).fillna("")
+            chunk.index = pd.RangeIndex(
+                first_row, first_row := first_row + len(chunk), name="row" if self._is_frame else "line"
+            )
             is_empty = (chunk == "").all(axis=1)
             cells = pd.DataFrame({column: chunk[column].str.strip() for column in columns})
             first = cells.columns[0]
@@ -171,5 +189,8 @@ class Table:
             is_kept = ~is_other | self._is_frame
             if (surplus := is_kept & (chunk[n_columns].str.strip() != "")).any():
                 raise ValueError(f"line {surplus.idxmax()} has more than the {n_columns} cells of the others")
-            pieces.append(cells.assign(follows_gap=is_empty.shift(fill_value=False))[is_kept])
-        return pd.concat(pieces).rename_axis("row" if self._is_frame else "line")
+            yield cells.assign(follows_gap=is_empty.shift(fill_value=False))[is_kept]
+
+    def read(self, columns: Iterable[int]) -> pd.DataFrame:
+        """Return them all at once."""
+        return pd.concat(self.chunks(columns))

@@ -13,7 +13,7 @@ from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.logs import columns, mixing
 from lighttune_gym.logs.clock import refuse_thousands, stamps_ms, timeline_of
 from lighttune_gym.logs.frame import is_saved_frame
-from lighttune_gym.logs.table import MISSING, Table, numbers, refuse_first, text_in, words
+from lighttune_gym.logs.table import MISSING, Table, numbers, refuse_first, words
 
 
 class _Kind(NamedTuple):
@@ -64,7 +64,7 @@ def _read(scenario: Scenario) -> Reading:
     source, wanted = scenario.trace, scenario.trace_column
     assert source is not None
     table = Table(
-        source.text if isinstance(source, TableText) else text_in(source),
+        source,
         lambda name: words(name) == words(wanted) if isinstance(wanted, str) else bool(columns.kind_of(name)),
     )
     column = columns.value_column(table, scenario)
@@ -100,9 +100,8 @@ def _read(scenario: Scenario) -> Reading:
         f"{f' in {n_stretches} stretches' * (n_stretches > 1)},"
         f" from {held.min():.3g} to {held.max():.3g}{' dB' * (kind != 'cqi')}"
     )
-    cautions = [f"column {name!r} seems to be the uplink's, and is played as a downlink"] * columns.is_uplink(
-        table, column
-    )
+    is_reversed = columns.is_uplink(table, column) and not scenario.is_uplink
+    cautions = [f"column {name!r} seems to be the uplink's; to play it as one, give direction='uplink'"] * is_reversed
     return Reading(Trace(kind.removesuffix("_linear"), held, timeline.times_ms, edges_ms), summary, cautions)
 
 

@@ -161,6 +161,33 @@ def leaderboard(
         _report(store.read(), store.folder)
 
 
+@app.command()
+def score(
+    log: Annotated[Path, Argument(help="A row for each transmission: time_ms or slot, mcs and ack.")],
+    agent: Annotated[list[str] | None, Option(help="As for bench; it needs bler_of(action). Repeatable.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Such as ack=crc_ok. Repeatable.")] = None,
+    delay_ms: Annotated[float, Option(help="From a block until the gNB can use its outcome.")] = 4.0,
+    scs_khz: Annotated[int, Option(help="The subcarrier spacing, which sets a slot's length; 15 for LTE.")] = 30,
+    mcs_table: Annotated[int | None, Option(help="By default the log's column of that name, else 1.")] = None,
+    direction: Annotated[str, Option(help="downlink or uplink.")] = "downlink",
+    skip_ms: Annotated[float, Option(help="The log's start is played, and not scored.")] = 0.0,
+    out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "scores",
+) -> None:
+    """Score agents' BLER predictions on a log's real ACKs."""
+    from lighttune_benchmarks.reports.text import print_table, print_words
+    from lighttune_benchmarks.run.options import parse_assignments
+    from lighttune_benchmarks.scoring import report, score_log
+
+    columns = parse_assignments(column or [])
+    link: dict[str, Any] = {"delay_ms": delay_ms, "scs_khz": scs_khz, "mcs_table": mcs_table, "direction": direction}
+    scores = score_log(
+        log, agent or ["olla", "lighttune", "lighttune-plus"], columns=columns, skip_ms=skip_ms, out=out, **link
+    )
+    print_table(f"BLER predictors on {log.name}", report.cells(scores))
+    print_words(report.CAVEAT)
+    console.print(f"{out} has scores.csv and report.html")
+
+
 @app.command("list")
 def list_all() -> None:
     """Show the envs, agents and suites."""

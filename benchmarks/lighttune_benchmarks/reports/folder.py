@@ -41,7 +41,8 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> str:
+def write_csv(table: pd.DataFrame, path: Path) -> str:
+    """Write a table in which texts stay texts, and return the file's name."""
     texts = table.select_dtypes(exclude="number")
     table.assign(**{name: texts[name].map(_as_text) for name in texts}).rename(columns=_as_text).to_csv(
         path, index=False
@@ -70,7 +71,7 @@ def _write_all(run: Run, folder: Path) -> Tables:
     tables = [(board, table_of(board)) for board in boards(run, rows)]
     files = [
         FILE_NAME,
-        _write_csv(public_columns(rows), folder / "episodes.csv"),
+        write_csv(public_columns(rows), folder / "episodes.csv"),
         *_write_tables(title, tables, folder),
     ]
     files += save_figure(partial(leaderboard_figure, tables), folder / "leaderboard")
@@ -80,7 +81,7 @@ def _write_all(run: Run, folder: Path) -> Tables:
         {(own.family, own.measure): (own, table) for own, table in tables if has_frontier(own)}.values()
     ):
         parts = [points_of(board).assign(family=board.family, measure=board.measure.column) for board, _ in frontiers]
-        files.append(_write_csv(pd.concat(parts), folder / "frontier.csv"))
+        files.append(write_csv(pd.concat(parts), folder / "frontier.csv"))
         files += save_figure(partial(frontier_figure, frontiers), folder / "frontier")
 
     featured = {board: board.featured(table, _N_DRAWN) for board, table in tables}
@@ -88,7 +89,7 @@ def _write_all(run: Run, folder: Path) -> Tables:
     axes = {board: list(sweep_axes(own)) for board, own in points.items()}
     if overall := [(board, featured[board], axis) for board in axes for axis in axes[board] if axis.scenario == ALL]:
         parts = [own.assign(family=board.family, measure=board.measure.column) for board, own in points.items()]
-        files.append(_write_csv(pd.concat(parts).drop(columns="unswept"), folder / "sweep.csv"))
+        files.append(write_csv(pd.concat(parts).drop(columns="unswept"), folder / "sweep.csv"))
         files += save_figure(partial(sweep_figure, overall), folder / "sweep")
 
     overall_axes = {board: [axis for axis in own if axis.scenario == ALL] for board, own in axes.items()}
@@ -97,7 +98,7 @@ def _write_all(run: Run, folder: Path) -> Tables:
     means = mean_curves(run, rows)
     curves = {board: list(recorded_series(board, means)) for board in featured}
     if recorded := [(featured[board], series) for board in curves for series in curves[board]]:
-        files.append(_write_csv(means.drop(columns="condition"), folder / "curves.csv"))
+        files.append(write_csv(means.drop(columns="condition"), folder / "curves.csv"))
         files += save_figure(partial(curves_figure, recorded), folder / "curves")
 
     drawn = {board: (axes[board], curves[board]) for board in featured}

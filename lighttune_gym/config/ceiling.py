@@ -7,7 +7,7 @@ __all__ = ["AIM", "USUAL_CEILING", "checked_ceiling", "spelt_bler"]
 
 USUAL_CEILING = 0.12
 AIM = 0.1 / USUAL_CEILING  # of the ceiling, so that the usual one gives the standard's 10 %
-_LOWEST, _HIGHEST = 1e-5, 0.5
+LOWEST, HIGHEST = 1e-5, 0.5
 
 
 def checked_ceiling(given: Any) -> float | None:
@@ -19,8 +19,8 @@ def checked_ceiling(given: Any) -> float | None:
         ceiling = given if text is None else float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
         ceiling = None
-    if not isinstance(ceiling, Real) or not _LOWEST <= float(ceiling) <= _HIGHEST:
-        raise ValueError(f"bler_ceiling must be a share from {_LOWEST:g} to {_HIGHEST}, or 'none', got {given!r}")
+    if not isinstance(ceiling, Real) or not LOWEST <= float(ceiling) <= HIGHEST:
+        raise ValueError(f"bler_ceiling must be a share from {LOWEST:g} to {HIGHEST}, or 'none', got {given!r}")
     return float(ceiling)
 
 

@@ -12,6 +12,7 @@ from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.engine.grants import level_formats
 from lighttune_gym.engine.timing import Timing
+from lighttune_gym.phy.csi import CQI_STEP_DB
 from lighttune_gym.phy.formats import thresholds_db
 
 
@@ -84,6 +85,11 @@ class LinkInfo:
     bler_ceiling: float | None = USUAL_CEILING  # within which agents are ranked; None on the open board
 
     @property
+    def formats(self) -> np.ndarray:
+        """A copy of each action's transport format, as a record."""
+        return self._formats.copy()
+
+    @property
     def data_re_per_prb(self) -> int:
         """The resource elements of a PRB that carry data, at the lowest rank."""
         return int(self._formats["data_re_per_prb"][0])
@@ -141,6 +147,14 @@ class LinkInfo:
         if not 0 < bler < 1:
             raise ValueError(f"bler must be a share between 0 and 1, got {bler!r}")
         return thresholds_db(self._formats, bler)
+
+    def cqi_sinr_db(self) -> np.ndarray:
+        """Return [rank - 1, CQI]: the SINR that a CQI stands for. TS 38.214 5.2.2.1 aims at 0.1, or 1e-5 in table 3."""
+        needed_db = self.thresholds_db(1e-5 if self.mcs_table == 3 else 0.1).reshape(len(self.ranks), -1)
+        by_rank_db = np.full((4, len(self.level_of_cqi)), np.nan)
+        by_rank_db[np.subtract(self.ranks, 1)] = needed_db[:, np.subtract(self.level_of_cqi, self.levels[0])]
+        by_rank_db[:, 0] -= CQI_STEP_DB
+        return by_rank_db
 
     def read(self, observation: np.ndarray, name: str) -> Any:
         """Return a field in its physical unit: a number or an array, with a leading axis for a batch."""

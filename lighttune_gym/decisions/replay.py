@@ -11,7 +11,7 @@ from lighttune_gym.decisions.observation import push, record_of, scaling_of
 from lighttune_gym.decisions.slot import enter_report
 from lighttune_gym.engine.state import FEEDBACK_KEYS, FEEDBACK_ROW, SLOT_ROW, named_feedback
 from lighttune_gym.kernels.jit import brief_kernel
-from lighttune_gym.phy.csi import CQI_STEP_DB, NO_SIGNAL_DB, REPORT
+from lighttune_gym.phy.csi import NO_SIGNAL_DB, REPORT
 
 __all__ = ["Replay"]
 
@@ -59,8 +59,7 @@ class Replay:
         self._physical, self._reports = np.zeros(len(self._scaling), np.float32), np.zeros(1, REPORT)
         self._seen = self._physical.view(record_of(dict(link.fields)))
         self._seen["in_flight_level"] = -1
-        self._needed_db = link.thresholds_db().reshape(len(link.ranks), -1)
-        self._cqi_db = self._needed_db[:, link.level_of_cqi] - CQI_STEP_DB * (np.arange(16) == 0)  # [rank - 1, CQI]
+        self._needed_db, self._cqi_db = link.thresholds_db(), link.cqi_sinr_db()
         self._pending: deque[tuple[Any, ...]] = deque()  # each as a column of the feedback
         self._n_steps = self._n_heard = self._n_reports = 0
         self._reported: tuple[int, float] = (0, -1)  # the rank and the CQI

@@ -73,7 +73,8 @@ def roles_of(table: Table, given: Mapping[str, int | str]) -> dict[str, int]:
         if not roles.keys() & needed:
             role = "time_ms=NAME or --column slot" if "time" in needed else needed[0]
             raise ValueError(
-                f"no column is known to be the {' or '.join(needed)}; give --column {role}=NAME, one of {listing(table)}"
+                f"no column is known to be the {' or '.join(needed)};"
+                f" give --column {role}=NAME, one of {listing(table)}"
             )
     if "time" in roles:  # A slot beside a time may count only within its frame.
         roles = {role: column for role, column in roles.items() if role not in ("slot", "frame")}

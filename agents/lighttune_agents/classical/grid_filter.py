@@ -103,7 +103,7 @@ class GridFilter(Compiled):
         "width_db": "0.05:10.0:log",
     }
 
-    state_type, decide, is_joinable = _STATE, _decide, False
+    state_type, decide, tables_depend_on = _STATE, _decide, ("blur_db", "width_db")
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         state["beliefs"], state["sinr_db"] = _PRIOR / _PRIOR.sum(), _FIRST_GUESS_DB

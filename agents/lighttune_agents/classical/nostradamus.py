@@ -96,7 +96,7 @@ class Nostradamus(Olla, Shipped):
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"sure": "0.5:1.0"}
 
-    state_type, decide, is_joinable = _STATE, _decide, False
+    state_type, decide, tables_depend_on = _STATE, _decide, ("weights",)
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         arrays, _ = load_weights(self.weights_for(link.family), KIND, link.family)

@@ -70,11 +70,12 @@ def steer(own: Any, link: Any, step: Step, row: int) -> None:
     if link["is_ue"]:
         _steer_by_period(own, link, step, row)
         return
-    level = own["choice"] - link["first_action"][own["rank"]]
+    thresholds_db = own["thresholds_db"][own["rank"]]
     for entry in range(count_outcomes(step, row)):
         if step.attempt[row, entry] == 1:
             steps = own["bler_target"] / (1 - own["bler_target"]) if step.feedback[row, entry] > 0 else -1.0
-            move(own, steps, level == 0, level == link["n_levels"] - 1)
+            sinr_db = own["sinr_db"] + own["offset_db"]
+            move(own, steps, sinr_db < thresholds_db[1], sinr_db >= thresholds_db[link["n_levels"] - 1])
 
 
 @helper
@@ -140,8 +141,12 @@ class Olla(Compiled):
         "start_db": {"ue": (0.0,), "slot": (0.0,), "reliability": "-20.0:4.0"},
     }
 
+    def step_on(self, link: LinkInfo) -> float:
+        """Return `step_db`, or its default."""
+        return _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
+
     def begin(self, state: Any, link: LinkInfo) -> None:
-        state["step_db"] = _USUAL_STEP_DB[link.family] if self.step_db is None else self.step_db
+        state["step_db"] = self.step_on(link)
         state["rank"], state["offset_db"] = link.ranks[0], self.start_db
         begin_filter(state["csi"], self.csi_weight, self.adapts_filter)
         fill_thresholds(state["thresholds_db"], link, self.target(link))

@@ -150,7 +150,7 @@ class Thompson(Compiled):
         "nack_price": "0.01:100.0:log",
     }
 
-    state_type, decide, is_joinable = _STATE, _decide, False
+    state_type, decide, tables_depend_on = _STATE, _decide, ("fading_db", "nack_price", "drift_db")
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         fill_thresholds(state["thresholds_db"], link, 0.1)

@@ -20,7 +20,8 @@ def contrast(n_classes: int) -> np.ndarray:
 
 
 @kernel
-def _fill_ordered(goodness: np.ndarray, calibration: np.ndarray, out: np.ndarray) -> None:
+def fill_ordered(goodness: np.ndarray, calibration: np.ndarray, out: np.ndarray) -> None:
+    """Write the chances [sample, class] of ordered classes."""
     slope, last = calibration[0], goodness.shape[1] - 1
     for sample in range(len(goodness)):
         score, above = 0.0, 1.0
@@ -42,7 +43,7 @@ def calibrated_chances(goodness: np.ndarray, calibration: np.ndarray) -> np.ndar
     if len(calibration) == 1:
         return softmax(calibration[0] * goodness.astype(float), axis=-1)
     chances = np.empty(goodness.shape)
-    _fill_ordered(goodness.reshape(-1, len(calibration)), calibration, chances.reshape(-1, len(calibration)))
+    fill_ordered(goodness.reshape(-1, len(calibration)), calibration, chances.reshape(-1, len(calibration)))
     return chances
 
 

@@ -82,7 +82,10 @@ def mlp(weights: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.nda
 
 
 @kernel
-def _step(weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rule: int, rate: float, count: int) -> None:
+def take_step(
+    weights: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rule: int, rate: float, count: int
+) -> None:
+    """Take the step of that number, by the `Rule` of that place."""
     size, epsilon = np.float32(rate), np.float32(_EPSILON)
     if rule == _SGD:
         for index in range(len(weights)):
@@ -118,4 +121,4 @@ class Optimiser:
     def step(self, weights: np.ndarray, gradient: np.ndarray) -> None:
         """Move against the gradient."""
         self.steps += 1
-        _step(weights.reshape(-1), gradient.reshape(-1), self.moments, self._rule, self.rate, self.steps)
+        take_step(weights.reshape(-1), gradient.reshape(-1), self.moments, self._rule, self.rate, self.steps)

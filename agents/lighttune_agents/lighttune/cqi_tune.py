@@ -11,6 +11,7 @@ import numpy as np
 from lighttune_agents.forward_forward.dense import Rule
 from lighttune_agents.forward_forward.model import KIND, ForwardForward, Negatives
 from lighttune_agents.forward_forward.online import TIE, OnlineTuner
+from lighttune_agents.lighttune.in_kernel import InKernel
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selector import Selector
 from lighttune_agents.protocol.agent import Share, parameters, within
@@ -42,6 +43,10 @@ class CqiTune(Selector):
         "rule": ("sgd", "one-step", "adam"),
         "learning_rate": "0.00001:0.1:log",
     }
+
+    def in_rows(self) -> Any:
+        is_shipped = type(self) in (CqiTune, BroadCqiTune) and not (self.weights or self.dither or self.scores_frozen)
+        return InKernel(self).in_rows() if is_shipped else super().in_rows()
 
     def weights_for(self, family: str) -> Path:
         """Without our loops the features are others, so the shipped weights were trained without them too."""

@@ -1,11 +1,12 @@
 """The candidates of a period, and the 12 features of each. The paper gives the count; the features are ours.
 
-They are in fixed physical scales, so that a channel unlike the training one gives none a wild value. `device/agent.c`
-repeats this file.
+They are in fixed physical scales, so that a channel unlike the training one gives none a wild value.
+`export/c/selector.c` repeats this file.
 """
 
 import math
 from bisect import bisect_right
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,8 @@ LEAST_POWER, MAX_POWER = 0.05, 25.0  # of the reports' deviations, in dB²
 FIRST_STEP, LAST_STEP, HALVING_PERIODS = 3.0, 0.5, 6.0
 SHARED_CORRECTION, MAX_CORRECTION_DB = 0.6, 30.0  # the share that the other ranks take too
 
-_FEATURES = np.dtype([(name, np.float32) for name in FEATURE_NAMES])
-_RANK = np.dtype(
+FEATURES = np.dtype([(name, np.float32) for name in FEATURE_NAMES])
+RANK = np.dtype(
     [
         (name, np.float64)
         for name in (
@@ -44,7 +45,8 @@ _RANK = np.dtype(
 
 
 @kernel
-def _take_report(ranks: np.ndarray, sinrs_db: tuple[float, ...], n_reports: int) -> None:
+def follow_reports(ranks: np.ndarray, sinrs_db: Any, n_reports: int) -> None:
+    """Enter each rank's SINR."""
     for column in range(len(ranks)):
         own, sinr_db = ranks[column], sinrs_db[column]
         if n_reports > 1:
@@ -66,7 +68,7 @@ def _in_margins(margin_db: float) -> float:
 
 
 @kernel
-def _fill_features(
+def fill_features(
     ranks: np.ndarray,
     action_rank: np.ndarray,
     thresholds_db: np.ndarray,
@@ -77,6 +79,7 @@ def _fill_features(
     surprise: float,
     out: np.ndarray,
 ) -> None:
+    """Write each action's FEATURES."""
     for index in range(len(actions)):
         rank, needed_db, features = action_rank[actions[index]], thresholds_db[actions[index]], out[index]
         own = ranks[rank - 1]
@@ -93,7 +96,7 @@ def _fill_features(
 
 
 @kernel
-def _correct(ranks: np.ndarray, chosen: int, margin_db: float, spread_db: float, bler: float, n_judged: int) -> float:
+def correct(ranks: np.ndarray, chosen: int, margin_db: float, spread_db: float, bler: float, n_judged: int) -> float:
     """Move the corrections by how far a BLER was from that of a plain sigmoid of its margin, and return that."""
     surprise = bler - (0.5 - 0.5 * math.tanh((margin_db + ranks[chosen]["correction_db"]) / spread_db))
     move_db = max(FIRST_STEP / (1 + n_judged / HALVING_PERIODS), LAST_STEP) * spread_db * surprise
@@ -109,7 +112,7 @@ class Observer:
     def __init__(self, link: LinkInfo, reader: Reader) -> None:
         self._link, self._reader, self._thresholds_db = link, reader, link.thresholds_db()
         self._ascending_db = np.sort(self._thresholds_db.reshape(len(link.ranks), -1)).tolist()
-        self._ranks = np.zeros(4, _RANK)
+        self._ranks = np.zeros(4, RANK)
         self._ranks["power"] = 1
         self._n_reports = self._n_judged = self.reported_rank = 0
         self._surprise = 0.0
@@ -118,7 +121,7 @@ class Observer:
         """Enter the reader's new report."""
         report = self._reader.report()
         self._n_reports, self.reported_rank = self._n_reports + 1, report.rank
-        _take_report(self._ranks, tuple(report.sinr_db_by_rank), self._n_reports)
+        follow_reports(self._ranks, tuple(report.sinr_db_by_rank), self._n_reports)
 
     def near_table(self, rank_span: int, lift_db: float = 0.0) -> np.ndarray:
         """Return the actions near the table's level for the corrected forecast, at the reported rank ± `rank_span`."""
@@ -134,8 +137,8 @@ class Observer:
 
     def features(self, actions: np.ndarray, lift_db: float) -> np.ndarray:
         """Return [action, feature], as if the SINR were higher by `lift_db`."""
-        out, so_far = np.empty(len(actions), _FEATURES), (self.reported_rank, self._n_reports, self._surprise)
-        _fill_features(self._ranks, self._link.action_rank, self._thresholds_db, actions, lift_db, *so_far, out)
+        out, so_far = np.empty(len(actions), FEATURES), (self.reported_rank, self._n_reports, self._surprise)
+        fill_features(self._ranks, self._link.action_rank, self._thresholds_db, actions, lift_db, *so_far, out)
         return np.ndarray((len(actions), N_FEATURES), np.float32, out)
 
     def remember(self, action: int) -> tuple[int, float, float]:
@@ -146,5 +149,5 @@ class Observer:
 
     def take_bler(self, remembered: tuple[int, float, float], bler: float) -> None:
         """Enter a period's measured BLER."""
-        self._surprise = _correct(self._ranks, *remembered, bler, self._n_judged)
+        self._surprise = correct(self._ranks, *remembered, bler, self._n_judged)
         self._n_judged += 1

@@ -11,7 +11,7 @@ from lighttune_gym import LinkInfo, Reader
 
 # The share of a period that must have been answered. A UE hears once a period, so waiting for the last few
 # ACK/NACKs would cost it a whole period more.
-_ENOUGH = {"ue": 0.75, "slot": 1.0}
+ENOUGH = {"ue": 0.75, "slot": 1.0}
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Ledger:
     """Holds each CSI period's decision until its first-transmission BLER is known."""
 
     def __init__(self, link: LinkInfo, reader: Reader) -> None:
-        self._reader, self._enough_slots = reader, _ENOUGH[link.family] * link.csi_period_slots
+        self._reader, self._enough_slots = reader, ENOUGH[link.family] * link.csi_period_slots
         self._open: deque[_Period] = deque()
         self._heard: list[tuple[np.ndarray, np.ndarray]] = []  # first transmissions' steps and feedback
         self._answered_slot = -1

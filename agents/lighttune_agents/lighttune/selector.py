@@ -1,6 +1,5 @@
 """The loop that LightTune and its rivals share: predict each candidate's BLER, choose one, and learn from it."""
 
-import math
 import random
 from pathlib import Path
 from statistics import NormalDist
@@ -11,17 +10,11 @@ import numpy as np
 from lighttune_agents.lighttune.features import FEATURE_NAMES, Observer
 from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstObserver
 from lighttune_agents.lighttune.ledger import Ledger
+from lighttune_agents.lighttune.loops import best_candidate, move_loops, new_loops
 from lighttune_agents.lighttune.on_reports import OnReports
 from lighttune_agents.protocol.agent import BlerTarget, Info, Share, aimed_bler, parameters, within
 from lighttune_agents.stored.weights import Arrays, Shipped, check_features, load_weights
 from lighttune_gym import LinkInfo, Reader
-
-# The lift is an outer loop that can only add. Its BLER target is high until periods fail, and slowly returns.
-LIFT_STEP_DB, MAX_LIFT_DB = 2.0, 12.0
-EAGER_BLER, SOBERING_BLER, FORGETTING_PERIODS = 0.12, 0.5, 200.0
-HOPELESS_BLER = 0.9
-# The drop is one that can only subtract, and holds the ceiling. Its step is for a period at twice the target.
-DROP_STEP_DB, MOST_DROP_STEP_DB, MAX_DROP_DB = {"ue": 0.1, "slot": 0.05}, 3.0, 30.0
 
 
 class _Decision(NamedTuple):
@@ -71,7 +64,7 @@ class Selector(Shipped):
     }
     margin_parameter: ClassVar = "margin_db"
 
-    def in_rows(self) -> OnReports:
+    def in_rows(self) -> Any:
         """Return the batched form."""
         return OnReports(self)
 
@@ -89,9 +82,7 @@ class Selector(Shipped):
         self.link, self._random, self.reader = link, random.Random(seed), Reader(link)
         self._ledger = Ledger(link, self.reader)
         self.observer: Any = Observer(link, self.reader)
-        self.predicted_bler = self._lift_db = self._drop_db = self._failures = 0.0
-        self._target, self._margin_db = self.target(link), self.margin_on(link)
-        self._action, self._bits, self._ranks = 0, link.block_bits.tolist(), link.action_rank.tolist()
+        self.predicted_bler, self._action, self._loops = 0.0, 0, new_loops(self, link)
         self._start(seed)
 
     def _start(self, seed: int) -> None:
@@ -118,7 +109,7 @@ class Selector(Shipped):
                 self.learn(decision.action, decision.features, decision.predicted, bler)
                 if self.loops:
                     self.observer.take_bler(decision.remembered, bler)
-                    self._move_loops(decision.action, bler)
+                    move_loops(self._loops, self.link.action_level.item(decision.action) == self.link.levels[-1], bler)
             self.observation = observation
             self.observer.take_report(observation)
             self._action = (
@@ -134,19 +125,9 @@ class Selector(Shipped):
             self._ledger.begin(_Decision(self.reader.step, self._action, features[0], predicted, remembered))
         return self._action
 
-    def _move_loops(self, action: int, bler: float) -> None:
-        self._failures += bler - self._failures / FORGETTING_PERIODS
-        target = self.probe_bler + EAGER_BLER * math.exp(-self._failures / SOBERING_BLER)
-        if self._target:
-            target, step_db = min(target, self._target / 2), DROP_STEP_DB[self.link.family] * (bler / self._target - 1)
-            self._drop_db = min(max(self._drop_db + min(step_db, MOST_DROP_STEP_DB), 0.0), MAX_DROP_DB)
-        is_highest = self.link.action_level.item(action) == self.link.levels[-1]
-        if self.probe_bler and not (is_highest and bler < target):
-            self._lift_db = min(max(self._lift_db + LIFT_STEP_DB * (target - bler), 0.0), MAX_LIFT_DB)
-
     @property
     def _shift_db(self) -> float:
-        return self._lift_db - self._drop_db - self._margin_db
+        return self._loops["shift_db"].item()
 
     def bler_of(self, action: int) -> float:
         """Return the BLER that it expects of an action, as of the latest `act`."""
@@ -160,17 +141,10 @@ class Selector(Shipped):
 
     def _choose(self) -> int:
         actions = self.observer.near_table(self.rank_span, self._shift_db)
-        blers = self.expected_blers(actions, self.features(actions, self._shift_db)).tolist()
-        if min(blers) > HOPELESS_BLER:  # Where every candidate will fail, the lowest is the way out.
-            return actions.item(0)
-        worths = [self._worth(action, bler) for action, bler in zip(actions.tolist(), blers, strict=True)]
-        return actions.item(worths.index(max(worths)))
-
-    def _worth(self, action: int, bler: float) -> float:
-        # With HARQ a failed block costs a second slot, and sometimes a third; without, it is lost.
-        share = 1 / (1 + self.caution * bler + bler * bler) if self.link.max_transmissions > 1 else 1 - 0.999 * bler
-        is_reported = self._ranks[action] == self.observer.reported_rank
-        return self._bits[action] * share * (1 if is_reported else 1 - self.rank_cost)
+        blers, link = np.asarray(self.expected_blers(actions, self.features(actions, self._shift_db)), float), self.link
+        return best_candidate(
+            self._loops, actions, blers, link.block_bits, link.action_rank, self.observer.reported_rank
+        )
 
     def _scored(self, features: np.ndarray, predicted: float) -> float:
         return predicted

@@ -137,7 +137,7 @@ class Plus(Predictor, Shipped):
 
     usual_target: ClassVar = 0.0
     margin_parameter: ClassVar = "caution"
-    stem, state_type, decide, is_joinable = KIND, _STATE, _decide, False
+    stem, state_type, decide, tables_depend_on = KIND, _STATE, _decide, ("weights", "counts_harq")
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-1.0:1.0",

@@ -8,6 +8,7 @@ import numpy as np
 from lighttune_agents.plus.forecast import chance_of_passing
 from lighttune_gym.jit import helper
 
+HOPELESS = 0.9  # After a level that fails twice with such a chance, a rank's higher ones are not looked at.
 OUTLOOK = np.dtype(
     [
         ("bler", np.float32),  # of first attempts
@@ -33,9 +34,12 @@ class Queue(NamedTuple):
 @helper
 def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np.ndarray, out: np.ndarray) -> float:
     """Write each format's OUTLOOK, and return the most bits for each slot that any promises."""
-    best_rate = 0.0
+    best_rate, ended_rank = 0.0, -1
     for index in range(len(table)):
         sent, own, decoded, slots = table[index], out[index], 0.0, 0.0
+        if sent["rank"] == ended_rank:
+            own["bler"], own["favour"] = 1.0, 0.0
+            continue
         for attempt in range(len(sent["half_db"])):
             slots += 1 - decoded
             if decoded < 0.999:
@@ -46,6 +50,7 @@ def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np
                 own["twice_failed"] = 1 - decoded
         own["delivered"], own["slots"], own["favour"] = decoded, slots, favours[sent["rank"]]
         best_rate = max(best_rate, min(own["favour"], 1.0) * sent["bits"] * decoded / slots)
+        ended_rank = sent["rank"] if own["twice_failed"] > HOPELESS else -1
     return best_rate
 
 

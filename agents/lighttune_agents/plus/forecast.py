@@ -147,8 +147,10 @@ def chance_of_passing(forecast: np.ndarray, action: Any, attempt: int, margin_db
         forecast[action["rank"], min(attempt, 1)],
     )
     variance = deviation_db**2 + action["width_db"][attempt] ** 2
+    if over_db < margin_db and (over_db - margin_db) ** 2 >= CDF_REACH**2 * variance:
+        return 0.0
     usual = normal_cdf((over_db - margin_db) / math.sqrt(variance))
-    if not (usual and own[TAIL_CHANCE]):
+    if not own[TAIL_CHANCE]:
         return usual
     # Several attempts seldom all meet the tail, which so counts for less.
     depth_db, tail_db = own[TAIL_DEPTH] / (attempt + 1), own[TAIL_DEVIATION] / (attempt + 1)

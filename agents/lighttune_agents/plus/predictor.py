@@ -31,7 +31,7 @@ _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
 
 
-_MIDDLING = 5  # the filter that doubts the reports, at the usual speed
+_N_FILTERS, _MIDDLING = 10, 5  # The latter is the filter that doubts the reports, at the usual speed
 PREDICTOR: dict[str, Any] = {
     **dict.fromkeys(("sharpness", "trust"), float),
     **dict.fromkeys(("n_blocks", "updates"), int),  # An update is a group of outcomes that the filters have taken.
@@ -120,11 +120,14 @@ class Predictor(Compiled):
             network=network_of(weights, n_features == FEATURE_COUNTS[-1]),
             n_features=n_features,
             table=sent_table(link, link.max_transmissions if self.counts_harq else 1),
-            filters=np.tile(self._fresh_filters(), (n_rows, 1)),
+            filters=np.zeros((n_rows, _N_FILTERS), belief.FILTER),
             past=past_forecasts(link, n_rows, step_slots),
             group=-(-step_slots // _GROUPS_PER_PERIOD),
             to_the_middle_slots=step_slots / 2 if link.family == "ue" else 0.0,
         )
+
+    def fill(self, link: LinkInfo, states: np.ndarray, tables: Any, rows: slice) -> None:
+        tables[0].filters[rows] = self._fresh_filters()
 
     def _fresh_filters(self) -> np.ndarray:
         fast = [(self.fast_slots / 5, 0.0), (self.fast_slots, 0.0), (4 * self.fast_slots, 0.0), (50.0, self.burst_db)]

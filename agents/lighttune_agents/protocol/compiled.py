@@ -21,7 +21,7 @@ class Compiled:
 
     state_type: ClassVar[np.dtype]
     decide: ClassVar[Any]
-    is_joinable: ClassVar = True  # Its tables depend on no parameter, so several settings can share a call.
+    tables_depend_on: ClassVar[tuple[str, ...]] = ()  # Settings that agree on these parameters can share a call.
 
     usual_target: ClassVar = 0.1  # of an agent with a `bler_target`, where there is no ceiling
 
@@ -35,6 +35,9 @@ class Compiled:
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         """Return the kernel's further arguments."""
         return ()
+
+    def fill(self, link: LinkInfo, states: np.ndarray, tables: Any, rows: slice) -> None:
+        """Complete its own rows, which have these states, one by one or in the tables."""
 
     def in_rows(self) -> "CompiledRows":
         """Return the batched form."""
@@ -72,8 +75,10 @@ class CompiledRows:
 
     def joins(self, other: Any) -> bool:
         """Take in another's agents if they can share the kernel's call, and return whether they could."""
-        kind = type(self.agents[0])
-        if is_alike := kind.is_joinable and isinstance(other, CompiledRows) and type(other.agents[0]) is kind:
+        own = self.agents[0]
+        is_of_its_kind = isinstance(other, CompiledRows) and type(other.agents[0]) is type(own)
+        names = own.tables_depend_on
+        if is_alike := is_of_its_kind and all(getattr(own, name) == getattr(other.agents[0], name) for name in names):
             self.agents += other.agents
         return is_alike
 
@@ -92,6 +97,10 @@ class CompiledRows:
         self.link, self.n_actions = link, link.n_actions
         self._links, self._actions = link_record(link), np.zeros(len(seeds), np.int64)
         self.tables, self._size = self.agents[0].tables(link, len(seeds)), link.observation_size
+        share = len(seeds) // len(self.agents)
+        for place, agent in enumerate(self.agents):
+            rows = slice(place * share, (place + 1) * share)
+            agent.fill(link, self.states[rows], self.tables, rows)
 
     def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
         return self.decided(step_of(self.n_actions, observations, infos))

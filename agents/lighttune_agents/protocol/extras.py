@@ -6,6 +6,7 @@ _MODULES = {
     "rl": ("torch", "stable_baselines3", "sb3_contrib", "tensorboard"),
     "cluster": ("distributed",),
     "offline": ("minari", "h5py", "PIL"),
+    "onnx": ("onnx", "onnxruntime"),
     "sklearn": ("sklearn",),
     "calibration": ("sionna",),
 }

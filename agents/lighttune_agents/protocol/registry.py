@@ -221,6 +221,7 @@ def with_tuning(factory: Callable[..., Agent], path: str | Path, /, **given: Any
 
     def is_own(name: str) -> bool:
         inner = getattr(factory, "func", factory)
+        inner = cast(partial, factory).args[1] if inner is construct and name not in names() else inner
         if inner in (make, construct):
             return algorithm_of(name) == algorithm_of(cast(partial, factory).args[0])
         if not isinstance(inner, type):  # A function may build any agent.

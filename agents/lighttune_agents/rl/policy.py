@@ -19,7 +19,7 @@ from lighttune_gym import LinkInfo, OffsetTable
 from lighttune_gym.jit import helper, kernel
 
 KIND = "policy"
-_LINK_FEATURES = ("most_layers", "csi_period", "slot_length", "gnb_outer_loop", "top_modulation", "ports", "pilots")
+LINK_FEATURES = ("most_layers", "csi_period", "slot_length", "gnb_outer_loop", "top_modulation", "ports", "pilots")
 
 
 def link_features(link: LinkInfo) -> np.ndarray:
@@ -31,7 +31,7 @@ def link_features(link: LinkInfo) -> np.ndarray:
 
 def input_names(link: LinkInfo, is_mixed: bool) -> list[str]:
     """Name a policy's inputs."""
-    return [*feature_names(link.fields), *(_LINK_FEATURES if is_mixed else ())]
+    return [*feature_names(link.fields), *(LINK_FEATURES if is_mixed else ())]
 
 
 class _Network(NamedTuple):
@@ -132,7 +132,8 @@ class Policy(Compiled, Shipped):
 
     weights: Path | None = None
 
-    state_type, decide, is_joinable = record(offset_action=int), _decide, False  # That is the model's own action.
+    state_type, decide = record(offset_action=int), _decide  # That is the model's own action.
+    tables_depend_on: ClassVar = ("weights", "stem")
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         path = self.weights_for("cell" if link.cell and "cell" in getattr(self, "families", ()) else link.family)

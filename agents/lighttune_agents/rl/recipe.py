@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import torch
-from stable_baselines3 import DQN
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+from stable_baselines3.dqn.policies import DQNPolicy
 
 from lighttune_agents.rl.policy import KIND, input_names
 from lighttune_agents.rl.shaping import Shaped
 from lighttune_agents.rl.vec_env import NativeVecEnv
-from lighttune_agents.stored.weights import save_weights
+from lighttune_agents.stored.weights import Arrays, save_weights
 from lighttune_gym.config.ceiling import checked_ceiling
 from lighttune_gym.config.seeds import first_training_seed
 
@@ -80,13 +80,11 @@ def ppo_settings(env: Shaped, training: int = 0) -> dict[str, Any]:
     }
 
 
-def save_policy(model: Any, path: str | Path, **about: Any) -> None:
-    """Write the greedy policy of a model on a shaped env as plain arrays, for `--agent ppo:weights=PATH`."""
-    task = model.get_env()
-    if not isinstance(task, Shaped):
-        kind = "wrapped further" if task and unwrap_vec_wrapper(task, Shaped) else type(task).__name__
-        raise ValueError(f"the model's env must be one from make_shaped_env, got one that is {kind}")
-    policy, is_dqn = model.policy, isinstance(model, DQN)
+def plain_policy(policy: Any) -> tuple[Arrays, dict[str, Any]]:
+    """Return the weights of a policy's greedy part, and how many layers and which activation they have."""
+    is_dqn = isinstance(policy, DQNPolicy)
+    if not (is_dqn or hasattr(policy, "mlp_extractor")):
+        raise ValueError(f"the policy must be one of PPO, A2C or DQN, got {type(policy).__name__}")
     modules = policy.q_net.q_net if is_dqn else [*policy.mlp_extractor.policy_net, policy.action_net]
     activation = policy.activation_fn.__name__.lower()
     has_own_features = any(True for _ in (policy.q_net if is_dqn else policy).features_extractor.parameters())
@@ -102,6 +100,16 @@ def save_policy(model: Any, path: str | Path, **about: Any) -> None:
         tensors["lstm_weight"] = torch.cat([lstm.weight_ih_l0, lstm.weight_hh_l0], dim=1)
         tensors["lstm_bias"] = lstm.bias_ih_l0 + lstm.bias_hh_l0
     arrays = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+    return arrays, {"n_layers": len(layers), "activation": activation}
+
+
+def save_policy(model: Any, path: str | Path, **about: Any) -> None:
+    """Write the greedy policy of a model on a shaped env as plain arrays, for `--agent ppo:weights=PATH`."""
+    task = model.get_env()
+    if not isinstance(task, Shaped):
+        kind = "wrapped further" if task and unwrap_vec_wrapper(task, Shaped) else type(task).__name__
+        raise ValueError(f"the model's env must be one from make_shaped_env, got one that is {kind}")
+    arrays, layout = plain_policy(model.policy)
     save_weights(
         Path(path),
         arrays | {"mean": task.mean, "whitening": task.whitening},
@@ -109,9 +117,7 @@ def save_policy(model: Any, path: str | Path, **about: Any) -> None:
         family="cell" if task.link.cell else task.link.family,
         features=input_names(task.link, task.is_mixed),
         mixed=task.is_mixed,
-        n_layers=len(layers),
-        activation=activation,
         level_offsets=task.level_offsets,
         rank_offsets=task.rank_offsets,
-        **about,
+        **layout | about,
     )

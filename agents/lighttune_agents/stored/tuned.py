@@ -29,6 +29,7 @@ _SUITES_OF = {
     "uplink": ("uplink", "field", "shift", "slot"),
     "reliability": ("reliability", "field", "shift", "slot"),
 }
+_FAR_ABOVE = 5  # times the ceiling that a shipped tuning for rare errors was made for
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 
@@ -162,10 +163,22 @@ class Tuned:
         found = [
             pair
             for pair in found
-            if self._is_users or (ceiling or 1) < 5 * pair[0].bler_ceiling or pair[0].bler_ceiling >= USUAL_CEILING
+            if self._is_users
+            or (ceiling or 1) < _FAR_ABOVE * pair[0].bler_ceiling
+            or pair[0].bler_ceiling >= USUAL_CEILING
         ]
         capped = {"bler_target": round(AIM * ceiling, 12)} if self._is_capped and ceiling else {}
         return self._build(**capped | (self._chosen(*found[0], ceiling) if found else {}) | self._given)
+
+    @property
+    def turning_ceilings(self) -> set[float]:
+        """The ceilings at which `for_link` may turn to another choice."""
+        turns = {USUAL_CEILING}
+        for own in self._tunings.values():
+            tracks = {track for by_track in own.choices.values() for track in by_track if track.startswith("bler ")}
+            turns |= {own.bler_ceiling, _FAR_ABOVE * own.bler_ceiling, *(float(track[5:]) for track in tracks)}
+            turns |= {worst / AIM for worst in own.worst_blers.values()}
+        return turns
 
     @property
     def has_rows(self) -> bool:

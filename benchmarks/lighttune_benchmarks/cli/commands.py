@@ -40,7 +40,7 @@ _Ceiling = Annotated[
     Option(metavar="SHARE", help="Rank within this first-attempt BLER, 1e-5 to 0.5, or 'none'; usually 0.12."),
 ]
 _Quick = Annotated[bool, Option("--quick", help="A small subset.")]
-_AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, or a Stable-Baselines3 MODEL.zip."
+_AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, a Stable-Baselines3 MODEL.zip, POLICY.onnx or LIBRARY.so."
 
 
 def _fields(assignments: list[str] | None) -> dict[str, Any]:
@@ -312,18 +312,30 @@ def collect(
 
 @app.command()
 def export(
-    agent: Annotated[str, Argument(help="cqi-tune or ri-cqi-tune, as for --agent, or a ForwardForward's .npz file.")],
-    env: Annotated[str, Option(help="The agent's link, on which its test vectors are played.")] = "LinkAdapt-Random-v0",
+    agent: Annotated[
+        str, Argument(help="olla, lighttune, lighttune-plus or an RL policy, as for --agent; or a classifier's .npz.")
+    ],
+    family: Annotated[
+        str | None, Option(help="slot for a gNB's library, or ue. By default ue, where it exists.")
+    ] = None,
+    env: Annotated[str | None, Option(help="The link on which the self-test is played; a UE is built for it.")] = None,
     fields: _Fields = None,
-    episodes: Annotated[int, Option(help="How many episodes the test vectors hold.")] = 8,
-    out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "export",
+    bler_ceiling: Annotated[str, Option(metavar="SHARE", help="That link's, or 'none'.")] = "0.12",
+    episodes: Annotated[int, Option(help="How many episodes the self-test holds.")] = 8,
+    out: Annotated[Path, Option(help="A folder or, for a policy, an .onnx file.")] = _RESULTS / "export",
 ) -> None:
-    """Write LightTune as self-contained C99, with test vectors."""
+    """Write an agent as self-contained C99 with a self-test, or a policy as ONNX."""
     from lighttune_benchmarks.workflows.exporting import export
 
-    files = export(agent, env, _fields(fields), episodes, out)
-    print(f"Wrote {', '.join(file.name for file in files)} to {out}. To check them there:")
-    print("cc -std=c99 -O2 lighttune.c lighttune_test.c -lm -o lighttune_test && ./lighttune_test")
+    files = export(agent, family, env, _fields(fields), out, n_episodes=episodes, bler_ceiling=bler_ceiling)
+    names, folder = [file.name for file in files], shlex.quote(str(files[0].parent))
+    print(f"Wrote {', '.join(names)} to {folder}.")
+    if "Makefile" in names:
+        print(f"Build and check it with: make -C {folder} all test\nRank it with: --agent {folder}/libagent.so")
+    elif "lighttune.c" in names:
+        print(
+            "Check them there: cc -std=c99 -O2 lighttune.c lighttune_test.c -lm -o lighttune_test && ./lighttune_test"
+        )
 
 
 @app.command()

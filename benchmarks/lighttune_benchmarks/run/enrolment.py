@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from lighttune_agents import is_built_in, names, spec_of
 from lighttune_benchmarks.run.digests import digest, file_digest
-from lighttune_benchmarks.run.entrant import SAVED_MODEL, Entrant
+from lighttune_benchmarks.run.entrant import LOADERS, Entrant
 from lighttune_benchmarks.run.inputs import ABSENT, settled
 from lighttune_benchmarks.run.options import parse_assignments, parse_value, split_label, storable
 from lighttune_benchmarks.run.sandbox import USUAL_TIMEOUT_S, Sandbox
 
 _FILE_SPEC = re.compile(r"(?P<file>.+?\.py):(?P<name>\w+)(:(?P<parameters>.*))?", re.DOTALL)
+_SAVED_SPEC = re.compile(rf"(?P<file>[^=]+?\.(?P<suffix>{'|'.join(LOADERS)}))(?P<parameters>:\w+\s*=.*)?", re.I | re.S)
 MAX_TRAININGS = 100
 
 
@@ -31,11 +32,11 @@ def _files_of(value: Any) -> list[str]:
 def _parsed(text: str, more: dict[str, Any]) -> Entrant:
     file = None
     name, _, listed = text.partition(":")
-    if text.lower().endswith(".zip") and "=" not in text:
-        if not _files_of(text):
-            raise ValueError(f"the saved model {text!r} does not exist")
-        saved = _parsed(f"{SAVED_MODEL}:load", more | {"path": text})
-        return replace(saved, label=storable(text))
+    if match := _SAVED_SPEC.fullmatch(text):
+        if not _files_of(match["file"]):
+            raise ValueError(f"the saved agent {match['file']!r} does not exist")
+        loader = f"{LOADERS[match['suffix'].lower()]}:load{match['parameters'] or ''}"
+        return replace(_parsed(loader, more | {"path": match["file"]}), label=storable(text))
     if (match := _FILE_SPEC.fullmatch(text)) and "=" not in match["file"]:
         file, name, listed = str(Path(match["file"]).resolve()), match["name"], match["parameters"]
         if not Path(file).is_file():

@@ -23,7 +23,12 @@ from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.seeds import agent_seed
 
 OBJECT = "an object"  # in place of a fingerprint: what an object depends on cannot be known
-SAVED_MODEL = Path(__file__).with_name("saved_model.py").resolve()  # the agent file that plays a .zip
+# By a file's suffix, the agent file that plays it.
+LOADERS = {
+    suffix: Path(__file__).with_name(f"{loader}.py").resolve()
+    for loader, suffixes in {"saved_model": "zip", "onnx_policy": "onnx", "shared_library": "so dylib dll"}.items()
+    for suffix in suffixes.split()
+}
 
 
 @dataclass

@@ -24,9 +24,14 @@ _OF_ACTIONS = (gym.ActionWrapper, CqiOffsetAction)
 _ADVICE = "give evaluate() the same as wrappers=[...]"
 
 
-def _observation_size(env_id: str) -> int:
-    scenario, name = scenario_of(env_id)
-    return sum(math.prod(field.shape) for field in FAMILIES[name].fields(FAMILIES[name].timing(scenario)).values())
+def observation_sizes() -> dict[str, int]:
+    """Return how many numbers an observation has in each family."""
+    sizes = {}
+    for env_id in "LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-Ftp-v0":
+        scenario, name = scenario_of(env_id)
+        fields = FAMILIES[name].fields(FAMILIES[name].timing(scenario))
+        sizes[name] = sum(math.prod(field.shape) for field in fields.values())
+    return sizes
 
 
 def is_model(agent: Any) -> bool:
@@ -126,13 +131,13 @@ class PolicyAgent:
     training_seeds = range(0)
 
     def __init__(self, policy: Any, stages: tuple[_Stage, ...] = ()) -> None:
-        self._policy, self._stages, self._env = policy, stages, None
+        self.policy, self._stages, self._env = policy, stages, None
         self._space = stages[0].inner_space if stages else policy.observation_space
         self.serve(self._space)
 
     def serve(self, space: gym.Space) -> None:
         """Choose the families by the env's own observations. In a cell one model, with one memory, serves all users."""
-        self.whole_cell = (space.shape or ())[-1:] == (_observation_size("LinkAdaptCell-Ftp-v0"),)
+        self.whole_cell = (space.shape or ())[-1:] == (observation_sizes()["cell"],)
         self.families = ("cell",) if self.whole_cell else ("ue", "slot")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PolicyAgent":
@@ -149,9 +154,9 @@ class PolicyAgent:
             stage.begin(link)
         env, self._state = self._env or wrapped(link, ()), None
         self._offsets = next((stage.offsets for stage in self._stages if stage.kind == "Shaped"), None)
-        if not self._offsets and self._policy.action_space != env.action_space:
+        if not self._offsets and self.policy.action_space != env.action_space:
             raise ValueError(
-                f"the model acts in {self._policy.action_space}, but this link has {env.action_space};"
+                f"the model acts in {self.policy.action_space}, but this link has {env.action_space};"
                 f" if it was trained behind an action wrapper, {_ADVICE}"
             )
         if self._space != env.observation_space or not self._has_seen_such(link):
@@ -171,20 +176,20 @@ class PolicyAgent:
             else np.asarray(observation)[None]
         )
         (action,) = self.decide(batch)
-        return int(action) if isinstance(self._policy.action_space, gym.spaces.Discrete) else action
+        return int(action) if isinstance(self.policy.action_space, gym.spaces.Discrete) else action
 
     def decide(self, batch: Any) -> np.ndarray:
         """Return an action for each observation."""
         seen = batch
         for stage in self._stages:
             seen = stage(seen)
-        actions, self._state = self._policy.predict(seen, self._state, deterministic=True)
+        actions, self._state = self.policy.predict(seen, self._state, deterministic=True)
         return self._offsets.link_action(actions, batch) if self._offsets else actions
 
     @property
     def remembers(self) -> bool:
         """Whether an action depends on earlier observations."""
-        return hasattr(self._policy, "lstm_actor") or any(stage.kind == "VecFrameStack" for stage in self._stages)
+        return hasattr(self.policy, "lstm_actor") or any(stage.kind == "VecFrameStack" for stage in self._stages)
 
     def in_rows(self, wrappers: Wrappers = ()) -> "_PolicyRows":
         """Return the batched form, behind any of our action wrappers."""

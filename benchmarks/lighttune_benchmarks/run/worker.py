@@ -19,7 +19,7 @@ import psutil
 from lighttune_agents import MissingExtraError
 from lighttune_benchmarks.run.batch import rehearse
 from lighttune_benchmarks.run.digests import code_digest
-from lighttune_benchmarks.run.entrant import SAVED_MODEL, Entrant
+from lighttune_benchmarks.run.entrant import LOADERS, Entrant
 from lighttune_benchmarks.run.generators import seed_all
 from lighttune_benchmarks.run.importing import watch_imports
 from lighttune_benchmarks.run.independence import answered
@@ -41,7 +41,7 @@ def _unforkable() -> tuple[int, ...]:
 
 def _why_not_built(entrant: Entrant, error: BaseException) -> str:
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == entrant.file]
-    if isinstance(error, ValueError | MissingExtraError) and (not places or entrant.file == str(SAVED_MODEL)):
+    if isinstance(error, ValueError | MissingExtraError) and (not places or entrant.file in map(str, LOADERS.values())):
         return str(error)
     where = f" at line {places[-1].lineno}" if places else ""
     return f"agent {entrant.label!r} cannot be built: {type(error).__name__}{where}: {error}"

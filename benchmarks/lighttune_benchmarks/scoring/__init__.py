@@ -119,7 +119,8 @@ def score_log(
             raise ValueError(f"log {'DataFrame' if is_frame else repr(str(log))}: {str(error).strip()}") from None
         summary = (
             f"{totals['blocks']:,} first transmissions of {blocks.n_rows:,} rows, {totals['nacks']:,} of them NACKs, on"
-            f" {len(blocks.links)} link{'s' * (len(blocks.links) > 1)}. Outcomes are known after {delay_ms:g} ms. MCS table"
+            f" {len(blocks.links)} link{'s' * (len(blocks.links) > 1)}. Outcomes are known after {delay_ms:g} ms."
+            " MCS table"
             f" {link.mcs_table}. Columns: {', '.join(f'{role}={name}' for role, name in blocks.names().items())}."
         )
         console.print(summary)

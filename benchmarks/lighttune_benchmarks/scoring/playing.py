@@ -48,7 +48,7 @@ class Players:
         self._latest_slots = pd.Series(dtype=float)
 
     def _in_order(self, rows: pd.DataFrame) -> pd.Series:
-        """Return slots that never fall. A row that is later than its answer could be would be predicted in hindsight."""
+        """Return slots that never fall. A row that comes too late would be predicted in hindsight."""
         latest = np.fmax(rows.slot.groupby(rows.link).cummax(), rows.link.map(self._latest_slots))
         if (is_late := latest - rows.slot >= self._link.harq_delay_slots).any():
             raise ValueError(

@@ -4,6 +4,7 @@ from collections.abc import Generator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from lighttune_benchmarks.workflows.search import Search
 
@@ -12,7 +13,8 @@ _ROUND_ENDS = {False: (0, 0.42, 0.71, 1), True: (0, 0.25, 0.45, 0.65, 0.83, 1)} 
 _LARGE_BUDGET, _N_FINALISTS = 100, 8
 # The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
 _ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
-_COARSE, _FINE = np.linspace(-0.24, 0.24, 13), np.linspace(-0.032, 0.032, 9)  # shares of a margin's range
+_N_MOVES, _MOST_MOVE = 4, 0.25  # of a margin, as a share of its range
+_USUAL_SLOPE, _AIMED_EXCESS = 15.0, 0.92
 
 
 class Round(NamedTuple):
@@ -62,19 +64,34 @@ class Contest:
         if not has_finals or not self.trials:
             return
         ranked = sorted(self.trials, key=self.merit, reverse=True)
+        if self._is_bounded and margin in self.space:
+            yield from self._set_margin(ranked[0]["parameters"], str(margin))
+            return
         # Few seeds tell the BLER only roughly, so shyer settings enter too.
         shyer = [
             next((one for one in ranked if self._excess(one) <= room), ranked[0]) for room in (1, 0.9, 0.7, 0.4, 0.1)
         ]
-        finalists = [
-            one["parameters"] for one in (*ranked[: _N_FINALISTS // (1 + self._is_bounded)], *shyer, self.trials[0])
-        ]
-        moves = self._is_bounded and margin in self.space
-        finalists += self.search.around(finalists[0], str(margin), _COARSE) if moves else []
+        finalists = [one["parameters"] for one in (*ranked[:_N_FINALISTS], *shyer, self.trials[0])]
         self.finals += yield Round(self._new(finalists), True)
-        if moves:
-            best = self.best(self.finals) or min(self.finals, key=self._excess)
-            self.finals += yield Round(self._new(self.search.around(best["parameters"], str(margin), _FINE)), True)
+
+    def _set_margin(self, best: dict[str, Any], margin: str) -> Generator[Round, list[Trial], None]:
+        """Seek the margin at which the bound is just within the ceiling, by secants of its logarithm.
+
+        A bound takes so many seeds that only one setting is played in a round.
+        """
+        moves, logs, move = list[float](), list[float](), 0.0
+        # Whether more of it fails less often. All the search's trials tell that better than two finals do.
+        values = [one["parameters"][margin] for one in self.trials]
+        sign = np.sign(spearmanr(values, [-(one["worst_bler"] or 0) for one in self.trials]).statistic)
+        for number in range(3 * _N_MOVES):
+            if not (settings := self._new(self.search.around(best, margin, np.array([move * np.nan_to_num(sign)])))):
+                return
+            self.finals += yield Round(settings, True)
+            moves, logs = [*moves, move], [*logs, np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)]
+            if self.best(self.finals) and (number + 1 >= _N_MOVES or -0.15 < logs[-1] <= -np.log(_AIMED_EXCESS)):
+                return
+            slope = (logs[-1] - logs[-2]) / (moves[-1] - moves[-2]) if number else -_USUAL_SLOPE
+            move += float(np.clip(logs[-1] / max(-slope, 1e-3), -_MOST_MOVE, _MOST_MOVE))
 
     def _new(self, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         known = [trial["parameters"] for trial in self.finals]

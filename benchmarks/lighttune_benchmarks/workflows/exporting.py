@@ -5,17 +5,58 @@ from typing import Any
 
 import gymnasium as gym
 
+from lighttune_agents import require
 from lighttune_agents.export import export_agent, export_classifier
-from lighttune_agents.lighttune import ForwardForward
+from lighttune_agents.lighttune import CqiTune, ForwardForward
+from lighttune_agents.rl.policy import KIND, LINK_FEATURES, Policy
+from lighttune_agents.stored.weights import load_weights
 from lighttune_benchmarks.run.enrolment import entrant_of
 from lighttune_benchmarks.run.suite import base_of
+from lighttune_gym import scenario_of
+
+_USUAL_ENVS = {"ue": "LinkAdapt-Random-v0", "slot": "LinkAdaptSlot-Random-v0"}
+_USUAL_UPLINK = "LinkAdaptSlot-UplinkCity-v0"
 
 
-def export(agent: str, env: str, fields: dict[str, Any], n_episodes: int, folder: Path) -> list[Path]:
-    """Write an agent, or the classifier in a weights file, and return the files."""
-    if agent.lower().endswith(".npz") and "=" not in agent:
-        return export_classifier(ForwardForward.load(agent), folder)
-    if not (entrant := entrant_of(agent)).is_built_in:
-        raise ValueError(f"the agent to export must be cqi-tune, ri-cqi-tune or a .npz file, got {agent!r}")
-    env_id, own = base_of(env)
-    return export_agent(entrant.build(), gym.make(env_id, **own | fields).unwrapped, folder, n_episodes)
+def _onnx(arrays: Any, about: dict[str, Any], out: Path) -> list[Path]:
+    require("onnx")
+    from lighttune_agents.export.onnx_graph import export_policy
+
+    path = out if out.suffix.lower() == ".onnx" else out / "policy.onnx"
+    return export_policy(arrays, about, path, LINK_FEATURES if about.get("mixed") else ())
+
+
+def _saved_model(path: str, out: Path) -> list[Path]:
+    from lighttune_agents.rl.recipe import plain_policy
+    from lighttune_benchmarks.run.saved_model import load
+
+    return _onnx(*plain_policy(load(path).policy), out)
+
+
+def export(
+    spec: str, family: str | None, env: str | None, fields: dict[str, Any], out: Path, **testing: Any
+) -> list[Path]:
+    """Write an agent, a saved model or a classifier, and return the files. `testing` is as for `export_agent`."""
+    suffix = "" if "=" in spec else Path(spec).suffix.lower()
+    if suffix == ".npz":
+        return export_classifier(ForwardForward.load(spec), out)
+    if suffix == ".zip":
+        require("rl")
+        return _saved_model(spec, out)
+    if not (entrant := entrant_of(spec)).is_built_in:
+        raise ValueError(f"the agent to export must be a built-in one, a .zip model or a .npz file, got {spec!r}")
+    agent = entrant.build()
+    inner, is_uplink = getattr(agent, "agent", agent), fields.get("direction") == "uplink"
+    env_id, own = base_of(env) if env else ("", {})
+    played = scenario_of(env_id, **own | fields)[1] if env else None
+    if family not in (None, *_USUAL_ENVS, *["cell"] * isinstance(inner, Policy)) or (family or played) != (
+        played or family
+    ):
+        raise ValueError(f"family must be {f'{played}, as env is' if played else 'ue or slot'}, got {family!r}")
+    side = family or played
+    if isinstance(inner, Policy):
+        side = side if side in entrant.families else "slot" if side else entrant.families[0]
+        return _onnx(*load_weights(inner.weights_for(side), KIND, family), out)
+    side = side or ("ue" if isinstance(inner, CqiTune) and not is_uplink else "slot")
+    env_id = env_id or (_USUAL_UPLINK if is_uplink and side == "slot" else _USUAL_ENVS[side])
+    return export_agent(agent, gym.make(env_id, **own | fields).unwrapped, out, **testing)

@@ -5,28 +5,18 @@
 
 #include "lighttune.h"
 
-{% if agent %}
 enum { RESET, LEARN, DECIDE };
 static const struct {
+#if LIGHTTUNE_SETTINGS
     int kind;
     int32_t number;  /* a seed, a period, or the reported rank */
     float values[4]; /* a BLER, or the SINRs in dB */
     int32_t rank, cqi;
-} vectors[] = {
-{% for event in vectors %}
-    { {{- event.kind }}, {{ event.number }}, {{ event.values | c }}, {{ event.rank }}, {{ event.cqi -}} },
-{% endfor %}
-};
-{% else %}
-static const struct {
+#else
     float features[LIGHTTUNE_FEATURES];
     int predicted, label;
-} vectors[] = {
-{% for sample in vectors %}
-    { {{- sample.features | c }}, {{ sample.predicted }}, {{ sample.label -}} },
-{% endfor %}
-};
-{% endif %}
+#endif
+} vectors[] = {/* the vectors */};
 
 int main(void) {
     static lighttune_state state;
@@ -34,7 +24,7 @@ int main(void) {
     const clock_t started = clock();
     lighttune_reset(&state, 0);
     for (size_t index = 0; index < sizeof vectors / sizeof *vectors; index++) {
-{% if agent %}
+#if LIGHTTUNE_SETTINGS
         if (vectors[index].kind == RESET) {
             lighttune_reset(&state, (uint32_t)vectors[index].number);
         } else if (vectors[index].kind == LEARN) {
@@ -44,12 +34,12 @@ int main(void) {
             n_equal += choice.rank == vectors[index].rank && choice.cqi == vectors[index].cqi;
             n_answers++;
         }
-{% else %}
+#else
         float chances[LIGHTTUNE_CLASSES];
         n_equal += lighttune_predict(&state, vectors[index].features, chances) == vectors[index].predicted;
         n_answers++;
         if (vectors[index].label >= 0) lighttune_update(&state, vectors[index].features, vectors[index].label);
-{% endif %}
+#endif
     }
     const double microseconds = 1e6 * (double)(clock() - started) / CLOCKS_PER_SEC / (double)n_answers;
     printf("%ld of %ld answers equal Python's; %lu bytes of state; %.1f us an answer, updates included\n", n_equal,

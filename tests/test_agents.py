@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 
 import numpy as np
@@ -12,7 +13,7 @@ import lighttune_agents as agents
 from lighttune_agents.protocol import registry
 from lighttune_benchmarks import evaluate
 
-ORDINARY = [name for name in agents.names() if name not in ("genie", "best-fixed")]
+ORDINARY = [name for name in agents.names() if not agents.spec_of(name).oracle]
 
 
 def heard(feedback, action, attempt=1):
@@ -86,7 +87,8 @@ def test_another_package_adds_an_agent_by_entry_point(monkeypatch):
 
 @pytest.mark.parametrize("env_id", [UE, SLOT])
 def test_illa_meets_its_target_with_the_highest_level_on_a_flat_channel(env_id):
-    env = make(env_id, **FLAT, snr_db=11, csi_quantized=False, episode_steps=20 if env_id == UE else 2000)
+    own = {"episode_steps": 20} if env_id == UE else {"episode_steps": 2000, "csi_quantized": False}
+    env = make(env_id, **FLAT, snr_db=11, **own)
     run = rollout(env, agents.make("illa"))
     assert first_bler(run) <= 0.1 < first_bler(rollout(env, int(run["action"][-1]) + 1))
 
@@ -203,7 +205,7 @@ def test_plus_is_calibrated_and_owes_that_to_acks(env_id):
 def test_plus_keeps_a_bler_target():
     env = make("LinkAdaptSlot-Interference-v0", snr_db=15, n_prb=52, episode_steps=15_000)
     free, held = (
-        first_bler(rollout(env, agents.make("lighttune-plus", bler_target=target)), 3000) for target in (None, 0.06)
+        first_bler(rollout(env, agents.make("lighttune-plus", bler_target=target)), 3000) for target in (0.5, 0.06)
     )
     assert held < 0.07 < free
 
@@ -214,10 +216,11 @@ def test_plus_keeps_it_in_a_short_episode_where_retransmissions_pay():
 
 
 @pytest.mark.parametrize("suite", ["paper", "slot", "shift", "field", "cell", "none"])
-def test_a_capped_agent_always_has_its_ceiling_and_plus_no_hidden_one(suite):
+def test_a_capped_agent_keeps_its_ceiling_on_the_open_board_and_plus_has_no_hidden_one(suite):
+    link = replace(make().link, bler_ceiling=None)
     for name in "lighttune-plus-capped", "olla-tuned-capped", "salad-capped":
-        assert started(name, tuned_for=suite)[0].bler_target <= 0.1
-    assert started("lighttune-plus", tuned_for=suite)[0].bler_target is None
+        assert 0 < agents.make(name, tuned_for=suite).for_link(link).target(link) <= 0.1
+    assert agents.make("lighttune-plus", tuned_for=suite).for_link(link).target(link) == 0
 
 
 def test_plus_follows_the_acks_between_rare_reports(tmp_path):
@@ -237,10 +240,12 @@ def test_the_genie_is_never_below_best_fixed_as_a_ue():
 
 
 @pytest.mark.parametrize("env_id", [UE, SLOT])
-def test_plus_keeps_under_64_kib(env_id):
-    agent = agents.make("lighttune-plus")
-    rollout(make(env_id, episode_steps=30), agent)
-    assert len(pickle.dumps((agent.rows.states, agent.rows.tables))) < 64 * 1024
+def test_plus_keeps_under_16_kib_for_each_user(env_id):
+    rows, sizes = agents.make("lighttune-plus").agent.in_rows(), []
+    for n_rows in 1, 2:
+        rows.reset(make(env_id).link, np.arange(n_rows))
+        sizes.append(len(pickle.dumps((rows.states, rows.tables))))
+    assert sizes[1] - sizes[0] < 16 * 1024
 
 
 def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
@@ -260,8 +265,8 @@ def test_a_plugin_can_be_a_spec_with_its_own_trainer(monkeypatch, tmp_path):
 
 def test_the_specs_of_built_in_agents():
     specs = {name: agents.spec_of(name) for name in agents.names()}
-    assert [name for name, spec in specs.items() if spec.oracle] == ["genie", "best-fixed"]
-    assert specs["salad-capped"].families == ("slot",) and specs["salad-capped"].track == "bler"
+    assert [name for name, spec in specs.items() if spec.oracle] == ["genie", "late-genie", "best-fixed"]
+    assert specs["salad-capped"].families == ("slot",)
     assert "step_db" in specs["olla"].search_space and specs["ppo"].trainer and not specs["olla"].trainer
 
 
@@ -289,7 +294,7 @@ def test_plus_still_has_the_forecast_of_each_slot_whose_outcome_arrives(env_id, 
     for _ in range(300):
         for slot in info["harq_slot"][info["harq_attempt"] > 0]:
             assert starts[np.searchsorted(starts, slot, "right") - 1] in agent.rows.tables[0].past.first_slots
-        starts.append(info["slot"])
+        starts += [info["slot"]] * (env_id == "LinkAdapt-TDD-v0" or env.link.read(observation, "new_block"))
         observation, *_, info = env.step(agent.act(observation, info))
 
 

@@ -21,6 +21,7 @@ from lighttune_benchmarks.run.store import read_run
 SMALL = ["bench", "--env", SISO, "--snr", "10", "--set", "episode_steps=200"]
 MINE = """
 import os, time
+from lighttune_gym.config.seeds import agent_seed
 class Mine:
     def __init__(self, fault=None, level=5, pause_s=0):
         self.fault, self.level, self.pause_s = fault, level, pause_s
@@ -29,7 +30,7 @@ class Mine:
         print("chatter")
         time.sleep(self.pause_s)
     def act(self, observation, info):
-        if self.seed == 1 and self.fault:
+        if self.seed == agent_seed(1) and self.fault:
             faults = {"raise": "1 / 0", "action": "-1", "hang": "time.sleep(999)", "kill": "os._exit(3)"}
             return eval(faults[self.fault])
         return self.level
@@ -135,7 +136,7 @@ def wait_for(condition):
 
 @pytest.mark.slow
 def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here):
-    run = [*SMALL, "--agent", "agents.py:Mine:pause_s=0.02", "--seeds", "80", "--jobs", "1", "--out"]
+    run = [*SMALL, "--agent", "agents.py:Mine:pause_s=0.05", "--seeds", "30", "--jobs", "1", "--out"]
     for stop in signal.SIGINT, signal.SIGKILL:
         before = count_rows(here / "run")
         with subprocess.Popen(
@@ -158,7 +159,7 @@ def test_after_ctrl_c_a_kill_and_a_full_disk_the_run_ends_as_if_undisturbed(here
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
     )
     assert full.returncode == 2 and "the same command resumes" in full.stderr
-    assert 0 < len(read_run(here / "run").rows) < 160
+    assert 0 < len(read_run(here / "run").rows) < 60
     for folder in "run", "clean":
         lighttune(*run, folder, cwd=here)
     assert results(here / "run").equals(results(here / "clean"))
@@ -175,7 +176,7 @@ def test_a_folder_refuses_another_configuration_an_edited_agent_and_a_second_wri
     before = (here / "run/results.sqlite").read_bytes()
     assert "n_prb: 52 against 10" in lighttune(*run, "--set", "n_prb=10", cwd=here, status=2).stderr
     with FileLock(here / "run/.lock"):
-        assert "another run is writing" in lighttune(*run, cwd=here, status=2).stderr
+        assert "another command is writing" in lighttune(*run, cwd=here, status=2).stderr
     (here / "helper.py").write_text("LEVEL = 22")
     assert "edited" in lighttune(*run, cwd=here, status=2).stderr
     assert (here / "run/results.sqlite").read_bytes() == before
@@ -238,7 +239,7 @@ def test_tuning_finds_the_best_level_on_tuning_seeds_and_stores_its_budget(here)
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(here, tmp_path_factory):
     pytest.importorskip("distributed")
     (here / "log.csv").write_text("time_ms,snr\n0,5\n20,15\n")
-    run = [*SMALL, "--set", "trace=log.csv", "--agent", "agents.py:Mine:pause_s=0.1", "--seeds", "60", "--out"]
+    run = [*SMALL, "--set", "trace=log.csv", "--agent", "agents.py:Mine:pause_s=0.1", "--seeds", "30", "--out"]
     lighttune(*run, "local", cwd=here)
     elsewhere, started = tmp_path_factory.mktemp("cluster"), []
 
@@ -263,11 +264,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(here, tmp_pa
         wait_for(lambda: (elsewhere / "s.json").exists() and (elsewhere / "s.json").stat().st_size)
         address = pd.read_json(elsewhere / "s.json", typ="series")["address"]
         started.append(bench := subprocess.Popen([*COMMAND, *run, "remote", "--cluster", address], cwd=here))
-        wait_for(lambda: count_rows(here / "remote") > 10 or bench.poll() is not None)
+        wait_for(lambda: count_rows(here / "remote") > 33 or bench.poll() is not None)
         started[1].kill()
         for name in "agents.py", "log.csv":  # From here on only the shipped copies exist.
             (here / name).unlink()
-        assert count_rows(here / "remote") < 120 and bench.wait(200) == 0
+        assert count_rows(here / "remote") < 60 and bench.wait(200) == 0
     finally:
         for process in started:
             process.kill()

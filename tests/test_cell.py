@@ -346,7 +346,9 @@ def test_every_gnb_agent_plays_and_the_oracle_leads():
     fields = SMALL | {"n_ues": 2, "episode_ms": 150, "snr_db": 12, "speed_kmh": 30}
     table = evaluate(names, envs=FULL, fields=fields, seeds=1, jobs=1, summary=True)
     assert set(table.index) == set(names) and table.geomean_throughput_mbps.min() > 0
-    assert table.index[0] == "genie" and table.oracle["genie"] and np.isnan(table["rank"]["genie"])
+    assert (
+        table.geomean_throughput_mbps.idxmax() == "genie" and table.oracle["genie"] and np.isnan(table["rank"]["genie"])
+    )
 
 
 def test_each_scenario_is_ranked_by_its_own_measure_which_follows_its_definition(tmp_path):

@@ -23,7 +23,11 @@ def test_throughput_falls_with_speed_and_only_links_without_a_profile_keep_the_f
     envs = [make(snr_db=30, doppler_hz=doppler_hz, episode_steps=1500) for doppler_hz in (400, 590)]
     slow, fast = (mbps(env, rollout(env, agents.make("olla"))) for env in envs)
     assert fast < 0.9 * slow
-    fixed = {name for name in ENV_IDS if scenario_of(name, snr_db=9)[0].channel_estimation == "fixed"}
+    fixed = {
+        name
+        for name in ENV_IDS
+        if scenario_of(name, **{"snr_db": 9} if "Trace" in name else {})[0].channel_estimation == "fixed"
+    }
     assert fixed == {SISO, "LinkAdapt-Trace-v0", "LinkAdaptSlot-Trace-v0"}
     assert scenario_of("LinkAdapt-Trace-v0", snr_db=9, profile="TDL-A")[0].channel_estimation == "wiener"
 

@@ -288,9 +288,7 @@ def test_the_exported_agent_decides_as_python_does(tmp_path, name, parameters, f
     source = (tmp_path / "lighttune.c").read_text()
     assert "alloc" not in source
     if not parameters and not fields:  # The replay can fail.
-        (tmp_path / "lighttune.c").write_text(
-            source.replace("-= learning_rate", "+= 30 * learning_rate").replace("-= size", "+= 30 * size")
-        )
+        (tmp_path / "lighttune.c").write_text(source.replace("-= state->learning_rate", "+= 30 * state->learning_rate"))
         assert replayed_in_c(tmp_path)[0] == 1
 
 
@@ -308,7 +306,7 @@ def test_any_classifier_can_be_exported(tmp_path, settings):
 def test_the_export_command_writes_three_files_or_says_why_not(tmp_path):
     lighttune("export", "ri-cqi-tune", "--episodes", 1, "--set", "episode_steps=20", "--out", "c", cwd=tmp_path)
     assert {path.name for path in tmp_path.glob("c/[!.]*")} == {"lighttune.h", "lighttune.c", "lighttune_test.c"}
-    for name, env_id in ("olla", UE), ("cqi-tune", SLOT):
+    for name, env_id in ("olla", UE), ("thompson", SLOT), ("olla-per-rank", SLOT):
         with pytest.raises(ValueError, match="must be"):
             export_agent(agents.make(name), make(env_id), tmp_path, 1)
 
@@ -319,3 +317,60 @@ def test_only_ri_cqi_tune_leaves_the_reported_rank():
         run = rollout(env, agents.make(name))
         left.append((env.link.action_rank[run["action"][1:]] != env.link.read(run["observation"], "ri")[:-1]).any())
     assert left == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "parameters"),
+    [
+        ("LinkAdapt-Switch-v0", {}),
+        ("LinkAdaptSlot-CellEdge-v0", {"rule": "adam", "negatives": "hard"}),
+        ("LinkAdaptSlot-Factory-v0", {"rule": "one-step", "loops": False}),
+    ],
+)
+def test_the_kernel_acts_and_updates_as_the_class_does(env_id, parameters):
+    env = make(env_id, n_prb=24, episode_steps=1500 if "Slot" in env_id else 100)
+    agent = agents.make("lighttune", tuned_for="none", **parameters).agent
+    rows = agent.in_rows()
+    assert np.array_equal(rollout(env, agent)["action"], rollout(env, agents.Alone(rows))["action"])
+    assert rows.updates.item() == agent.updates > 5
+
+
+def test_frozen_and_without_loops_it_is_deaf_to_acks():
+    def actions(sign, **parameters):
+        env, agent = make(SLOT, n_prb=24, snr_db=15, episode_steps=600), agents.make("cqi-tune", **parameters)
+        (observation, info), chosen = env.reset(seed=0), []
+        agent.reset(env.link, 0)
+        for _ in range(600):
+            chosen.append(agent.act(observation, info | {"harq_feedback": sign * np.abs(info["harq_feedback"])}))
+            observation, *_, info = env.step(5)
+        return chosen
+
+    assert actions(1, frozen=True, loops=False) == actions(-1, frozen=True, loops=False)
+    assert actions(1, frozen=True) != actions(-1, frozen=True) and actions(1, loops=False) != actions(-1, loops=False)
+
+
+@pytest.mark.parametrize("task", ["classes", "regression"])
+def test_a_head_mends_a_shift_without_a_backward_pass_and_leaves_the_body_as_it_was(task, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from lighttune_agents.lighttune import ForwardForwardHead
+
+    torch.manual_seed(0)
+    monkeypatch.setattr(torch.autograd, "backward", None)
+    body = torch.nn.Sequential(torch.nn.Linear(3, 16), torch.nn.BatchNorm1d(16), torch.nn.Dropout())
+    before, inputs = {name: own.clone() for name, own in body.state_dict().items()}, torch.randn(3000, 3)
+
+    def truth(shift):
+        value = np.tanh((inputs[:, 0] + shift * inputs[:, 1]).numpy() / 2)
+        return value if task == "regression" else np.array(["low", "middle", "high"])[np.digitize(value, [-0.2, 0.2])]
+
+    def error(shift):
+        predicted = head.predict(inputs)
+        return np.mean(np.abs(predicted - truth(shift)) if task == "regression" else predicted != truth(shift))
+
+    head = ForwardForwardHead(body, task).fit(inputs, truth(0), epochs=10)
+    trained, frozen = error(0), error(1)
+    head.observe(inputs, truth(1))
+    assert trained < 0.12 and error(1) < frozen / 2 and 0 < head.updates < 1500
+    assert body.training and all(torch.equal(own, before[name]) for name, own in body.state_dict().items())
+    with pytest.raises(ValueError, match="3000 finite values"):
+        head.observe(inputs, truth(1)[:5])

@@ -81,11 +81,11 @@ def test_a_run_with_a_sweep_curves_a_cell_and_odd_agents(tmp_path, visit):
 
 
 def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
-    run = short_run("shift", "fixed", "illa", "olla", "olla-tuned", "olla-tuned-capped")
+    run = short_run("shift", "fixed", "illa", "olla", "olla-tuned")
     tables = [(board, board.table()) for board in boards(run)]
     (tmp_path / "report.html").write_text(report_html("Shift", run.about, tables), "utf-8")
     page = visit(tmp_path / "report.html")
-    assert not any(name.endswith("-capped") for name in names(page)) and overflow(page, ".scroll") == 0
+    assert overflow(page, ".scroll") == 0
     assert "cut" in page.inner_text("tr:has-text('fixed') >> nth=-1") and count_plots(page, "changes") > 2
     assert page.locator("#grid .heatmap-label").count() == 24 and "interquartile" in page.inner_text("#terms")
 
@@ -104,10 +104,12 @@ def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
 
     before = colour_of("olla-tuned")
     page.select_option("#family", "1")
-    page.select_option("#track", "capped_rank")
-    assert colour_of("olla-tuned") == before and "lighttune-plus-capped" in names(page)
-    assert "illa" in page.inner_text("#footnote")
-
+    assert colour_of("olla-tuned") == before and count_plots(page, "blers") == 1
+    assert "above the ceiling" in page.inner_text("tr:has-text('illa')")
+    page.select_option("#track", "open_rank")
+    assert page.inner_text("tr:has-text('illa') td.open_rank").isdigit() and "At any BLER" in page.inner_text(
+        "#caption"
+    )
     page.emulate_media(color_scheme="dark")
     assert page.eval_on_selector("body", "body => getComputedStyle(body).backgroundColor") == "rgb(18, 22, 28)"
     page.check("#more")

@@ -106,7 +106,7 @@ def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
     pytest.importorskip("hatchling")
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")
-    assert wheel.stat().st_size < 15e6
+    assert wheel.stat().st_size < 10e6
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     (tmp_path / "site/sitecustomize.py").write_text(HIDE_EXTRAS)
@@ -139,6 +139,7 @@ def run_small(code, folder, monkeypatch):
         "stable_baselines3": "PPO",
         "sklearn": "sklearn",
         "sionna": "sionna",
+        "onnx": "onnx",
         "torch": ".fit(",
         "minari": "collect(",
     }.items():
@@ -213,15 +214,15 @@ def test_published_results_stand_in_for_the_rivals_only_under_their_revision_and
         return len(load_suite("quick").agents) - len({row["agent"] for row in runner.Plan(suite)._published})
 
     suite = choose_suite("quick", (), [5], 2, None, run["fields"])
-    assert n_played(code_digest()) == 0 and n_played("edited") == 7
+    assert n_played(code_digest()) == 0 and n_played("edited") == 8
     monkeypatch.setattr(published, "SIMULATOR_REVISION", 4)
-    assert n_played(code_digest()) == 7
+    assert n_played(code_digest()) == 8
     with pytest.raises(ValueError, match="bench --suite quick"):
         published.run_named("quick")
 
 
 @pytest.mark.slow
-def test_the_quick_reproduction_reports_all_six_parts(tmp_path):
+def test_the_quick_reproduction_reports_all_seven_parts(tmp_path):
     lighttune("reproduce", "--quick", "--out", tmp_path, cwd=tmp_path)
     report = (tmp_path / "report.md").read_text("utf-8")
-    assert len(re.findall(r"^## \d", report, re.MULTILINE)) == 6 and "| 12.1 |" in report and "nan" not in report
+    assert len(re.findall(r"^## \d", report, re.MULTILINE)) == 7 and "| 12.1 |" in report and "nan" not in report

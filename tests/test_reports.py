@@ -10,11 +10,11 @@ from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.reports.figure import leaderboard_figure
 from lighttune_benchmarks.reports.folder import print_leaderboard, write_reports
-from lighttune_benchmarks.reports.standings import TRACKS, boards
+from lighttune_benchmarks.reports.standings import boards
 from lighttune_benchmarks.run.store import Run, read_run
 
 SOME = ("illa", "olla", "olla-tuned", "olla-predictive", "thompson", "salad", "oai", "srsran", "ppo", "dqn", "cqi-tune")
-SOME += ("ri-cqi-tune", "lighttune-plus", "lighttune-plus-capped")
+SOME += ("ri-cqi-tune", "lighttune-plus")
 
 
 @pytest.fixture(scope="module")
@@ -28,17 +28,15 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_who_is_ranked_in_each_track(folder):
-    table = boards(read_run(folder))[0].table()
-    assert table["rank"].notna().to_dict() == {
-        "genie": False,
-        "olla:bler_target=0.3": False,
-        "olla": True,
-        "illa": True,
-        HOSTILE: True,
-    }
+def test_who_is_ranked_within_the_ceiling_and_at_any_bler(folder):
+    (board,) = boards(read_run(folder))
+    table = board.table()
+    assert set(table.open_rank.dropna().index) == {"olla", "illa", HOSTILE}
     # At -15 dB even the lowest level fails, which counts against no one.
-    assert set(table.capped_rank.dropna().index) == {"olla", HOSTILE} and table.first_bler["olla"] > 0.4
+    assert set(table["rank"].dropna().index) == {"olla", HOSTILE} and table.first_bler["olla"] > 0.4
+    assert "Even the lowest level cannot meet the ceiling in 6 of 12" in board.remarks()[-1]
+    assert table.index[:2].tolist() == ["olla", HOSTILE] and table.index[-1] == "genie"
+    assert table.note["illa"].startswith("above the ceiling") and table.note["illa"].endswith("on Slot-Siso")
 
 
 def test_an_agent_with_missing_episodes_is_not_ranked(folder):
@@ -85,20 +83,19 @@ def with_a_weak_own_agent(suite):
     return Run(about, pd.concat([rows, rows[rows.agent == "fixed"].assign(agent=LONG)]))
 
 
-def test_twins_enter_a_track_each_and_the_terminal_shows_few_agents(capsys):
+def test_the_terminal_shows_few_agents_and_fits_its_width(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     run = with_a_weak_own_agent("slot")
     (board,) = boards(run)
-    plain, capped = (board.shown_in(track, board.standings()) for track in TRACKS)
-    assert "lighttune-plus" in plain and not any(name.endswith("-capped") for name in plain)
-    assert "lighttune-plus-capped" in capped and "lighttune-plus" not in capped and "illa" not in capped
     print_leaderboard(run, [(board, board.table())])
     text = capsys.readouterr().out
-    assert LONG in text and "olla-tuned " in text and "oai" not in text and "more in the files" in text
+    assert LONG[:12] in text and "olla-tuned " in text and "more in the files" in " ".join(text.split())
+    assert max(map(len, text.splitlines())) <= 80
 
 
 def test_best_classical_takes_each_scenarios_best_agent_without_weights():
     about, rows = short_run("slot", "fixed", *SOME)
-    (board,) = boards(Run(about | {"reference": "best-classical"}, rows))
+    (board,) = boards(Run(about | {"reference": "best-classical", "judged_by": {"bler_ceiling": None}}, rows))
     means = board.rows.groupby(["scenario", "agent"]).throughput_mbps.mean().unstack()
     best = means[[name for name in means if agents.is_classical(name)]].max(axis=1).mean()
     assert board.table().gain["ppo"] == pytest.approx(means.ppo.mean() / best - 1)

@@ -75,10 +75,10 @@ def test_a_geometric_board_has_no_arithmetic_throughput_and_names_its_mean(tmp_p
 
 
 def test_the_time_of_a_decision_leaves_out_what_is_spent_once(monkeypatch):
-    from lighttune_benchmarks.run import episode
+    from lighttune_agents.protocol import door
 
     clock = [0.0]
-    monkeypatch.setattr(episode, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(door, "perf_counter", lambda: clock[0])
 
     class Compiling(Constant):
         def act(self, observation, info):

@@ -38,11 +38,14 @@ CASES = {
     "slot steady": Row(env="LinkAdaptSlot-TDLB50-v0", snr_db=[14], fields={"episode_steps": 500}),
     "slot changing": Row(env="LinkAdaptSlot-TDD-v0", snr_db=[22], fields={"episode_steps": 400}),
     "slot field": Row(env="LinkAdaptSlot-CellEdge-v0", snr_db=[6], fields={"episode_steps": 500}),
+    "slot uplink": Row(env="LinkAdaptSlot-UplinkEdge-v0", fields={"episode_steps": 400}),
+    "slot reliability": Row(env="LinkAdaptSlot-Factory-v0", fields={"episode_steps": 400}),
+    "cell uplink": Row(env="LinkAdaptCell-UplinkFtp-v0", fields=_FEW_USERS | {"files_per_s": 30, "n_prb": 51}),
     "cell full": Row(env="LinkAdaptCell-FullBuffer-v0", fields=_FEW_USERS),
     "cell ftp": Row(env="LinkAdaptCell-Ftp-v0", fields=_FEW_USERS | {"files_per_s": 30}),
     "cell xr": Row(env="LinkAdaptCell-Xr-v0", fields=_FEW_USERS),
 }
-_CEILINGS = {"ue changing": None, "slot changing": 0.02, "cell ftp": None}
+_CEILINGS = {"ue changing": None, "slot changing": 0.02, "cell ftp": None, "slot reliability": 1e-3}
 STEP = np.dtype([("action", np.int16), ("acks", np.int16), ("nacks", np.int16), ("acked_bits", np.int64)])
 _SCORES = ("throughput_mbps", "first_bler", "residual_bler", "settled_throughput_mbps")
 

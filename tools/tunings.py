@@ -15,7 +15,7 @@ from lighttune_benchmarks.workflows.tuning import tune
 _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
 # The seeds of the search, and of the finals. The larger suites have many conditions in each seed.
 _SEEDS = {"paper": (1, 2), "slot": (1, 3), "shift": (1, 3), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
-_SEEDS["reliability"] = 12, 400
+_SEEDS["reliability"] = 10, 400
 _WORK = Path("results/tuning")
 
 

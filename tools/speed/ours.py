@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -79,6 +80,17 @@ def wiener_slots() -> float:
 
 def city_slots() -> float:
     return _slots_with_olla("LinkAdapt-City-v0", np.arange(-8.5, 20, 3).tolist())  # its own range, evenly
+
+
+def uplink_over_downlink() -> float:
+    """The time of a slot, on `UplinkWalk` in FDD and on a downlink with its antennas, channel and neighbours."""
+    from lighttune_agents import make
+
+    same: dict[str, Any] = {"tdd_pattern": "D", "episode_steps": 4000, "snr_db": 10}
+    down = {"direction": "downlink", "csi_period_ms": 40, "interference_burst_ms": 0.5, "prb_bundle": "wideband"}
+    envs, olla = [gym.make("LinkAdaptSlot-UplinkWalk-v0", **same | own) for own in ({}, down)], make("olla")
+    up_s, down_s = (_cpu_seconds(partial(_play, env, olla, 0), 7) for env in envs)
+    return up_s / down_s
 
 
 def cell_user_slots(n_ues: str = "10") -> float:

@@ -121,6 +121,8 @@ def _rates(peer_python: Path | None) -> Iterator[list[str]]:
         beside += f"; {city / sionna:,.0f} x Sionna's {sionna:,.0f} for the channel alone"
     yield ["City (32x4 CDL, two interferers) with olla", f"{city:,.0f} slots/s", beside, "0.2 x TDLB50"]
 
+    yield ["An uplink slot", f"{_ours('uplink_over_downlink'):.2f} x a downlink slot's time", "", "1 x"]
+
     for name in "TDLB50", "City":
         gain = _ours("two_threads_gain", f"LinkAdapt-{name}-v0")
         yield [f"{name}, 64 links in the vector env on two threads", f"{gain:.2f} x one thread", "", "1.5 x"]

@@ -131,4 +131,4 @@ class Salad(Compiled):
             if np.isnan(estimates_db[rank])
             else estimates_db[rank]
         )
-        return clipped(bler_at(sinr_db, self.centres_db[action], self.scales_db[action]), 0.05, 0.95)
+        return min(max(bler_at(sinr_db, self.centres_db[action], self.scales_db[action]), 0.05), 0.95)

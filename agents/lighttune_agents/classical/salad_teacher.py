@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lighttune_agents.protocol.step import clipped, record
-from lighttune_gym.jit import helper
+from lighttune_gym.jit import brief_kernel, helper
 
 _STEPS = np.arange(1, 20) / 10
 _PERIOD, _WINDOW, _N_KNOTS, _NEWTON_STEPS = 200, 300, 10, 8
@@ -26,7 +26,7 @@ TEACHER = record(
 )
 
 
-@helper
+@brief_kernel
 def bler_at(sinr_db: float, centre_db: float, scale_db: float) -> float:
     """Return the sigmoid's BLER."""
     return 1 / (1 + math.exp(min((sinr_db - centre_db) / scale_db, 50.0)))

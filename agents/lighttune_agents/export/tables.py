@@ -142,6 +142,6 @@ def plus_source(agent: Plus, link: LinkInfo) -> list[str]:
         *macros(numbers | {"WEIGHT_UNIT": models.network.unit}),
         places("F", {name: names.index(name) for name in names}),
         table("normal_table", forecast.CDF),
-        table("trained", models.network.weights.ravel().astype(np.float32)),
+        table("trained", models.network.weights.ravel()),
         source,
     ]

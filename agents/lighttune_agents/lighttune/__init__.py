@@ -8,7 +8,7 @@ from lighttune_agents.forward_forward.online import OnlineTuner
 from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.protocol.extras import require
 
-# `ForwardForwardClassifier` and `TorchForwardForward` are public too. They need extras, which `import *` must not.
+# Those of `__getattr__` are public too. They need extras, which `import *` must not.
 __all__ = ["CollapseWarning", "CqiTune", "ForwardForward", "OnlineTuner", "Optimiser"]
 
 
@@ -18,6 +18,10 @@ def __getattr__(name: str) -> Any:
         from lighttune_agents.forward_forward.estimator import ForwardForwardClassifier
 
         return ForwardForwardClassifier
+    if name == "ForwardForwardHead":
+        from lighttune_agents.forward_forward.head import ForwardForwardHead
+
+        return ForwardForwardHead
     if name == "TorchForwardForward":
         from lighttune_agents.forward_forward.torch_module import TorchForwardForward
 

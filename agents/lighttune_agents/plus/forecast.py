@@ -65,7 +65,7 @@ def sent_table(link: LinkInfo, attempts: int) -> np.ndarray:
 
 
 class Network(NamedTuple):
-    """Weights laid out as in `dense`, as 16-bit integers. All users share them."""
+    """Weights laid out as in `dense`, as whole numbers that a device can keep in 16 bits. All users share them."""
 
     weights: np.ndarray
     unit: np.float32
@@ -78,7 +78,7 @@ def network_of(weights: np.ndarray, has_tail: bool) -> Network:
     """Round a network's weights, and give it room to work."""
     unit = np.float32(np.abs(weights).max() / np.iinfo(np.int16).max)
     hidden, outputs = np.zeros((N_HIDDEN, weights.shape[1]), np.float32), np.zeros(N_OUTPUTS, np.float32)
-    return Network(np.rint(weights / unit).astype(np.int16), unit, hidden, outputs, has_tail)
+    return Network(np.rint(weights / unit).astype(np.float32), unit, hidden, outputs, has_tail)
 
 
 @helper

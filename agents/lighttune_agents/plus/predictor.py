@@ -65,7 +65,8 @@ def predict(own: Any, link: Any, step: Step, row: int, models: Models) -> None:
     forecast = own["forecast"]
     inputs = statistics["features"]["inputs"][: models.n_features]
     write_forecast(models.network, inputs, statistics["base_db"], own["sharpness"], forecast)
-    join(filters, history, forecast, step.slot[row] + models.to_the_middle_slots, own["trust"], own["verdict"])
+    highest_rank, slot = link["ranks"][link["n_ranks"] - 1], step.slot[row] + models.to_the_middle_slots
+    join(filters, history, forecast, highest_rank, slot, own["trust"], own["verdict"])
     own["updates"] = history["count"]
     if link["is_ue"] or read_whole(step, row, link["new_block"], 0):
         place, own["n_blocks"] = own["n_blocks"] % models.past.first_slots.shape[1], own["n_blocks"] + 1

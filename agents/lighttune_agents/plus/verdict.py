@@ -31,20 +31,22 @@ def _ahead(
 
 
 @helper
-def join(filters: np.ndarray, history: Any, forecast: np.ndarray, slot: float, trust: float, out: np.ndarray) -> None:
-    """Write the forecast as the filters correct it for a slot."""
+def join(
+    filters: np.ndarray, history: Any, forecast: np.ndarray, n_ranks: int, slot: float, trust: float, out: np.ndarray
+) -> None:
+    """Write the forecast of ranks 1 to `n_ranks` as the filters correct it for a slot."""
     wait_slots = max(slot - history["slot"], 0.0)
-    for rank in range(SHAPE[0]):
+    for rank in range(n_ranks):
         out[rank, 0, 0] = out[rank, 0, DEVIATION] = 0.0  # At first these gather the mixture's two moments.
     for index in range(len(filters)):
         one = filters[index]
         fast_kept = math.exp(-wait_slots / one["fast_slots"]) * (1.0 if one["fast_db"] else trust)
         slow_kept = math.exp(-wait_slots / one["slow_slots"])
-        for rank in range(SHAPE[0]):
+        for rank in range(n_ranks):
             mean_db, variance = _ahead(one, history, forecast, rank, fast_kept, slow_kept)
             out[rank, 0, 0] += one["weight"] * mean_db
             out[rank, 0, DEVIATION] += one["weight"] * (variance + mean_db * mean_db)
-    for rank in range(SHAPE[0]):
+    for rank in range(n_ranks):
         mean_db = out[rank, 0, 0]
         variance = max(out[rank, 0, DEVIATION] - mean_db * mean_db, 1e-4)
         for attempt in range(SHAPE[1]):

@@ -9,7 +9,7 @@ from scipy.special import gammaincinv
 __all__ = ["by_scenario", "can_be_met", "is_exact", "judged_blers", "upper_bound", "worst_bler"]
 
 LEAST_SEEDS = 100  # Fewer can miss the bad ones altogether, and then no bound from them holds.
-_UNSEEN = 3.0  # how much worse than the worst one seen the added seed is; `lighttune validate` checks the coverage
+_UNSEEN = 3.0  # how much worse than the worst one seen the added seed is; the tests check the coverage on stored BLERs
 
 
 def is_exact(rows: pd.DataFrame) -> bool:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from lighttune_agents.lighttune import CollapseWarning
 from lighttune_agents.stored.writing import claimed_folder
 from lighttune_benchmarks.reports.text import markdown_table
+from lighttune_benchmarks.reproduction.control import two_by_two
 from lighttune_benchmarks.reproduction.cost import cost_rows
 from lighttune_benchmarks.reproduction.experiments import Runs, run_experiments
 from lighttune_benchmarks.reproduction.measures import MAE, Part, gain, level
@@ -49,7 +50,8 @@ def _write_report(runs: Runs, n_periods: int, quick: bool, folder: Path) -> None
     with warnings.catch_warnings(action="ignore", category=CollapseWarning):  # The table shows it.
         digits = list(losses_on_digits(quick))
     n_figures = 0
-    for part in *errors(runs), *paper_tables(runs), *hypothesis(runs), *theorem(runs), *digits, *_cost(runs, n_periods):
+    parts = [*errors(runs), *paper_tables(runs), *hypothesis(runs), *theorem(runs), *digits, *_cost(runs, n_periods)]
+    for part in *parts, *two_by_two(runs):
         if isinstance(part, Figure):
             n_figures += 1
             part.savefig(folder / f"figure-{n_figures}.png", dpi=80)

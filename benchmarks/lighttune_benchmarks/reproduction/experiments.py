@@ -11,7 +11,7 @@ from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.run.console import console
 from lighttune_benchmarks.run.enrolment import entrant_of
 from lighttune_benchmarks.run.runner import Plan, Workers
-from lighttune_benchmarks.run.suite import Row, Suite
+from lighttune_benchmarks.run.suite import Row, Suite, load_suite
 
 Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
 Runs = dict[str, pd.DataFrame]
@@ -25,6 +25,12 @@ PREDICTORS = {
     "hard negatives": "cqi-tune:negatives=hard",
     "softplus": f"cqi-tune:weights={DATA / 'cqi-tune-softplus-ue.npz'}",
     "backpropagation": "backprop-tune",
+}
+# The rule and the rate made the paper's method err least on a tuning seed. All four cells have them.
+CELLS = {
+    f"{tuning}, {loops}": f"cqi-tune:tuned_for=none,rule=adam,learning_rate=0.002,frozen={is_frozen},loops={has_loops}"
+    for loops, has_loops in (("no loops", False), ("loops", True))
+    for tuning, is_frozen in (("frozen", True), ("tuned", False))
 }
 _MEDIUM_DB, _HIGH_DB = (12, 17, 22), (27, 32, 37)
 _FOUR: Scenarios = {name: (name, {}) for name in CHANNELS}
@@ -64,6 +70,11 @@ def dithered(label: str) -> str:
     return f"{label}, dithered"
 
 
+def on_its_actions(label: str) -> str:
+    """Return the label of a tuned agent whose untuned model is scored."""
+    return f"{label}, scored untuned"
+
+
 def _with_fields(**fields: Any) -> Scenarios:
     return {name: (name, fields) for name in CHANNELS}
 
@@ -72,6 +83,12 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     """Return each experiment's episodes; agents go by the labels above."""
 
     def run(name: str, agents: dict[str, str], scenarios: Scenarios, snrs_db: Sequence[float]) -> pd.DataFrame:
+        rows = [
+            Row(env=f"LinkAdapt-{preset}-v0", name=own, fields=fields) for own, (preset, fields) in scenarios.items()
+        ]
+        return run_rows(name, agents, rows, snrs_db)
+
+    def run_rows(name: str, agents: dict[str, str], scenarios: list[Row], snrs_db: Sequence[float]) -> pd.DataFrame:
         console.print(f"Experiment: {name}")
         suite = Suite(
             bler_ceiling=None,  # The paper has none.
@@ -79,10 +96,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
             snr_db=list(snrs_db[1::3] if quick else snrs_db),
             seeds=2 if quick else 5,
             fields={"episode_steps": n_periods},
-            scenarios=[
-                Row(env=f"LinkAdapt-{preset}-v0", name=own, fields=fields)
-                for own, (preset, fields) in scenarios.items()
-            ],
+            scenarios=scenarios,
         )
         entrants = [entrant_of(spec) for spec in agents.values()]
         for entrant, label in zip(entrants, agents, strict=True):
@@ -100,7 +114,12 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     frozen = {"frozen": "cqi-tune-frozen"}
     shifts: Scenarios = {name: (name, {}) for name in ("TDLA10", "TDLC200", "Switch")}
     beside_loop = _CORE | {name: name for name in ("illa", "genie")}
+    cells = {"olla": "olla"} | CELLS
+    cells |= {on_its_actions(label): f"{spec},scores_frozen=true" for label, spec in CELLS.items() if "tuned," in label}
+    shift = load_suite("shift").scenarios
     return {
+        "control": run("control", cells, _UNSEEN, (8, 18, 28)),
+        "control-shift": run_rows("control-shift", cells, shift[3::8] if quick else shift, (8, 18, 28)),
         "main": pd.concat(
             [
                 run("main", everyone, _FOUR, _MEDIUM_DB + _HIGH_DB),

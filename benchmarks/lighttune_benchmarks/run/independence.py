@@ -1,5 +1,6 @@
 """Sees to it that a row depends on itself alone: a failure stays in its episode, and no row learns from another."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -17,9 +18,11 @@ def played_apart(task: Task, answer: Callable[[Task], list[Result]]) -> list[Res
         answer: Plays or replays a task, in a fresh process if there is one.
     """
     results = answer(task)
-    script, settled = results[0].pop("script", None), []
+    script, settled, by_player = results[0].pop("script", None), [], defaultdict(list)
+    for result in results:
+        by_player[result["agent"], result["training"]].append(result)
     for entrant, training in task.players:
-        own = [result for result in results if (result["agent"], result["training"]) == (entrant.label, training)]
+        own = by_player[entrant.label, training]
         alone = task._replace(players=[(entrant, training)], is_checked=False)
         if errors := [result["error"] for result in own if result["status"] != "ok"]:
             if task.players[1:]:

@@ -199,7 +199,7 @@ def choose_suite(
     sweep: Mapping[str, Any] | None = None,
     bler_ceiling: float | str | None = None,
 ) -> Suite:
-    """Lay a user's choices over a suite. Envs without a suite get the quick suite's seeds, SNRs and length."""
+    """Lay a user's choices over a suite. Envs without one get the quick suite's seeds, SNRs, length and warm-up."""
     suite, fields = load_suite(name or "quick"), anchored(dict(fields or {}), Path())
     sweep = checked_sweep(suite.sweep | dict(sweep or {}), {*fields, *["snr_db"] * bool(snr_db)})
     snr_db, suite.sweep = sweep.pop("snr_db", snr_db), sweep
@@ -214,8 +214,10 @@ def choose_suite(
         for row in suite.scenarios:
             env_id, given = base_of(row.env)
             family, preset = ENV_IDS[env_id]
-            if "episode_steps" not in {*given, *sweep} and preset != "Siso" and family in _QUICK_STEPS:
+            if "episode_steps" not in {*given, *sweep, *fields} and preset != "Siso" and family in _QUICK_STEPS:
                 row.fields = {"episode_steps": _QUICK_STEPS[family]}
+            else:  # An episode whose length the user has chosen is scored whole.
+                row.warm_up_ms = 0.0
     for row in suite.scenarios:
         row.fields |= fields
         if snr_db or "snr_db" in fields:

@@ -4,7 +4,6 @@ A worker serves the built-in agents, and after them at most one user's file or p
 plays each task in a fork of itself, so that nothing an agent does outlives its episode, or its batch.
 """
 
-import faulthandler
 import json
 import os
 import sys
@@ -28,6 +27,7 @@ from lighttune_benchmarks.run.options import jsonable
 from lighttune_benchmarks.run.processes import CAN_FORK, exit_as, kill_descendants, stay_as_guard
 from lighttune_benchmarks.run.suite import Condition
 from lighttune_benchmarks.run.task import Task
+from lighttune_benchmarks.run.watchdog import Watchdog
 from lighttune_gym import ScenarioWarning
 
 Message = dict[str, Any]
@@ -53,8 +53,7 @@ class _Worker:
         self._requests, self._replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self._log, self._timeout_s = os.open(last_words, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), timeout_s
-        faulthandler.enable(self._log)
+        self._heartbeat = Watchdog(last_words, timeout_s).beat
         warnings.simplefilter("ignore", ScenarioWarning)  # The parent has given those.
         self._code, self._can_fork = code_digest(), CAN_FORK
         self._watch: Watch | None = None
@@ -74,11 +73,6 @@ class _Worker:
 
     def _reply(self, message: Message) -> None:
         print(json.dumps(message, default=jsonable), file=self._replies, flush=True)
-
-    def _heartbeat(self, is_watched: bool) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        if is_watched:
-            faulthandler.dump_traceback_later(self._timeout_s, exit=True, file=self._log)
 
     def _answer(self, request: Message) -> Message:
         players = [(Entrant(**entrant), training) for entrant, training in request["players"]]

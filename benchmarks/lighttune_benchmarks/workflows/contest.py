@@ -14,7 +14,7 @@ _LARGE_BUDGET, _N_FINALISTS = 100, 8
 # The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
 _ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
 _N_MOVES, _MOST_MOVE = 4, 0.25  # of a margin, as a share of its range
-_USUAL_SLOPE, _AIMED_EXCESS = 15.0, 0.92
+_USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.9
 
 
 class Round(NamedTuple):
@@ -79,19 +79,19 @@ class Contest:
 
         A bound takes so many seeds that only one setting is played in a round.
         """
-        moves, logs, move = list[float](), list[float](), 0.0
-        # Whether more of it fails less often. All the search's trials tell that better than two finals do.
-        values = [one["parameters"][margin] for one in self.trials]
-        sign = np.sign(spearmanr(values, [-(one["worst_bler"] or 0) for one in self.trials]).statistic)
-        for number in range(3 * _N_MOVES):
-            if not (settings := self._new(self.search.around(best, margin, np.array([move * np.nan_to_num(sign)])))):
+        values, blers = zip(*((one["parameters"][margin], one["worst_bler"] or 0) for one in self.trials), strict=True)
+        slope = _USUAL_SLOPE if spearmanr(values, blers).statistic > 0 else -_USUAL_SLOPE  # until two finals tell
+        move, before = 0.0, None
+        for number in range(1, 3 * _N_MOVES):
+            if not (settings := self._new(self.search.around(best, margin, [move]))):
                 return
             self.finals += yield Round(settings, True)
-            moves, logs = [*moves, move], [*logs, np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)]
-            if self.best(self.finals) and (number + 1 >= _N_MOVES or -0.15 < logs[-1] <= -np.log(_AIMED_EXCESS)):
+            miss = np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)
+            if self.best(self.finals) and (number >= _N_MOVES or abs(miss) <= -np.log(_AIMED_EXCESS)):
                 return
-            slope = (logs[-1] - logs[-2]) / (moves[-1] - moves[-2]) if number else -_USUAL_SLOPE
-            move += float(np.clip(logs[-1] / max(-slope, 1e-3), -_MOST_MOVE, _MOST_MOVE))
+            if before and abs(secant := (miss - before[1]) / (move - before[0])) > 1:
+                slope = secant
+            before, move = (move, miss), move - float(np.clip(miss / slope, -_MOST_MOVE, _MOST_MOVE))
 
     def _new(self, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         known = [trial["parameters"] for trial in self.finals]

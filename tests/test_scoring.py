@@ -1,0 +1,117 @@
+"""Predictors on the ACKs of a log."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import HOSTILE, lighttune
+
+from lighttune_benchmarks import score_log, simulate_log
+
+SCORED = ["olla", "lighttune", "lighttune-plus", "salad", "thompson", "grid-filter", "backprop-tune-broad"]
+
+
+@pytest.fixture(scope="module")
+def log():
+    return simulate_log("olla", "LinkAdaptSlot-TDLB50-v0", snr_db=14, n_prb=24, episode_steps=2500)
+
+
+class Recorder:
+    """Keeps, for each block, how many outcomes it had heard and the slot of the latest."""
+
+    asked = []  # noqa: RUF012
+
+    def reset(self, link, seed):
+        self.latest = -np.inf
+
+    def act(self, observation, info):
+        self.slot, self.latest = info["slot"], max([self.latest, *info["harq_slot"][info["harq_attempt"] > 0]])
+        return 0
+
+    def bler_of(self, action):
+        self.asked.append(self.slot - self.latest)
+        return 0.1
+
+
+def test_an_outcome_is_heard_no_sooner_than_its_delay(log):
+    score_log(log, Recorder(), delay_ms=6)
+    assert min(Recorder.asked) == 12
+
+
+def test_with_outcomes_that_depend_on_nothing_no_agent_beats_the_constant(log):
+    drawn = log.assign(ack=(np.random.default_rng(0).random(len(log)) > 0.2).astype(int), attempt=1)
+    scores = score_log(drawn.assign(sinr_db=30 * drawn.ack - 10).drop(columns="cqi"), SCORED, delay_ms=0)
+    assert len(scores) == 9 and (scores.over_constant_high >= 0).all() and (scores.auc - 0.5).abs().max() < 0.05
+    assert scores.set_index("agent").log_loss["constant"] == pytest.approx(0.5004, abs=0.02)  # the entropy of 0.2
+
+
+def test_the_scores_of_the_exact_chances_are_those_of_scikit_learn_and_no_agent_beats_them(log):
+    metrics = pytest.importorskip("sklearn.metrics")
+    first = log[log.attempt == 1]
+    chances, nacks = first.true_bler.clip(1e-6, 1 - 1e-6), 1 - first.ack
+
+    class Truth:
+        def reset(self, link, seed):
+            self.chances = iter(chances)
+
+        def act(self, observation, info):
+            return 0
+
+        def bler_of(self, action):
+            return next(self.chances)
+
+    scores = score_log(log, [Truth(), "lighttune-plus"]).set_index("agent")
+    wanted = [score(nacks, chances) for score in (metrics.log_loss, metrics.brier_score_loss, metrics.roc_auc_score)]
+    assert scores.loc["Truth", ["log_loss", "brier", "auc"]].tolist() == pytest.approx(wanted, abs=2e-4)
+    assert scores.index[0] == "Truth" and scores.over_constant["lighttune-plus"] < 0
+    assert nacks.sum() == pytest.approx(chances.sum(), abs=3 * np.sqrt((chances * (1 - chances)).sum()))
+
+
+@pytest.mark.parametrize(
+    "respelt",
+    [
+        lambda log: log.assign(ack=log.ack.map({1: "OK", 0: "KO"})).rename(columns={"ack": "CRC", "mcs": "DL MCS"}),
+        lambda log: log.assign(ack=log.ack == 0).rename(columns={"ack": "nack", "rank": "layers"}),
+        lambda log: log.assign(slot=(2 * log.time_ms).astype(int) + 10**6).drop(columns="time_ms"),
+        lambda log: log.assign(new_tx=log.attempt == 1).drop(columns="attempt"),
+        lambda log: log.assign(attempt=log.attempt - 1),
+        lambda log: log.assign(slot=(2 * log.time_ms % 20).astype(int), sfn=(log.time_ms // 10 + 1000) % 1024).drop(
+            columns="time_ms"
+        ),
+    ],
+)
+def test_a_log_in_another_spelling_gives_the_same_scores(log, respelt, tmp_path):
+    (tmp_path / "log.csv").write_text("My log\n\n" + respelt(log[:600]).to_csv(index=False, sep=";"))
+    pd.testing.assert_frame_equal(score_log(tmp_path / "log.csv", "olla"), score_log(log[:600], "olla"))
+
+
+def test_each_user_has_its_own_agents(log):
+    users = [log[:600].assign(rnti="0x4601"), log[:600].assign(rnti="0x4602", ack=1 - log.ack[:600])]
+    both = score_log(pd.concat(users).sort_values("time_ms", kind="stable"), "olla").set_index("agent")
+    apart = sum(score_log(own, "olla").set_index("agent").log_loss for own in users) / 2
+    assert both.log_loss.to_dict() == pytest.approx(apart.to_dict())
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "words"),
+    [
+        (lambda log: log.drop(columns="ack"), "--column ack=NAME"),
+        (lambda log: log.assign(ack=2), "ack as 1 or 0"),
+        (lambda log: log[::-1], "goes back in time"),
+        (lambda log: log.assign(dl_mcs=1), "mcs may be any of"),
+        (lambda log: pd.concat([log.assign(who=1), log.assign(who=2)]).sort_values("time_ms"), "--column ue=who"),
+    ],
+)
+def test_what_is_ambiguous_is_named(log, spoilt, words):
+    with pytest.raises(ValueError, match=words):
+        score_log(spoilt(log[:200]), "olla")
+
+
+def test_the_command_writes_a_report_in_which_names_stay_text(log, tmp_path):
+    log[:300].rename(columns={"ack": "fine"}).to_csv(tmp_path / "log.csv", index=False)
+    done = lighttune("score", "log.csv", "--agent", "olla", "--column", "ack=fine", "--out", "out", cwd=tmp_path)
+    assert "not who would have carried most" in " ".join(done.stdout.split())
+    assert {"blocks", "log_loss", "brier", "auc"} < set(pd.read_csv(tmp_path / "out/scores.csv"))
+    score_log(log[:300], {HOSTILE: "olla"}, out=tmp_path / "out")
+    assert "<img src=x" not in (tmp_path / "out/report.html").read_text()
+    with pytest.raises(ValueError, match="bler_of"):
+        score_log(log, "illa")

@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 data=agents/lighttune_agents/data
+suites=(paper slot shift field cell uplink reliability)
 
 # Runs a command for a file in results/, which then takes a shipped one's place.
 ship() {
@@ -14,7 +15,7 @@ ship() {
 calibration() {
     python -m tools calibrate --out results/calibration
     cp results/calibration/{information,waterfall}.json lighttune_gym/phy/data/
-    cp results/calibration/points.jsonl tools/calibration/data/
+    cp results/calibration/{points,tails}.jsonl tools/calibration/data/
 }
 
 weights() {
@@ -26,54 +27,44 @@ weights() {
         for agent in cqi-tune-broad backprop-tune-broad; do
             ship $data/$agent-$family.npz train $agent --env $random --mixed
         done
-        for agent in dqn recurrent-ppo; do
-            ship $data/$agent-$family.npz train $agent --env $random
+        ship $data/cqi-tune-plain-$family.npz train cqi-tune --env $narrow --no-loops
+        ship $data/cqi-tune-broad-plain-$family.npz train cqi-tune-broad --env $random --mixed --no-loops
+        for agent in dqn recurrent-ppo ppo-mixed; do
+            ship $data/$agent-$family.npz train $agent --env $random --bler-ceiling 0.12
         done
         for seed in 0 1 2; do
-            ship $data/ppo-$seed-$family.npz train ppo --env $random --seed $seed
+            ship $data/ppo-$seed-$family.npz train ppo --env $random --seed $seed --bler-ceiling 0.12
         done
-        ship $data/ppo-mixed-$family.npz train ppo-mixed --env $random
-        ship $data/ppo-narrow-$family.npz train ppo --env $narrow
+        ship $data/ppo-narrow-$family.npz train ppo --env $narrow --bler-ceiling 0.12
         ship $data/lighttune-plus-narrow-$family.npz train lighttune-plus --env $narrow --steps 1000
     done
     ship $data/lighttune-plus-ue.npz train lighttune-plus --env LinkAdapt-Random-v0 --mixed
-    ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 2000
-    ship $data/ppo-mixed-cell.npz train ppo-mixed --env LinkAdaptCell-FullBuffer-v0
+    ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 3600
+    ship $data/ppo-mixed-cell.npz train ppo-mixed --env LinkAdaptCell-FullBuffer-v0 --bler-ceiling 0.12
     ship $data/nostradamus-slot.npz train nostradamus --mixed
-    ship $data/ppo-siso-slot.npz train ppo --env LinkAdaptSlot-Siso-v0
+    ship $data/ppo-siso-slot.npz train ppo --env LinkAdaptSlot-Siso-v0 --bler-ceiling 0.12
     for threshold in 0 2 4; do
         ship $data/cqi-tune-t$threshold-ue.npz train cqi-tune --threshold $threshold
     done
     ship $data/cqi-tune-softplus-ue.npz train cqi-tune --loss softplus
 }
 
-tune_on() {
-    for agent in "${@:3}"; do
-        ship "$data/tuned/$agent-$1.json" tune --agent "$agent" --suite "$1" --seeds "$2"
-        python -m tools.publishing "$data/tuned/$agent-$1.json"
+tuning() {
+    for suite in "${suites[@]}"; do
+        python -m tools.tunings "$suite"
     done
 }
 
-tuning() {
-    everywhere=(olla olla-predictive thompson lighttune-plus) gnb=(salad srsran)
-    narrow=({cqi,ri-cqi,backprop}-tune mlp-se) broad=({cqi,ri-cqi,backprop}-tune-broad)
-    modern=(olla-per-rank grid-filter nostradamus)
-    tune_on paper 1 "${everywhere[@]}" "${narrow[@]}" "${broad[@]}"
-    tune_on slot 1 "${everywhere[@]}" "${gnb[@]}" "${narrow[@]}"
-    tune_on shift 2 "${everywhere[@]}" "${gnb[@]}" "${narrow[@]}"
-    tune_on field 2 "${everywhere[@]}" "${gnb[@]}" "${broad[@]}" "${modern[@]}"
-    tune_on cell 4 "${everywhere[@]}" "${gnb[@]}" "${broad[@]}" "${modern[@]}" olla-deadline
-}
-
 results() {
-    for suite in paper slot shift field cell; do
-        lighttune bench --suite $suite --rerun --out results/$suite
-        python -m tools.publishing results/$suite
+    for suite in "${suites[@]}"; do
+        lighttune bench --suite "$suite" --rerun --out "results/$suite"
+        python -m tools.publishing "results/$suite"
     done
 }
 
 references() {
     python -m tools.cdl_reference
+    python -m tools.references
 }
 
 seals() {
@@ -83,6 +74,7 @@ seals() {
 traces() {
     python -P tools/regression/traces.py tests/data/traces.npz
     python -m tools.golden record
+    python -m tools.rare_blers
 }
 
 pictures() {
@@ -101,6 +93,7 @@ while not has_ended:
     observation, _, _, has_ended, info = env.step(agent.act(observation, info))
 imsave("docs/cell.png", env.render())
 PYTHON
+    python -m tools.uplink_figure
 }
 
 tutorial() {

@@ -105,7 +105,7 @@ def test_the_bound_covers_the_mean_of_real_error_rates_where_students_does_not(n
     """Each row holds one agent's BLER in one scenario of `reliability` at 1e-4, by seed."""
     rng, student = np.random.default_rng(0), []
     for blers in np.load(DATA / "rare_blers.npz")["blers"].astype(float):
-        samples = rng.choice(blers, (1000, n_seeds))
+        samples = rng.choice(blers := blers[~np.isnan(blers)], (1000, n_seeds))
         assert np.mean(upper_bound(samples) >= blers.mean()) >= (0.94 if n_seeds == 1000 else 0.8)
         student.append(np.mean(samples.mean(axis=1) + 1.66 * samples.std(axis=1) / n_seeds**0.5 >= blers.mean()))
     assert min(student) < 0.9

@@ -24,7 +24,7 @@ _NAMES = {
     "cqi1": "cqi1",
     "sinr_db": "sinrdb, snrdb, sinr, snr",
     "harq": "harq, harqid, harqpid, hid, pid, harqprocess",
-    "attempt": "attempt, round, harqround, txcount, nofretx, retxcount",
+    "attempt": "attempt, round, harqround, txcount, nofretx, nrtx, retxcount",
     "new_tx": "newtx, newdata, isnew, firsttx",
     "retx": "retx, isretx, retransmission",
     "rv": "rv",

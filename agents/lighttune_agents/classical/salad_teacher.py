@@ -9,9 +9,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from lighttune_agents.protocol.step import clipped, record
-from lighttune_gym.jit import brief_kernel, helper
+from lighttune_gym.jit import helper
 
 _STEPS = np.arange(1, 20) / 10
 _PERIOD, _WINDOW, _N_KNOTS, _NEWTON_STEPS = 200, 300, 10, 8
@@ -26,7 +27,7 @@ TEACHER = record(
 )
 
 
-@brief_kernel
+@register_jitable
 def bler_at(sinr_db: float, centre_db: float, scale_db: float) -> float:
     """Return the sigmoid's BLER."""
     return 1 / (1 + math.exp(min((sinr_db - centre_db) / scale_db, 50.0)))

@@ -118,7 +118,7 @@ def selector_source(agent: CqiTune, link: LinkInfo) -> list[str]:
         *classifier_source(agent.model),
         *constants_of(features, source),
         *constants_of(loops, source),
-        *macros({"LEVELS_BELOW": -below, "LEVELS_ABOVE": above, "DROP_STEP_DB": loops.DROP_STEP_DB[link.family]}),
+        *macros({"LEVELS_BELOW": -below, "LEVELS_ABOVE": above}),
         places("F", {name: place for place, name in enumerate(features.FEATURE_NAMES)}),
         table("class_blers", agent.class_values.astype(float)),
         source,

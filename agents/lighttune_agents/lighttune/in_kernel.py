@@ -1,5 +1,6 @@
 """The shipped LightTune in one kernel. It calls the steps that `CqiTune` calls, but has no method to override."""
 
+from types import FunctionType
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -26,6 +27,19 @@ from lighttune_agents.stored.weights import load_weights
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper, kernel
 
+
+def _inlined(compiled: Any) -> Any:
+    """Return a kernel as a helper. Called as it is, a cached one would round unlike a fresh one."""
+    plain = getattr(compiled, "py_func", compiled)
+    twin = FunctionType(plain.__code__, plain.__globals__)
+    twin.__qualname__ += "_inlined"
+    return helper(twin)
+
+
+_follow_reports, _fill_features, _correct = map(_inlined, (follow_reports, fill_features, correct))
+_fill_goodness, _fill_ordered = map(_inlined, (fill_goodness, fill_ordered))
+_add_gradients, _take_step = map(_inlined, (add_gradients, take_step))
+_move_loops, _best_candidate = map(_inlined, (move_loops, best_candidate))
 _PERIOD = record(
     features=(np.float32, N_FEATURES),
     **dict.fromkeys(("predicted_bler", "margin_db", "spread_db"), float),
@@ -79,7 +93,7 @@ class _Shared(NamedTuple):
 def _negative(own: Any, weights: np.ndarray, label: int, shared: _Shared) -> int:
     n_classes = len(shared.class_blers)
     if own["takes_hard_negatives"]:
-        fill_goodness(weights, shared.widths, shared.codes, shared.hidden, shared.inputs[:1], shared.goodness)
+        _fill_goodness(weights, shared.widths, shared.codes, shared.hidden, shared.inputs[:1], shared.goodness)
         shared.goodness[0, label] = -np.inf
         return shared.goodness[0].argmax()
     before = own["random_state"] if own["updates"] else own["seed"] % (LEHMER_MODULUS - 1) + 1
@@ -98,7 +112,7 @@ def _update(own: Any, weights: np.ndarray, moments: np.ndarray, period: Any, ble
     for index in range(len(gradient)):
         gradient[index] = 0
     sample, loss = shared.inputs[:1], (shared.threshold, shared.is_quadratic)
-    add_gradients(
+    _add_gradients(
         weights,
         shared.widths,
         shared.codes,
@@ -110,7 +124,7 @@ def _update(own: Any, weights: np.ndarray, moments: np.ndarray, period: Any, ble
         shared.gradient,
     )
     own["updates"] += 1
-    take_step(weights.reshape(-1), gradient, moments, own["rule_place"], own["learning_rate"], own["updates"])
+    _take_step(weights.reshape(-1), gradient, moments, own["rule_place"], own["learning_rate"], own["updates"])
 
 
 @helper
@@ -142,9 +156,9 @@ def _settle(own: Any, link: Any, rows: _Rows, row: int, shared: _Shared) -> None
             _update(own, rows.weights[row], rows.moments[row], period, bler, shared)
         if own["loops"]:
             margin_db, spread_db = period["margin_db"], period["spread_db"]
-            own["surprise"] = correct(rows.ranks[row], column, margin_db, spread_db, bler, own["n_judged"])
+            own["surprise"] = _correct(rows.ranks[row], column, margin_db, spread_db, bler, own["n_judged"])
             own["n_judged"] += 1
-            move_loops(rows.loops[row], (period["action"] + 1) % link["n_levels"] == 0, bler)
+            _move_loops(rows.loops[row], (period["action"] + 1) % link["n_levels"] == 0, bler)
 
 
 @helper
@@ -167,9 +181,11 @@ def _classify(own: Any, rows: _Rows, row: int, count: int, shift_db: float, shar
     """Write the features, the chances and the expected BLER of so many candidates."""
     so_far = own["report"]["rank"], own["n_reports"], own["surprise"]
     candidates, ranks = shared.candidates[:count], rows.ranks[row]
-    fill_features(ranks, shared.action_rank, shared.thresholds_db, candidates, shift_db, *so_far, shared.features)
-    fill_goodness(rows.weights[row], shared.widths, shared.codes, shared.hidden, shared.inputs[:count], shared.goodness)
-    fill_ordered(shared.goodness[:count], shared.calibration, shared.chances)
+    _fill_features(ranks, shared.action_rank, shared.thresholds_db, candidates, shift_db, *so_far, shared.features)
+    _fill_goodness(
+        rows.weights[row], shared.widths, shared.codes, shared.hidden, shared.inputs[:count], shared.goodness
+    )
+    _fill_ordered(shared.goodness[:count], shared.calibration, shared.chances)
     for index in range(count):
         shared.blers[index] = 0.0
         for label in range(len(shared.class_blers)):
@@ -204,10 +220,10 @@ def _decide(
             _settle(own, link, rows, row, shared)
             read_report(step, row, link, own["report"])
             own["n_reports"] += 1
-            follow_reports(rows.ranks[row], own["report"]["sinr_db_by_rank"], own["n_reports"])
+            _follow_reports(rows.ranks[row], own["report"]["sinr_db_by_rank"], own["n_reports"])
             count = _list_candidates(own, link, rows.ranks[row], loops[0]["shift_db"], shared)
             _classify(own, rows, row, count, loops[0]["shift_db"], shared)
-            own["action"] = best_candidate(
+            own["action"] = _best_candidate(
                 loops,
                 shared.candidates[:count],
                 shared.blers,

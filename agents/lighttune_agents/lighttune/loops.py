@@ -12,8 +12,9 @@ from lighttune_gym.jit import brief_kernel
 # The lift can only add. Its BLER target is high until periods fail, and slowly returns.
 LIFT_STEP_DB, MAX_LIFT_DB = 2.0, 12.0
 EAGER_BLER, SOBERING_BLER, FORGETTING_PERIODS = 0.12, 0.5, 200.0
-# The drop can only subtract, and holds the ceiling. Its step is for a period at twice the target.
-DROP_STEP_DB, MOST_DROP_STEP_DB, MAX_DROP_DB = {"ue": 0.1, "slot": 0.05}, 3.0, 30.0
+# The drop can only subtract, and holds the ceiling. Its step is for a period at twice the target, and grows with a
+# period's length from so many slots to twice as many.
+DROP_STEP_DB, SHORT_PERIOD_SLOTS, MOST_DROP_STEP_DB, MAX_DROP_DB = 0.05, 20.0, 3.0, 30.0
 HOPELESS_BLER = 0.9
 LOOPS = record(
     **dict.fromkeys(("probe_bler", "most_bler", "drop_step_db", "margin_db", "caution", "rank_cost"), float),
@@ -28,7 +29,8 @@ def new_loops(selector: Any, link: LinkInfo) -> np.ndarray:
     loops = np.zeros(1, LOOPS)
     own = loops[0]
     own["probe_bler"], own["caution"], own["rank_cost"] = selector.probe_bler, selector.caution, selector.rank_cost
-    own["most_bler"], own["drop_step_db"] = selector.target(link), DROP_STEP_DB[link.family]
+    own["most_bler"] = selector.target(link)
+    own["drop_step_db"] = DROP_STEP_DB * np.clip(link.csi_period_slots / SHORT_PERIOD_SLOTS, 1, 2)
     own["margin_db"], own["has_harq"] = selector.margin_on(link), link.max_transmissions > 1
     own["shift_db"] = -own["margin_db"]
     return loops

@@ -49,7 +49,7 @@ def test_on_a_flat_channel_it_is_the_error_models_own_rate_and_no_agent_sees_it(
 
     rows = evaluate(Spy, envs=SLOT, snr_db=snr_db, fields=FLAT | {"episode_steps": 50}, seeds=1, bler_ceiling=1e-5)
     row = rows.set_index("agent").loc["Spy"]
-    assert row.expected_bler == pytest.approx(1e-4, rel=0.5) and row.first_bler == 0 and row.agent_told == 1e-5
+    assert row.expected_bler == pytest.approx(1e-4, rel=0.5) and row.first_bler == 0 and row.told == 1e-5
     assert row.two_in_a_row == pytest.approx(row.expected_bler**2, rel=0.05)
     assert not [key for key in seen if "bler" in key or "expected" in key]
 

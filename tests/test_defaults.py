@@ -155,7 +155,7 @@ def test_cells_are_reset_one_by_one():
 
 @given(st.sampled_from(sorted(ENV_IDS)), st.sampled_from(["python", "json"]), st.sampled_from([{}, {"speed_kmh": 7}]))
 def test_a_scenario_is_built_again_from_its_dump(env_id, mode, fields):
-    scenario, _ = scenario_of(env_id, snr_db=5, **fields if "Trace" not in env_id else {})
+    scenario, _ = scenario_of(env_id, **fields if "Trace" not in env_id else {"snr_db": 5})
     assert scenario_of(env_id, **scenario.model_dump(mode=mode))[0].model_dump() == scenario.model_dump()
 
 

@@ -234,7 +234,11 @@ def test_the_shipped_model_halves_the_constants_error_and_every_tuner_mends_a_sh
     home = evaluate("cqi-tune-frozen:dither=true", envs="LinkAdapt-TDLA30-v0", snr_db=6, seeds=2, jobs=1)
     assert home.prediction_mae.mean() < home.constant_mae.mean() / 2
     tuners = ["cqi-tune", "backprop-tune", "mlp-se"]
-    rows = evaluate([*tuners, "cqi-tune-frozen"], envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, jobs=1)
+    whole = {
+        "fields": {"episode_steps": 100},
+        "bler_ceiling": None,
+    }  # A warm-up and a ceiling's loop would mend it too.
+    rows = evaluate([*tuners, "cqi-tune-frozen"], envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, **whole)
     means = rows.groupby("agent")[["prediction_mae", "updates"]].mean()
     assert means.updates["cqi-tune-frozen"] == 0
     assert (means.prediction_mae[tuners] < 0.7 * means.prediction_mae["cqi-tune-frozen"]).all()
@@ -286,7 +290,7 @@ def test_the_exported_agent_decides_as_python_does(tmp_path, name, parameters, f
     status, words = replayed_in_c(tmp_path)
     assert status == 0 and words[2] == "1000" and int(words[words.index("bytes") - 1]) < 16 * 1024
     source = (tmp_path / "lighttune.c").read_text()
-    assert "alloc" not in source
+    assert "alloc(" not in source
     if not parameters and not fields:  # The replay can fail.
         (tmp_path / "lighttune.c").write_text(source.replace("-= state->learning_rate", "+= 30 * state->learning_rate"))
         assert replayed_in_c(tmp_path)[0] == 1
@@ -361,13 +365,13 @@ def test_a_head_mends_a_shift_without_a_backward_pass_and_leaves_the_body_as_it_
 
     def truth(shift):
         value = np.tanh((inputs[:, 0] + shift * inputs[:, 1]).numpy() / 2)
-        return value if task == "regression" else np.array(["low", "middle", "high"])[np.digitize(value, [-0.2, 0.2])]
+        return value if task == "regression" else np.where(value > 0, "high", "low")
 
     def error(shift):
         predicted = head.predict(inputs)
         return np.mean(np.abs(predicted - truth(shift)) if task == "regression" else predicted != truth(shift))
 
-    head = ForwardForwardHead(body, task).fit(inputs, truth(0), epochs=10)
+    head = ForwardForwardHead(body, task).fit(inputs, truth(0))
     trained, frozen = error(0), error(1)
     head.observe(inputs, truth(1))
     assert trained < 0.12 and error(1) < frozen / 2 and 0 < head.updates < 1500

@@ -57,7 +57,7 @@ def test_names_stay_text(folder):
     assert f"'{HOSTILE}" in set(pd.read_csv(folder / "episodes.csv").agent)
     markdown, latex = ((folder / f"leaderboard.{suffix}").read_text() for suffix in ("md", "tex"))
     assert "<img" not in markdown and r"a\|b\_c" in markdown
-    assert r"b\_c \$x\textasciicircum{}\{ {[}red{]} \textbackslash{}input \& 50\%" in latex
+    assert r"b\_\allowbreak{}c \$x\textasciicircum{}\{ {[}red{]} \textbackslash{}input \& 50\%" in latex
 
 
 def test_figures_embed_truetype_and_show_the_users_agent(folder):

@@ -9,6 +9,8 @@ from lighttune_gym import register_scenario
 from lighttune_gym.config.scenario import Scenario
 
 BASE = {"n_prb": 24, "snr_db": 12, "episode_steps": 400}
+UPLINK = {"direction": "uplink"}
+CONTROLLED = UPLINK | {"snr_db": None, "p0_dbm": -90, "path_loss_db": 115}
 # field: (value, what else it needs to matter)
 CHANGES = {
     **{
@@ -63,8 +65,17 @@ CHANGES = {
     "gnb_outer_loop": (True, {"env_id": UE, "episode_steps": 5}),
     "full_sampling": (True, {"n_prb": 273, "csi_quantized": False}),
     "prb_bundle": (4, {"precoder": "random"}),
+    "inr_spread_db": (6, {"interferers": 1}),
+    "direction": ("uplink", {}),
+    **{name: (value, UPLINK) for name, value in {"srs_period_ms": 5, "k2_slots": 1}.items()},
+    "transform_precoding": (True, UPLINK),
+    **{name: (value, CONTROLLED) for name, value in {"p0_dbm": -110, "alpha": 0.8, "path_loss_db": 122}.items()},
+    **{name: (value, CONTROLLED) for name, value in {"max_power_dbm": 10, "noise_figure_db": 9}.items()},
+    "least_prb_snr_db": (12, CONTROLLED),
 }
 CELL_CHANGES = {
+    **{name: (value, {"traffic": "periodic"}) for name, value in {"packet_bytes": 500, "period_ms": 5}.items()},
+    "buffer_report_ms": (1, {"traffic": "periodic", "direction": "uplink"}),
     **{name: (value, {}) for name, value in {"n_ues": 3, "episode_ms": 50, "scheduler": "round-robin"}.items()},
     **{name: (value, {}) for name, value in {"fairness_ms": 2, "traffic": "xr"}.items()},
     **{name: (value, {"traffic": "ftp"}) for name, value in {"file_bytes": 100, "files_per_s": 50}.items()},
@@ -94,7 +105,7 @@ def test_every_field_changes_the_episode(name):
     runs = []
     for fields in BASE | needs, BASE | needs | {name: value}:
         env = make(**fields)
-        runs.append(rollout(env, env.link.action(2, 14)))
+        runs.append(rollout(env, env.link.action(min(2, env.link.ranks[-1]), 14)))
     assert any(not np.array_equal(runs[0][key], runs[1][key]) for key in ("reward", "observation"))
 
 

@@ -71,5 +71,5 @@ def test_the_reader_gives_the_same_records_in_both_families():
         while not reader.outcomes():
             observation, *_, info = env.step(2)
             reader.take(observation, info)
-        assert reader.outcomes()[0] == (True, 2, 1, 0, 0) and reader.outcomes(attempt=2) == []
+        assert reader.outcomes()[0] == (True, 2, 1, 0, 0, None) and reader.outcomes(attempt=2) == []
         assert reader.tallies() == [(0, len(reader.outcomes()), 0)]

@@ -1,4 +1,7 @@
-"""Tunes a suite's agents and ships the choices: `python -m tools.tunings SUITE [AGENT...]`. It resumes."""
+"""Tunes a suite's agents and ships the choices: `python -m tools.tunings SUITE [AGENT...]`. It resumes.
+
+The variables JOBS and TRIALS give the processes, and the trials for each ceiling.
+"""
 
 import json
 import os
@@ -21,15 +24,12 @@ _WORK = Path("results/tuning")
 
 def ship(name: str, agents: list[str]) -> None:
     """Keep of each tuning its choices, its budget and its search space."""
-    seeds, final_seeds = _SEEDS[name]
+    (seeds, final_seeds), trials = _SEEDS[name], int(os.environ.get("TRIALS", _TRIALS))
     suite = choose_suite(name, seeds=seeds)
     agents = agents or [agent for agent in suite.agents if spec_of(agent).is_tuned]
     by_stem = {algorithm_of(agent): agent for agent in reversed(agents)}
     outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in reversed(by_stem.items())}
-    budget, workers = (
-        _TRIALS if suite.bler_bound else _TRIALS * 5 // 4,
-        Workers(int(os.environ.get("JOBS", "0")) or None),
-    )
+    budget, workers = trials if suite.bler_bound else trials * 5 // 4, Workers(int(os.environ.get("JOBS", 0)) or None)
     for agent, record in tune(outs, suite, {}, budget, final_seeds, _WORK, workers).items():
         with whole_file(DATA / "tuned" / outs[agent].name) as partial:
             partial.write_text(

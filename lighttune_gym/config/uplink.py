@@ -1,15 +1,12 @@
 """What a scenario's direction changes: the defaults that follow from it, and the fields that contradict each other."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from lighttune_gym.config.scenario import Scenario
+from typing import Any
 
 _INR_SPREAD_DB = 6.0  # Each burst is another user's, at another distance from our gNB.
 
 
-def take_uplink_defaults(scenario: "Scenario", by_default: Callable[[str, Any], None]) -> None:
+def take_uplink_defaults(scenario: Any, by_default: Callable[[str, Any], None]) -> None:
     """Set what was not given."""
     for name, value in (("n_symbols", 14), ("prb_bundle", "wideband"), ("csi_quantized", False)):
         by_default(name, value)
@@ -29,7 +26,7 @@ def take_uplink_defaults(scenario: "Scenario", by_default: Callable[[str, Any], 
     by_default("csi_delay_slots", delay_slots)
 
 
-def check_direction(scenario: "Scenario") -> None:
+def check_direction(scenario: Any) -> None:
     """Refuse fields that contradict each other, and name both."""
 
     def refuse(name: str, must_be: str, other: str = "direction") -> None:

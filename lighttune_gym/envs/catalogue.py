@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
+__all__ = ["GNB_PRESETS"]
+
 if TYPE_CHECKING:
     from lighttune_gym.config.scenario import Scenario
 

@@ -8,6 +8,8 @@ import pandas as pd
 from lighttune_gym.config.fields import TableText
 from lighttune_gym.logs.table import FRAME_LINE, MAX_COLUMNS
 
+__all__ = ["text_of"]
+
 _MAX_CELLS = 100_000_000
 
 

@@ -26,7 +26,7 @@ def snr_log_of(scenario: Scenario) -> SnrLog | None:
             raise ValueError(f"trace must be the path of a log file, got {str(scenario.trace)!r}, which is none")
         stamp = file_stamp(scenario.trace)
     options = {name: getattr(scenario, name) for name in _OF_THE_FILE if name not in _OF_THE_PLAYING}
-    log, is_cqi, cautions = _parsed(Scenario.model_construct(**options), stamp)
+    log, is_cqi, cautions = _parsed(Scenario.model_construct(**options, direction=scenario.direction), stamp)
     for caution in cautions:
         warn(f"trace {log.name}: {caution}")
     if is_cqi != bool(scenario.trace_cqi_table):

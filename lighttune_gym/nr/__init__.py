@@ -4,12 +4,13 @@ from lighttune_gym.nr.codebook import precoders
 from lighttune_gym.nr.propagation import correlation_matrix, delay_profile
 from lighttune_gym.nr.tables import cqi_schemes, mcs_of_cqi, mcs_schemes
 from lighttune_gym.nr.transport import CodeBlock, circular_buffer, transport_block
-from lighttune_gym.nr.uplink import uplink_codebook
+from lighttune_gym.nr.uplink import count_precoders, uplink_codebook
 
 __all__ = [
     "CodeBlock",
     "circular_buffer",
     "correlation_matrix",
+    "count_precoders",
     "cqi_schemes",
     "delay_profile",
     "mcs_of_cqi",

@@ -15,12 +15,11 @@ from lighttune_agents.protocol.step import (
     was_measured,
 )
 from lighttune_gym import LinkInfo
-from lighttune_gym.config.subjects import MAX_TRANSMISSIONS
 from lighttune_gym.jit import helper
 from lighttune_gym.nr import mcs_schemes
 from lighttune_gym.phy.waterfall import tail_bends
 
-VERSION, UNKNOWN = 1, -1
+VERSION, UNKNOWN, _MAX_ATTEMPTS = 1, -1, 8
 REGIMES = ("steady", "changing", "field", "fresh", "uplink", "reliability")
 TRAFFICS = (None, "full", "ftp", "xr", "periodic")
 
@@ -31,7 +30,7 @@ def _wholes(*names: str) -> dict[str, Any]:
 
 FORMAT = record(
     **dict.fromkeys(("bits", "code_rate", "threshold_db", "code_half_db", "code_width_db", "code_tail_bend"), float),
-    **dict.fromkeys(("half_db", "width_db"), (np.float32, MAX_TRANSMISSIONS)),
+    **dict.fromkeys(("half_db", "width_db"), (np.float32, _MAX_ATTEMPTS)),
     **_wholes("n_code_blocks", "bits_per_symbol"),
 )
 _AS_NAMED = (

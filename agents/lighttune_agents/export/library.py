@@ -25,6 +25,8 @@ from lighttune_agents.protocol.step import MAX_RANK, Step, count_outcomes, rank_
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import kernel
 
+__all__ = ["Library"]
+
 _MAX_STATE_BYTES, _MAX_PARAMETERS, _ALIGNMENT = 2**22, 1000, 64
 
 

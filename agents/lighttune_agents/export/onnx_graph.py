@@ -12,6 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 from lighttune_agents.stored.weights import Arrays
 from lighttune_agents.stored.writing import check_file, whole_file
 
+__all__ = ["export_policy"]
+
 _PRODUCER, _OPSET, _IR_VERSION = "lighttune export", 17, 8
 _OFFSETS = ("level_offsets", "rank_offsets")
 

@@ -18,6 +18,8 @@ from lighttune_agents.stored.weights import Arrays, Shipped, check_features, fea
 from lighttune_gym import LinkInfo, OffsetTable
 from lighttune_gym.jit import helper, kernel
 
+__all__ = ["KIND", "LINK_FEATURES", "Policy", "link_features"]
+
 KIND = "policy"
 LINK_FEATURES = ("most_layers", "csi_period", "slot_length", "gnb_outer_loop", "top_modulation", "ports", "pilots")
 

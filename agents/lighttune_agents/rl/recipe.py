@@ -16,7 +16,7 @@ from lighttune_agents.stored.weights import Arrays, save_weights
 from lighttune_gym.config.ceiling import checked_ceiling
 from lighttune_gym.config.seeds import first_training_seed
 
-__all__ = ["make_shaped_env", "ppo_settings", "save_policy"]
+__all__ = ["make_shaped_env", "plain_policy", "ppo_settings", "save_policy"]
 
 
 class Sizes(NamedTuple):

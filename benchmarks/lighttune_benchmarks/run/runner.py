@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import accumulate, chain, count, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from lighttune_benchmarks.run.task import Player, Result, Task
 from lighttune_gym import FAMILIES, SIMULATOR_REVISION
 
 MAX_AGENTS, MAX_ROWS, MAX_RECORDED_PERIODS = 1000, 50_000_000, 100_000_000
+_BRIEF_SLOTS = 200_000
 _BATCH_SEEDS, _BATCH_SLOTS = 32, 500_000  # A batch is committed as a whole, so it must not take long.
 _CLUSTER_WORKERS = 256  # that are kept busy
 _FRONTIER = (0.005, 0.02, 0.05, 0.12, 0.2, 0.35, 0.5)
@@ -331,7 +332,12 @@ class Plan:
         if workers.cluster and any(entrant.live for entrant in self.entrants.values()):
             raise ValueError("a cluster needs agents by name or as FILE.py:Class, got an object")
         n_workers = _CLUSTER_WORKERS if workers.cluster else workers.processes
-        remote = (task for task in self.tasks(finished, n_workers) if not task.players[0][0].live)
+        is_brief = not workers.cluster and self._is_brief()
+
+        def is_played_here(task: Task) -> bool:
+            return bool(task.players[0][0].live) or (is_brief and task.players[0][0].is_built_in)
+
+        remote = filterfalse(is_played_here, self.tasks(finished, n_workers))
         code = self.about["packages"]["code"]
         if workers.cluster:
             from lighttune_benchmarks.run.cluster import play_on_cluster
@@ -342,7 +348,16 @@ class Plan:
         announce_compiling()
         yield from play_locally(remote, workers.processes, workers.timeout_s, code)
         with restoring_generators():
-            yield from (played_apart(task, answered) for task in self.tasks(finished) if task.players[0][0].live)
+            yield from (played_apart(task, answered) for task in filter(is_played_here, self.tasks(finished)))
+
+    def _is_brief(self) -> bool:
+        """Return whether the built-in agents take less time than a worker takes to start."""
+        most_slots = _BRIEF_SLOTS / len(self.seeds) / (1 + len(self.entrants) / 20)
+        sizes = (
+            one.count_slots() * (one.resolved().n_ues if FAMILIES[one.family].has_traffic else 1)
+            for one in self.conditions
+        )
+        return all(total < most_slots for total in accumulate(sizes))
 
     def run(self, folder: Path, workers: Workers) -> Run:
         """Start or resume the run in a folder."""

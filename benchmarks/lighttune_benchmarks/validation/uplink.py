@@ -11,7 +11,7 @@ from lighttune_benchmarks.validation.check import FIRST_SEED, Check, read_refere
 from lighttune_benchmarks.validation.playing import constant_run, crossing, exact_bler
 from lighttune_gym import Simulation, scenario_of
 from lighttune_gym.channel.power import power_at
-from lighttune_gym.nr.uplink import count_precoders
+from lighttune_gym.nr import count_precoders
 
 _SPARE_DB = (
     1.0,

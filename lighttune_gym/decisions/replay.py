@@ -75,7 +75,8 @@ class Replay:
             self.sinr_db = self._cqi_db.item(rank - 1, int(cqi))
         else:
             self._measured_db = self._needed_db.item(action) if np.isnan(self._measured_db) else self._measured_db
-            self.sinr_db, cqi = self._measured_db, self._cqi_db[rank - 1, 1:].searchsorted(self._measured_db, "right")
+            self.sinr_db = self._measured_db
+            cqi = int(self._cqi_db[rank - 1, 1:].searchsorted(self._measured_db, "right"))
         _report(self._seen, self._reports, rank, int(cqi), float(self.sinr_db), self._n_reports)
         self._n_reports += 1
         return True

@@ -79,6 +79,9 @@ class BlockLog:
         self.roles, self._slot_ms = roles_of(self._table, columns), slot_ms
         self._time_unit = "ms" if "time_ms" in columns else None
         self.links: dict[tuple[str, ...], int] = {}
+        self._last_slot: list[float] = []
+        self._first_slot: float | None = None
+        self._failures, self.n_rows = dict[Any, int](), 0
         self._refuse_hidden_links()
 
     def names(self) -> dict[str, str]:
@@ -166,8 +169,6 @@ class BlockLog:
 
     def first_transmissions(self) -> Iterator[pd.DataFrame]:
         """Yield those that have an outcome: slot, link, mcs, ack and, or else NaN, rank, ri, prbs, cqi and sinr_db."""
-        self._last_slot: list[float] = []
-        self._first_slot, self._failures, self.n_rows = None, dict[Any, int](), 0
         for chunk in self._table.chunks(dict.fromkeys([self.roles["mcs"], *self.roles.values()])):
             cells = {role: chunk[column] for role, column in self.roles.items()}
             is_data = (cells["mcs"] != "") | (cells.get("ack", cells.get("nack")) != "")  # not a footer

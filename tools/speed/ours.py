@@ -87,7 +87,12 @@ def uplink_over_downlink() -> float:
     from lighttune_agents import make
 
     same: dict[str, Any] = {"tdd_pattern": "D", "episode_steps": 4000, "snr_db": 10}
-    down = {"direction": "downlink", "csi_period_ms": 40, "interference_burst_ms": 0.5, "prb_bundle": "wideband"}
+    down: dict[str, Any] = {
+        "direction": "downlink",
+        "csi_period_ms": 40,
+        "interference_burst_ms": 0.5,
+        "prb_bundle": "wideband",
+    }
     envs, olla = [gym.make("LinkAdaptSlot-UplinkWalk-v0", **same | own) for own in ({}, down)], make("olla")
     up_s, down_s = (_cpu_seconds(partial(_play, env, olla, 0), 7) for env in envs)
     return up_s / down_s

@@ -58,7 +58,7 @@ class Ledger:
         for steps, feedback in self._heard:  # The steps ascend.
             end = len(steps)
             for period in reversed(self._open):
-                if (first := steps.searchsorted(period.first_step)) < end:
+                if (first := int(steps.searchsorted(period.first_step))) < end:
                     period.blocks += int(end - first)
                     period.nacks += int(end - first - feedback[first:end].sum()) // 2
                     end = first

@@ -128,7 +128,7 @@ def report_html(
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent / "page"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["listed"] = lambda own: ", ".join(f"{key}={json.dumps(value)}" for key, value in own.items())
-    used = {key for board in data["boards"] for key in board["keys"]}  # type: ignore[attr-defined]
+    used = {key for board in data["boards"] for key in board["keys"]}
     return environment.get_template("report.html").render(
         title=title,
         about=about,

@@ -206,7 +206,9 @@ class Board:
                 self.n_seeds < LEAST_SEEDS or any(own[place] > ceiling for own in bounds.values())
             ):
                 needs = {
-                    one: seeds_needed(*np.nan_to_num([means[one][place], bounds[one][place]]), ceiling, self.n_seeds)
+                    one: seeds_needed(
+                        np.nan_to_num(means[one][place]), np.nan_to_num(bounds[one][place]), ceiling, self.n_seeds
+                    )
                     for one in means
                 }
                 scenario = max(needs, key=needs.__getitem__)
@@ -257,7 +259,12 @@ class Board:
                 row |= zip(_OVER_CLASSICAL, comparison.gain(name, BEST_CLASSICAL), strict=True)
 
         def place(name: str) -> tuple[bool, bool, bool, float]:
-            return name not in worst, rows[name]["oracle"], name not in within, -comparison.means.get(name, -np.inf)
+            return (
+                name not in worst,
+                bool(rows[name]["oracle"]),
+                name not in within,
+                -comparison.means.get(name, -np.inf),
+            )
 
         return {name: rows[name] for name in sorted(rows, key=place)}
 

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from contextlib import suppress
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
@@ -41,7 +42,9 @@ def _unforkable() -> tuple[int, ...]:
 
 def _why_not_built(entrant: Entrant, error: BaseException) -> str:
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == entrant.file]
-    if isinstance(error, ValueError | MissingExtraError) and (not places or entrant.file in map(str, LOADERS.values())):
+    if isinstance(error, ValueError | MissingExtraError) and (
+        not places or Path(entrant.file or "") in LOADERS.values()
+    ):
         return str(error)
     where = f" at line {places[-1].lineno}" if places else ""
     return f"agent {entrant.label!r} cannot be built: {type(error).__name__}{where}: {error}"

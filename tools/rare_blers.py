@@ -10,7 +10,7 @@ from lighttune_benchmarks import evaluate
 _FIRST_SEED = 2_500_000  # among the tuning seeds, and past those that any tuning plays
 
 if __name__ == "__main__":
-    run = {"suite": "reliability", "bler_ceiling": 1e-4, "first_seed": _FIRST_SEED, "out": "results/rare"}
+    run = {"suite": "reliability", "bler_ceiling": 1e-4, "first_seed": _FIRST_SEED, "seeds": 600, "out": "results/rare"}
     rows = evaluate(**run)  # type: ignore[arg-type]
     blers = rows.expected_bler.where(rows.floor_bler <= 1e-4).groupby([rows.agent, rows.scenario, rows.seed]).mean()
     with whole_file(Path(__file__).parents[1] / "tests/data/rare_blers.npz") as partial:

@@ -1,5 +1,5 @@
 # `make` builds the library and its self-test. `make test` and `make bench` run that, which checks and times it.
-CFLAGS ?= -std=c99 -O2 -Wall -Wextra -Wpedantic
+CFLAGS ?= -std=c99 -O2 -fno-math-errno -Wall -Wextra -Wpedantic
 
 all: libagent.so self_test
 

@@ -50,24 +50,26 @@ typedef struct {
     int rank, mcs;
 } prospect;
 
-/* Write those of a rank up to its first hopeless MCS, and return their end. */
-static prospect *list_prospects(const agent *own, const outlook *verdict, int rank, prospect *one) {
-    const la_link *link = own->link;
-    double twice_failed = 0;
-    for (int mcs = 0; mcs < link->n_mcs && twice_failed <= CHOICE_HOPELESS; mcs++, one++) {
-        const la_format *format = &link->formats[rank - 1][mcs];
-        double decoded = chance_of_passing(verdict, format, 0, own->settings[SET_MARGIN_DB]);
-        one->rank = rank, one->mcs = mcs, one->slots = 1;
-        one->bler = twice_failed = 1 - decoded;
-        for (int attempt = 1; attempt < link->max_transmissions; attempt++) {
-            one->slots += 1 - decoded;
-            if (decoded < 0.999)
-                decoded = greater(decoded, chance_of_passing(verdict, format, attempt, own->settings[SET_MARGIN_DB]));
-            if (attempt == 1) twice_failed = 1 - decoded;
+/* Write those of a rank up to its first hopeless MCS, and return their end. One attempt of all comes before the next,
+   since a processor can then work on several at once. */
+static prospect *list_prospects(const agent *own, const outlook *verdict, int rank, prospect *first) {
+    const la_format *formats = own->link->formats[rank - 1];
+    const int n_attempts = own->link->max_transmissions;
+    double decoded[LA_MAX_MCS] = {0};
+    int count = own->link->n_mcs;
+    for (int attempt = 0; attempt < n_attempts; attempt++)
+        for (int mcs = 0; mcs < count; mcs++) {
+            first[mcs].slots = attempt ? first[mcs].slots + 1 - decoded[mcs] : 1;
+            if (decoded[mcs] < 0.999) {
+                const double chance = chance_of_passing(verdict, &formats[mcs], attempt, own->settings[SET_MARGIN_DB]);
+                decoded[mcs] = greater(decoded[mcs], chance);
+            }
+            if (!attempt) first[mcs].bler = 1 - decoded[mcs];
+            if (attempt == (n_attempts > 1) && 1 - decoded[mcs] > CHOICE_HOPELESS) count = mcs + 1;
         }
-        one->delivered_bits = format->bits * decoded;
-    }
-    return one;
+    for (int mcs = 0; mcs < count; mcs++)
+        first[mcs].rank = rank, first[mcs].mcs = mcs, first[mcs].delivered_bits = formats[mcs].bits * decoded[mcs];
+    return first + count;
 }
 
 /* The most throughput, less the price times the best throughput for each unit of BLER. */

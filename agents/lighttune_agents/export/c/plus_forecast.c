@@ -76,21 +76,20 @@ static double level_db(const outlook *own) { return (double)own->attempts[0].mea
 /* How far above its half point a format is expected to be; attempts count from 0. */
 static inline double expected_margin_db(const outlook *own, const la_format *format, int attempt) {
     const of_an_attempt *at = &own->attempts[attempt > 0];
-    const int kind = (int)limited(format->bits_per_symbol / 2 - 1, 0, MODULATIONS - 1);
+    const int kind = (format->bits_per_symbol > 3) + (format->bits_per_symbol > 5) + (format->bits_per_symbol > 7);
     return (double)(at->mean_db[kind] + at->slope_db * (float)(2 * (format->code_rate - 0.6)) -
                     format->half_db[attempt]);
 }
 
+/* In single precision, whose roots and quotients take half the time. */
 static inline double chance_of_passing(const outlook *own, const la_format *format, int attempt, double margin_db) {
-    const double over_db = expected_margin_db(own, format, attempt) - margin_db;
-    const double variance =
-        squared((double)own->attempts[attempt > 0].deviation_db) + squared((double)format->width_db[attempt]);
-    if (over_db < 0 && squared(over_db) >= squared(FORECAST_CDF_REACH) * variance) return 0;
-    const double usual = normal_cdf(over_db / sqrt(variance));
-    if (own->tail_chance == 0) return usual;
     /* Several attempts seldom all meet the tail, which so counts for less. */
-    const double depth_db = (double)own->tail_depth_db / (attempt + 1),
-                 tail_db = (double)own->tail_deviation_db / (attempt + 1);
-    return usual +
-           (double)own->tail_chance * (normal_cdf((over_db - depth_db) / sqrt(variance + squared(tail_db))) - usual);
+    static const float shares[LA_MAX_ATTEMPTS] = {1, 1 / 2.f, 1 / 3.f, 1 / 4.f, 1 / 5.f, 1 / 6.f, 1 / 7.f, 1 / 8.f};
+    const float over_db = (float)(expected_margin_db(own, format, attempt) - margin_db);
+    const float deviation_db = own->attempts[attempt > 0].deviation_db, width_db = format->width_db[attempt];
+    const float depth_db = shares[attempt] * own->tail_depth_db, tail_db = shares[attempt] * own->tail_deviation_db;
+    const float variance = deviation_db * deviation_db + width_db * width_db;
+    const double usual = normal_cdf((double)(over_db / sqrtf(variance)));
+    const double in_tail = normal_cdf((double)((over_db - depth_db) / sqrtf(variance + tail_db * tail_db)));
+    return usual > 0 ? usual + (double)own->tail_chance * (in_tail - usual) : 0;
 }

@@ -32,6 +32,7 @@ SMALLER = {
     r"summary=True": "summary=True, seeds=2, jobs=1",
     r"threads=2\)": "threads=2, n_prb=8)",
     r'"episode_ms": 1000': '"episode_ms": 100',
+    r"episode_steps=2000\)": "episode_steps=300)",
 }
 HIDE_EXTRAS = """
 from importlib.machinery import PathFinder

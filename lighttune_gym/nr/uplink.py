@@ -52,7 +52,7 @@ def uplink_codebook(n_ports: int, rank: int, subset: str | None = None, transfor
     """
     first_bit = count_precoders(n_ports, rank)
     matrices = [
-        matrix / np.sqrt(max(np.count_nonzero(matrix), n_ports))
+        matrix / np.sqrt(max(int(np.count_nonzero(matrix)), n_ports))
         for tpmi, matrix in enumerate(_matrices(n_ports, rank, transform_precoding))
         if subset is None or subset[-1 - first_bit - tpmi] == "1"
     ]

@@ -96,6 +96,7 @@ def test_each_user_has_its_own_agents(log):
     [
         (lambda log: log.drop(columns="ack"), "--column ack=NAME"),
         (lambda log: log.assign(ack=2), "ack as 1 or 0"),
+        (lambda log: log.assign(time_ms=["soon", *log.time_ms[1:]]), r"(line|row) \d.*got 'soon'"),
         (lambda log: log[::-1], "goes back in time"),
         (lambda log: log.assign(dl_mcs=1), "mcs may be any of"),
         (lambda log: pd.concat([log.assign(who=1), log.assign(who=2)]).sort_values("time_ms"), "--column ue=who"),

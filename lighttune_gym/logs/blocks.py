@@ -107,12 +107,14 @@ class BlockLog:
 
     def _slots(self, cells: dict[str, pd.Series]) -> pd.Series:
         """Return them from the log's first row on, which is read again with each piece."""
-        first = {role: self._table.sample[column].iloc[:1].set_axis([-1]) for role, column in self.roles.items()}
         if "time" in cells:
-            name = self._table.names[self.roles["time"]]
-            stamps = pd.concat([first["time"], cells["time"]]).rename_axis(cells["time"].index.name)
-            times_ms = stamps_ms(stamps, name, self._time_unit, self._table.separator == ";").iloc[1:]
-            return np.floor(times_ms / self._slot_ms + 1e-3)
+            name, first = self._table.names[self.roles["time"]], self._table.sample[self.roles["time"]].iloc[:1]
+            stamps = pd.concat([first[~first.index.isin(cells["time"].index)], cells["time"]])
+            try:
+                times_ms = stamps_ms(stamps, name, self._time_unit, self._table.separator == ";")
+            except ValueError as error:
+                raise ValueError(str(error).replace(" (or give trace_step_ms)", "")) from None
+            return np.floor(times_ms.iloc[-len(cells["time"]) :] / self._slot_ms + 1e-3)
         slots = _values(cells["slot"], "slot")
         if "frame" in cells:  # The frame number wraps, and the slot counts within it.
             per_frame = round(_FRAME_MS / self._slot_ms)

@@ -192,7 +192,8 @@ def test_best_fixed_equals_a_full_search_and_the_genie_beats_it(env_id):
 def test_plus_is_calibrated_and_owes_that_to_acks(env_id):
     env, errors = make(env_id, snr_db=18, episode_steps=6000 if "Slot" in env_id else 150), []
     for learns in True, False:
-        agent, predicted = agents.make("lighttune-plus", tuned_for="none", learns=learns).agent, []
+        # Under a target that binds, ACKs would also move the price of a NACK.
+        agent, predicted = agents.make("lighttune-plus", tuned_for="none", learns=learns, bler_target=0.99).agent, []
         act = agent.act
         agent.act = lambda *seen, act=act, agent=agent, predicted=predicted: (
             act(*seen),
@@ -303,3 +304,12 @@ def test_plus_plays_the_weights_of_earlier_releases(version):
     env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
     plus = agents.make("lighttune-plus", weights=DATA / f"lighttune-plus-v{version}.npz")
     assert mbps(env, rollout(env, plus)) > mbps(env, rollout(env, agents.make("olla")))
+
+
+def test_lolla_without_its_policy_is_olla_on_the_measured_sinr():
+    env = make("LinkAdaptSlot-UplinkEdge-v0", episode_steps=300)
+    plain, without, whole = (
+        rollout(env, agents.make(name, tuned_for="none", **own))["action"]
+        for name, own in (("olla-sinr", {}), ("lolla", {"gain": 0}), ("lolla", {}))
+    )
+    assert np.array_equal(plain, without) and not np.array_equal(plain, whole)

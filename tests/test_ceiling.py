@@ -71,13 +71,14 @@ def test_an_agent_with_a_target_aims_below_the_ceiling_unless_it_is_given_one(na
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", [0.01, 0.001])
-def test_agents_with_a_loop_come_near_a_low_target(target):
-    names = ["olla", "olla-predictive", "olla-per-rank", "salad", "srsran", "lighttune", "lighttune-plus"]
+def test_agents_with_a_loop_come_near_a_low_target():
+    without_loop, with_lighttunes = {"illa", "backoff", "worst-of-n", "mean-deviation"}, {"backprop-tune", "mlp-se"}
+    names = sorted({*FOLLOWERS, "olla-tuned", "salad-tuned", "srsran-tuned"} - without_loop - with_lighttunes)
+    specs = {f"{name} {target}": f"{name}:bler_target={target}" for name in names for target in (0.01, 0.001)}
     fields = {"n_prb": 24, "n_tx": 1, "episode_steps": 60_000}
-    specs = {name: f"{name}:bler_target={target}" for name in names}
-    rows = evaluate(specs, envs=SLOT, snr_db=15, fields=fields, seeds=1, reference="olla", jobs=1)
-    assert rows[rows.expected_bler > 2 * target].agent.tolist() == []
+    rows = evaluate(specs, envs=SLOT, snr_db=15, fields=fields, seeds=1, reference="olla 0.01", jobs=1)
+    blers = rows.set_index("agent").expected_bler
+    assert {name: bler for name, bler in blers.items() if not bler <= 2 * float(name.split()[1])} == {}
 
 
 def test_a_warm_up_is_played_and_not_scored(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 
+import numba
 import pytest
 
 from lighttune_agents.classical.olla import Olla
@@ -23,9 +24,11 @@ def test_every_agent_keeps_its_trace(case):
 def test_the_seal_refuses_an_agent_that_was_made_one_percent_worse(monkeypatch):
     decide, record = Olla.decide, golden.record
 
+    @numba.njit
     def worse(states, links, step, actions):  # One slot in a hundred is wasted.
         decide(states, links, step, actions)
-        actions[step.slot % 100 == 50] = 0
+        for row in step.rows:
+            actions[row] *= step.slot[row] % 100 != 50
 
     monkeypatch.setattr(Olla, "decide", worse)
     found = record(["slot steady"], ["olla", "illa"])

@@ -154,7 +154,7 @@ def test_a_run_is_not_resumed_after_an_edit_anywhere_in_a_built_in_agent(tmp_pat
     shutil.copytree(ROOT / "agents/lighttune_agents", copy, ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setenv("PYTHONPATH", str(copy.parent), prepend=os.pathsep)
     lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path)
-    (copy / "table.py").write_text((copy / "table.py").read_text() + "\n# edited\n")
+    (edited := copy / "classical/table.py").write_text(edited.read_text() + "\n# edited\n")
     assert "was edited" in lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path, status=2).stderr
 
 

@@ -56,13 +56,13 @@ def test_a_run_with_a_sweep_curves_a_cell_and_odd_agents(tmp_path, visit):
     (tmp_path / "cell.toml").write_text('base = "LinkAdaptCell-Xr-v0"\nepisode_ms = 200\nn_ues = 2\nxr_mbps = 1')
     run = {"envs": [SISO, tmp_path / "cell.toml"], "snr_db": [5, 15], "seeds": 2, "fields": fields, "jobs": 1}
     with pytest.warns(UserWarning, match="failing failed"):
-        rows = evaluate(labelled, **run, sweep={"csi_bias_db": [0, 3]}, record=True, out=tmp_path)
-    page = visit(tmp_path / "report.html")
+        rows = evaluate(labelled, **run, sweep={"csi_bias_db": [0, 3]}, record=True, out=tmp_path / "run")
+    page = visit(tmp_path / "run/report.html")
     assert {HOSTILE, LONG} < set(names(page)) and names(page)[-1] == "failing" and page.locator("img").count() == 0
     assert HOSTILE in page.text_content("#failures pre") and "evaluate([" in page.inner_text("#method")
     assert [count_plots(page, section) for section in ("sweeps", "charts", "curves")] == [2, 3, 8]
     assert any("=1+1 </script><img" in text for text in page.locator("#charts .legendtext").all_text_contents())
-    assert all((tmp_path / link.get_attribute("href")).exists() for link in page.locator("#method a").all())
+    assert all((tmp_path / "run" / link.get_attribute("href")).exists() for link in page.locator("#method a").all())
 
     page.select_option("#snr", "15 dB")
     page.reload()
@@ -86,7 +86,7 @@ def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
     (tmp_path / "report.html").write_text(report_html("Shift", run.about, tables), "utf-8")
     page = visit(tmp_path / "report.html")
     assert overflow(page, ".scroll") == 0
-    assert "cut" in page.inner_text("tr:has-text('fixed') >> nth=-1") and count_plots(page, "changes") > 2
+    assert page.locator("tr:has-text('fixed') .cut").count() and count_plots(page, "changes") > 2
     assert page.locator("#grid .heatmap-label").count() == 24 and "interquartile" in page.inner_text("#terms")
 
     page.focus("th[data-key=rank] button")

@@ -20,6 +20,7 @@ from lighttune_gym.phy.waterfall import FIT_PATH, waterfalls_db
 from tools.calibration.fit import fit
 from tools.calibration.information import write_information
 from tools.calibration.measure import POINTS_PATH, grid, measure, read_points
+from tools.calibration.tails import read_tails
 
 
 @kernel
@@ -88,7 +89,7 @@ def numbers_in(path):
 def test_the_shipped_model_is_what_the_shipped_points_give(tmp_path):
     points = read_points(POINTS_PATH)
     assert set(points) == set(grid())
-    fit(points, tmp_path / "fit.json")
+    fit(points, read_tails(POINTS_PATH.with_name("tails.jsonl")), tmp_path / "fit.json")
     write_information(tmp_path / "information.json")
     assert numbers_in(tmp_path / "fit.json") == pytest.approx(numbers_in(FIT_PATH), abs=0.03)
     assert numbers_in(tmp_path / "information.json") == pytest.approx(numbers_in(INFORMATION_PATH), abs=1e-6)

@@ -19,7 +19,7 @@ from lighttune_gym import ENV_IDS, Scenario
 from tools import manual
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 ONE_EPISODE = """
 import gymnasium as gym, lighttune_gym
 env = gym.make("LinkAdaptSlot-TDLB50-v0", n_prb=8, snr_db=12)
@@ -181,13 +181,25 @@ def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
     assert r"Smooth:tuned\_for=smooth.json &" in (tmp_path / "ranked/leaderboard.tex").read_text()
 
 
-def test_the_manuals_tables_of_fields_are_current():
-    assert manual.with_fields(page := manual.PAGE.read_text("utf-8")) == page, "run python -m tools.manual"
+def test_the_reference_of_fields_and_agents_is_current():
+    assert [path.name for path, page in manual.pages().items() if path.read_text("utf-8") != page] == []
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_every_link_and_a_reference(tmp_path):
+    pytest.importorskip("mkdocstrings")
+    from tools.site import build_site
+
+    build_site(tmp_path)
+    reference = "".join(path.read_text("utf-8") for path in tmp_path.glob("docs/reference/*.html"))
+    assert all(name in reference for name in ("score_log", "thresholds_db", "ForwardForwardHead", "--fresh-seeds"))
+    with pytest.raises(ValueError, match="other files"):
+        build_site(tmp_path / "docs")
 
 
 def test_the_manual_names_every_field_and_agent(tmp_path):
     text, listing = (
-        "".join(path.read_text("utf-8") for path in ROOT.glob("docs/*.md")),
+        "".join(path.read_text("utf-8") for path in ROOT.glob("docs/**/*.md")),
         lighttune("list", cwd=tmp_path).stdout,
     )
     from lighttune_agents import names

@@ -89,3 +89,30 @@ def test_ppo_trained_on_mixed_cells_plays_a_cell(tmp_path):
     train("ppo-mixed", "LinkAdaptCell-FullBuffer-v0", fields, 0, 1, tmp_path / "cell.npz", tmp_path)
     env = make("LinkAdaptCell-Xr-v0", n_ues=2, n_prb=24, episode_ms=60)
     assert rollout(env, agents.make("ppo-mixed", weights=tmp_path / "cell.npz"))["acked_bits"].sum() > 0
+
+
+def test_lolla_plays_the_offsets_of_the_policy_that_it_trained(tmp_path):
+    from lighttune_agents.rl import lolla
+    from lighttune_agents.rl.mixed import MixedLinks, SinrOffsets
+    from lighttune_agents.rl.recipe import save_policy
+    from lighttune_agents.rl.shaping import Shaped
+    from lighttune_agents.rl.train import _model_for
+
+    env_id, fields = "LinkAdaptSlot-UplinkEdge-v0", {"n_prb": 8, "episode_steps": 200}
+    where = {"out": tmp_path / "lolla.npz", "folder": tmp_path, "progress": print}
+    training = agents.Training(env_id=env_id, family="slot", fields=fields, seed=0, steps=1, **where)
+    links = MixedLinks(SinrOffsets, training, 128, 64, 200)
+    task = Shaped(links, links.link, 64, is_mixed=True, bler_ceiling=0.12)
+    task.fit_whitening(30, 0)
+    save_policy(model := _model_for("lolla", task, 0).learn(1), training.out, kind="lolla", features=lolla.TELEMETRY)
+
+    env, agent = make(env_id, **fields), agents.make("lolla", tuned_for="none", weights=training.out, step_db=0)
+    agent.reset(env.link, 0)
+    (observation, info), offsets_db = env.reset(seed=0), []
+    for _ in range(200):
+        action = agent.act(observation, info)
+        (output,), _ = model.predict((agent.telemetry - task.mean) @ task.whitening, deterministic=True)
+        offsets_db.append(3 * output)
+        assert action == max(np.flatnonzero(env.link.thresholds_db() <= agent.sinr_db + offsets_db[-1]), default=0)
+        observation, *_, info = env.step(action)
+    assert np.ptp(offsets_db) > 0.05

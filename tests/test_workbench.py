@@ -157,3 +157,21 @@ class TestCollect:
     def test_a_mistake_is_named(self, wrong):
         with pytest.raises(ValueError, match=f"{next(iter(wrong))} must be"):
             collect(**{"agent": "olla", "env": SISO, "episodes": 1, "out": "data"} | wrong)
+
+
+def test_semifinals_drop_a_shape_that_only_suited_the_searchs_few_seeds():
+    from lighttune_benchmarks.workflows.contest import Contest
+
+    def played(own, final_share):
+        """The bold shape scores 5 % more, and on further seeds fails a hundred times as often."""
+        bler = 10 ** (-own["margin"] / 2) * (100 if own["is_bold"] and final_share else 1)
+        trial = {"parameters": own, "score": (1 + own["is_bold"] / 20) * 0.87 ** own["margin"], "worst_bler": bler}
+        return trial | ({"bler_bound": 1.2 * bler} if final_share == 1 else {})
+
+    contest = Contest({"margin": "0.0:20.0", "is_bold": [False, True]}, {"margin": 8.0, "is_bold": False}, 1e-3, True)
+    rounds, trials = contest.rounds(40, True, "margin"), None
+    with pytest.raises(StopIteration):
+        while due := rounds.send(trials):
+            trials = [played(own, due.final_share) for own in due.settings]
+    best = contest.best(contest.finals)
+    assert not best["parameters"]["is_bold"] and 0.5e-3 < best["bler_bound"] <= 0.7e-3

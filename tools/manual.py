@@ -1,13 +1,18 @@
-"""Writes the manual's tables of fields from their one statement: `python -m tools.manual`."""
+"""Writes the reference of the fields and of the agents from their one statement: `python -m tools.manual`."""
 
+import inspect
 import re
+import sys
+from dataclasses import fields
 from pathlib import Path
 
+from lighttune_agents import is_built_in, make, presets, spec_of, summary_of
 from lighttune_agents.stored.writing import whole_file
 from lighttune_gym.config.fields import Means
 from lighttune_gym.config.subjects import SUBJECTS, Subject
 
-PAGE = Path(__file__).parents[1] / "docs/scenarios.md"
+_FOLDER = Path(__file__).parents[1] / "docs/reference"
+_MADE = "`python -m tools.manual` writes this page from the source."
 
 
 def _table(subject: type[Subject]) -> str:
@@ -26,12 +31,43 @@ def _table(subject: type[Subject]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def with_fields(page: str) -> str:
-    """Return the page with its tables made again."""
-    tables = "\n".join(_table(subject) for subject in SUBJECTS)
-    return re.sub(r"(?s)(?<=<!-- fields -->\n).*(?=<!-- /fields -->)", lambda _: f"\n{tables}\n", page)
+def _fields_page() -> str:
+    head = f"# Fields\n\n{_MADE} [Scenarios](../scenarios.md#fields) says how to set a field, and what * means.\n"
+    return "\n".join([head, *map(_table, SUBJECTS)])
+
+
+def _described(cls: type) -> str:
+    """Return a class's own words, with each of its `Args` as an item of a list."""
+    text = inspect.cleandoc(cls.__doc__ or "").replace("Args:\n", "")
+    return re.sub(r"(?m)^    ([\w, ]+):", r"- `\1`:", text).replace("\n        ", "\n  ")
+
+
+def _agents_page() -> str:
+    parts, told = (
+        [f"# Built-in agents\n\n{_MADE} Tuned agents replace the defaults by [their choices](../agents.md#tuning)."],
+        set(),
+    )
+    for algorithm, further in presets().items():
+        if not is_built_in(algorithm):
+            continue
+        agent = make(algorithm)
+        cls = type(getattr(agent, "agent", agent))
+        module = sys.modules[cls.__module__]
+        parts += [f"## `{algorithm}`", f"{summary_of(algorithm)}. Families: {', '.join(spec_of(algorithm).families)}."]
+        parts += [str(module.__doc__).strip()] * (module not in told) + [_described(cls)]
+        told.add(module)
+        listed = [f"`{own.name}={own.default!r}`" for own in fields(cls)]
+        parts += [f"Parameters: {', '.join(listed)}."] * bool(listed)
+        parts += ["\n".join(f"- Preset `{name}`: {summary_of(name)}." for name in further)] * bool(further)
+    return "\n\n".join(parts) + "\n"
+
+
+def pages() -> dict[Path, str]:
+    """Return each page's text."""
+    return {_FOLDER / "fields.md": _fields_page(), _FOLDER / "agents.md": _agents_page()}
 
 
 if __name__ == "__main__":
-    with whole_file(PAGE) as partial:
-        partial.write_text(with_fields(PAGE.read_text("utf-8")), "utf-8")
+    for path, page in pages().items():
+        with whole_file(path) as partial:
+            partial.write_text(page, "utf-8")

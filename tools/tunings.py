@@ -19,6 +19,7 @@ _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
 # The seeds of the search, and of the finals. The larger suites have many conditions in each seed.
 _SEEDS = {"paper": (1, 2), "slot": (1, 3), "shift": (1, 3), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
 _SEEDS["reliability"] = 10, 400
+_MOST_SNRS = {"paper": 2, "slot": 2, "shift": 1}  # of each scenario in the search; the finals play all
 _WORK = Path("results/tuning")
 
 
@@ -30,7 +31,8 @@ def ship(name: str, agents: list[str]) -> None:
     by_stem = {algorithm_of(agent): agent for agent in reversed(agents)}
     outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in reversed(by_stem.items())}
     budget, workers = trials if suite.bler_bound else trials * 5 // 4, Workers(int(os.environ.get("JOBS", 0)) or None)
-    for agent, record in tune(outs, suite, {}, budget, final_seeds, _WORK, workers).items():
+    records = tune(outs, suite, {}, budget, final_seeds, _WORK, workers, _MOST_SNRS.get(name))
+    for agent, record in records.items():
         with whole_file(DATA / "tuned" / outs[agent].name) as partial:
             partial.write_text(
                 json.dumps({key: own for key, own in record.items() if key != "trials"}, indent=1) + "\n", "utf-8"

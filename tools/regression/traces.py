@@ -79,6 +79,8 @@ def record(env_id: str, fields: dict[str, Any]) -> Trace:
         step_slots = link.csi_period_slots if link.family == "ue" else 1
         for seed, (snr_db, n_slots) in enumerate(_EPISODES):
             own: dict[str, Any] = {"snr_db": snr_db, "episode_steps": n_slots // step_slots}
+            if "Uplink" in env_id:  # Power control sets the SNR.
+                del own["snr_db"]
             if "Cell-" in env_id:  # With the users' own SNRs.
                 own = {"episode_ms": n_slots * link.slot_ms}
             env = gym.make(env_id, **own, **fields)

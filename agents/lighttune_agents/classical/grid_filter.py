@@ -2,7 +2,8 @@
 
 It uses ACK/NACKs alone, and its defaults are the paper's. That replays the latest 64 at each decision; we carry the
 belief forward, which the blur makes nearly the same at a 64th of the cost. The paper has one layer: we send at the rank
-usually reported, with a belief for each. The least width of a waterfall is ours too.
+usually reported, with a belief for each. The least width of a waterfall is ours too, and so is a wider bound on
+the outer loop for targets below 10 %.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -29,7 +30,7 @@ _STEP_DB = 0.25
 _GRID_DB = np.arange(-12, 30 + _STEP_DB, _STEP_DB)
 _PRIOR = np.exp(-0.5 * ((_GRID_DB - 9) / 6.5) ** 2)
 _UNIFORM_SHARE, _TRIMMED_SHARE = 0.006, 0.15
-_OFFSETS_DB = (-2.94, 0.25)
+_LEAST_OFFSET_DB, _MOST_OFFSET_DB, _LEAST_FOR_LOW_TARGETS_DB = -2.94, 0.25, -30.0
 _FIRST_GUESS_DB = 7.0
 
 
@@ -74,7 +75,8 @@ def _decide(
                 own["sinr_db"][rank] = _GRID_DB[0] + grid_steps * _STEP_DB
                 own["credit"] += 1 if ack else 1 - 1 / own["bler_target"]
                 own["n_heard"] += 1
-        offset_db = clipped(own["step_db"] * own["credit"], _OFFSETS_DB[0], _OFFSETS_DB[1])
+        least_db = _LEAST_OFFSET_DB if own["bler_target"] > 0.0999 else _LEAST_FOR_LOW_TARGETS_DB
+        offset_db = clipped(own["step_db"] * own["credit"], least_db, _MOST_OFFSET_DB)
         youth_db = -0.95 if 0 < own["n_heard"] < 5 else -0.35 if 5 <= own["n_heard"] < 10 else 0.0
         rank = usual_rank(step, row, link)
         actions[row] = at_rank(own["thresholds_db"], link, rank, own["sinr_db"][rank] + offset_db + youth_db)

@@ -138,7 +138,7 @@ class Olla(Compiled):
         "step_db": {"ue": "0.02:12:log", "slot": "0.005:8:log"},
         "csi_weight": "0.002:1.0:log",
         "adapts_filter": (False, True),
-        "start_db": {"ue": (0.0,), "slot": (0.0,), "reliability": "-20.0:4.0"},
+        "start_db": {"ue": (0.0,), "slot": (0.0,), "reliability": "-20.0:10.0"},
     }
 
     def step_on(self, link: LinkInfo) -> float:

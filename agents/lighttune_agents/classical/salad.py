@@ -3,7 +3,8 @@
 The estimator, the probe, the online choice of the step and the defaults are those of the authors' release. The
 sigmoids are fitted to our error model, but no steeper than theirs: those of our large blocks are
 ten times as steep, and with them the loop misses its target. SALAD has one layer and no reports; we send at the rank
-usually reported, keep an estimate for each rank, and start each from the report.
+usually reported, keep an estimate for each rank, and start each from the report. Its least predicted BLER and least
+target, which suit a target of 10 %, fall with a lower one here; else it could not go below 5 %.
 """
 
 import math
@@ -58,7 +59,7 @@ def _start(own: Any, rank: int) -> None:
 @helper
 def _learn(own: Any, rank: int, action: int, nack: bool) -> None:
     sinr_db, centre_db, scale_db = own["sinr_db"][rank], own["centres_db"][action], own["scales_db"][action]
-    bler = clipped(bler_at(sinr_db, centre_db, scale_db), 0.05, 0.95)
+    bler = clipped(bler_at(sinr_db, centre_db, scale_db), min(0.05, own["bler_target"] / 2), 0.95)
     own["sinr_db"][rank] += own["step"] * move_db(bler, nack, scale_db)
     if own["adapts_step"]:
         own["step"] = teach(own["teacher"], rank, sinr_db, centre_db, scale_db, nack, own["step"])
@@ -85,7 +86,7 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
         probes = own["score"] > own["probe_score"] and uniform(own["seed"], own["n_steps"]) < own["probe_chance"]
         own["n_steps"] += 1
         target = (own["probe_target"] if probes else own["bler_target"]) + own["feedback_gain"] * own["credit"]
-        scales_to_spare = math.log(1 / clipped(target, min(own["bler_target"], 0.001), 0.99) - 1)
+        scales_to_spare = math.log(1 / clipped(target, min(own["bler_target"] / 100, 0.001), 0.99) - 1)
         actions[row] = first = link["first_action"][rank]
         for action in range(first + 1, first + link["n_levels"]):
             if own["sinr_db"][rank] >= own["centres_db"][action] + scales_to_spare * own["scales_db"][action]:

@@ -36,7 +36,7 @@ def bler_at(sinr_db: float, centre_db: float, scale_db: float) -> float:
 @helper
 def move_db(bler: float, nack: float, scale_db: float) -> float:
     """Return what an outcome adds to an estimate, for a step of 1."""
-    return (clipped(bler, 0.05, 0.95) - nack) / clipped(scale_db, 0.5, 2.0)
+    return (bler - nack) / clipped(scale_db, 0.5, 2.0)
 
 
 @helper
@@ -87,9 +87,8 @@ def teach(own: Any, rank: int, sinr_db: float, centre_db: float, scale_db: float
     own["centres_db"][place], own["scales_db"][place], own["nacks"][place] = centre_db, scale_db, nack
     for student in range(len(_STEPS)):
         own["traces_db"][place, student] = students_db[student]
-        students_db[student] += _STEPS[student] * move_db(
-            bler_at(students_db[student], centre_db, scale_db), nack, scale_db
-        )
+        bler = clipped(bler_at(students_db[student], centre_db, scale_db), 0.05, 0.95)
+        students_db[student] += _STEPS[student] * move_db(bler, nack, scale_db)
     own["count"] += 1
     if own["count"] % _PERIOD:
         return step

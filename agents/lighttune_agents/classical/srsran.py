@@ -82,7 +82,8 @@ class Srsran(Compiled):
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         if self.max_offset_cqi is None:
-            state["max_offset_cqi"] = _MAX_UPLINK_OFFSET_DB if link.direction == "uplink" else 4.0
+            own = _MAX_UPLINK_OFFSET_DB if link.direction == "uplink" else 4.0
+            state["max_offset_cqi"] = own if self.target(link) >= self.usual_target else 30.0  # Its own would bind.
         state["measured_db"] = np.nan
         fill_thresholds(state["thresholds_db"], link, 0.1)
 

@@ -41,10 +41,16 @@ class OnReports:
     batched = True
 
     def __init__(self, agent: Any) -> None:
-        self._agent = agent
+        self._settings = [agent]
+
+    def joins(self, other: Any) -> bool:
+        """Take in another's agents if they are of the same class, for an equal share of the rows each."""
+        if is_alike := isinstance(other, OnReports) and type(other._settings[0]) is type(self._settings[0]):
+            self._settings += other._settings
+        return is_alike
 
     def reset(self, link: LinkInfo, seeds: np.ndarray) -> None:
-        self.agents = [copy.copy(self._agent) for _ in seeds]
+        self.agents = [copy.copy(one) for one in self._settings for _ in range(len(seeds) // len(self._settings))]
         for agent, seed in zip(self.agents, seeds.tolist(), strict=True):
             agent.reset(link, seed)
         self._states, self._kept = np.zeros(len(seeds), _ROW), np.zeros((0, 0, 0), np.int64)

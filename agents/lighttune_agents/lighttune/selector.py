@@ -47,7 +47,7 @@ class Selector(Shipped):
 
     rank_span: Annotated[int, within(0, 3, "a number of layers")] = 0
     rank_cost: Share = 0.0
-    caution: Annotated[float, within(0, 100, "a number of slots")] = 1.0
+    caution: Annotated[float, within(0, 1000, "a number of slots")] = 1.0
     probe_bler: Share = 0.005
     bler_target: BlerTarget = None
     margin_db: Annotated[float | None, within(-10, 30, "dB")] = None
@@ -58,7 +58,7 @@ class Selector(Shipped):
     feature_names: ClassVar[tuple[str, ...]] = FEATURE_NAMES
     search_space: ClassVar[dict[str, Any]] = {
         "rank_cost": {"ue": "0.0:0.2", "slot": "0.0:1.0"},
-        "caution": "0.2:100.0:log",
+        "caution": "0.1:300.0:log",
         "probe_bler": "0.0001:0.2:log",
         "margin_db": {"ue": "-3.0:3.0", "slot": "-3.0:3.0", "reliability": "-3.0:20.0"},
     }

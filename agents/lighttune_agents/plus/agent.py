@@ -141,12 +141,12 @@ class Plus(Predictor, Shipped):
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-1.0:1.0",
-        "caution": {"ue": (1.5,), "slot": (1.5,), "reliability": "0.05:100.0:log"},
-        "sharpness": "0.6:2.0:log",
+        "caution": {"ue": (1.5,), "slot": (1.5,), "reliability": "0.05:1000.0:log"},
+        "sharpness": "0.5:3.0:log",
         "trust": "0.0:1.0",
         "doubt": "0.0001:1.0:log",
         "fast_share": "0.0:1.0",
-        "curiosity": "0.0:0.08",
+        "curiosity": "0.0:0.12",
         "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
         "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:20.0:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},

@@ -1,13 +1,16 @@
 """Agents whose rule is one kernel over rows. The same kernel serves the two plain methods, on a single row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numba
 import numpy as np
 
 from lighttune_agents.protocol.agent import Info, Infos, aimed_bler
 from lighttune_agents.protocol.step import STEP_KEYS, UPLINK_KEYS, Step, link_record, step_of
 from lighttune_gym import LinkInfo
+
+__all__ = ["Compiled", "CompiledRows"]
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -104,6 +107,20 @@ class CompiledRows:
 
     def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
         return self.decided(step_of(self.n_actions, observations, infos))
+
+    def attached(self, observations: np.ndarray, infos: Infos) -> Callable[[], np.ndarray]:
+        """Return `act` for arrays that are overwritten in place. Finding their types takes longer than most rules."""
+        n_actions, _, *arrays = first = step_of(self.n_actions, observations, infos)
+        decide, active = type(self.agents[0]).decide, infos["active"]
+        states, links, rest = self.states, self._links, (self._actions, *self.tables)
+        if not numba.config.DISABLE_JIT:
+            decide = decide.compile(tuple(map(numba.typeof, (states, links, first, *rest))))
+
+        def act() -> np.ndarray:
+            decide(states, links, Step(n_actions, active.nonzero()[0], *arrays), *rest)
+            return self._actions
+
+        return act
 
     def decided(self, step: Step) -> np.ndarray:
         """Call the kernel."""

@@ -143,6 +143,13 @@ _BUILT_IN = {
         "rl.policy:RecurrentPpo", "PPO with an LSTM, trained on Random", trainer="rl.train:recurrent_ppo"
     ),
     "ppo-mixed": _Entry("rl.policy:MixedPpo", "PPO trained on the whole range of links", trainer="rl.train:ppo"),
+    "lolla": _Entry(
+        "rl.lolla:Lolla",
+        "A policy that sets OLLA's offset, tuned",
+        tuning="lolla",
+        trainer="rl.train:offset_policy",
+        training_env="LinkAdaptSlot-Random-v0",
+    ),
     "ppo-narrow": _Entry("rl.policy:NarrowPpo", "PPO trained on TDLA30 alone"),
     "ppo-siso": _Entry("rl.policy:SisoPpo", "PPO trained on Siso"),
     "genie": _Entry("classical.oracles:Genie", "Oracle: knows the coming channel"),

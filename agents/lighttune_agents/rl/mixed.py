@@ -1,4 +1,4 @@
-"""The task of `ppo-mixed`: episodes draw their links and cells, so each group has its own simulation."""
+"""The task of `ppo-mixed` and `lolla`: episodes draw their links and cells, so each group has its own simulation."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from lighttune_agents.protocol.spec import Training
+from lighttune_agents.protocol.step import link_record
+from lighttune_agents.rl import lolla
 from lighttune_agents.rl.policy import link_features
 from lighttune_agents.rl.shaping import LEVEL_OFFSETS, RANK_OFFSETS
 from lighttune_gym import OffsetTable, Simulation, scenario_of
@@ -19,8 +21,8 @@ _EPISODES_OF_A_CELL = 12  # each with new users; building its table of formats t
 _DELAY_PRICE, _LATE_PRICE = 0.7, 3.0
 
 
-class _Links:
-    """Some links that share a channel."""
+class Links:
+    """Some links that share a channel. The policy offsets the report, and also sees the link's settings."""
 
     episodes_left = 1
 
@@ -33,6 +35,7 @@ class _Links:
         self.begin(seed)
 
     def begin(self, seed: int) -> None:
+        """Start an episode."""
         self._simulation.reset(seed)
         self.episodes_left -= 1
 
@@ -43,21 +46,57 @@ class _Links:
         fields = {"episode_steps": n_steps, "undelayed_reward": True} | fields
         return Simulation(*scenario_of(env_id, **fields), links_per_channel=size)
 
+    def spaces(self) -> tuple[spaces.Box, spaces.Space[Any]]:
+        """Return what a policy sees and does."""
+        size = self.link.observation_size + len(self._features)
+        return spaces.Box(-np.inf, np.inf, (size,), np.float32), spaces.Discrete(self._table.n_actions)
+
     @property
     def has_ended(self) -> bool:
+        """Whether the episode has."""
         return bool(self._simulation.has_ended[0])
 
     def observe(self, out: np.ndarray) -> None:
+        """Write what the policy sees of each link."""
         out[:, : -len(self._features)], out[:, -len(self._features) :] = self._simulation.observations, self._features
 
     def step(self, offsets: np.ndarray) -> np.ndarray:
+        """Take the policy's actions, and return their rewards."""
+        return self._play(self._table.link_action(offsets, self._simulation.observations))[1]
+
+    def _play(self, actions: np.ndarray) -> Any:
         before = self._simulation.first_attempts()
-        self._simulation.step(self._table.link_action(offsets, self._simulation.observations))
+        self._simulation.step(actions)
         self.attempts = self._simulation.first_attempts() - before
-        return self._simulation.results()[1]
+        return self._simulation.results()
 
 
-class _Cell(_Links):
+class SinrOffsets(Links):
+    """The policy sees LOLLA's telemetry, and sets its offset."""
+
+    def begin(self, seed: int) -> None:
+        super().begin(seed)
+        observations, _, infos = self._simulation.results()
+        self._agent = lolla.Learning(step_db=0, averages_rank=bool(seed % 2)).in_rows()
+        self._agent.reset(self.link, np.arange(len(observations)))
+        self._links, self._active = link_record(self.link), {"active": np.ones(len(observations), bool)}
+        self._actions = self._agent.act(observations, infos | self._active)
+
+    def spaces(self) -> tuple[spaces.Box, spaces.Space[Any]]:
+        seen = spaces.Box(-np.inf, np.inf, (len(lolla.TELEMETRY),), np.float32)
+        return seen, spaces.Box(-lolla.MOST_UNITS, lolla.MOST_UNITS, (1,), np.float32)
+
+    def observe(self, out: np.ndarray) -> None:
+        out[:] = self._agent.states["telemetry"]
+
+    def step(self, offsets: np.ndarray) -> np.ndarray:
+        lolla.choose_by(self._agent.states, self._links, offsets.astype(float), self._actions)
+        observations, rewards, infos = self._play(self._actions)
+        self._agent.act(observations, infos | self._active)
+        return rewards
+
+
+class Grants(Links):
     """The group's actions are all scored on one grant, and the first is sent.
 
     The env's own reward is the whole cell's, and says little of one grant. Here a grant earns its expected bits for
@@ -97,27 +136,27 @@ class _Cell(_Links):
 
 
 class MixedLinks(VecEnv):
-    """Takes offset actions, and shows each link's settings after its observation."""
+    """Groups of links of one kind, which says what a policy sees and does."""
 
     render_mode = None
 
-    def __init__(self, training: Training, n_links: int, links_per_channel: int, episode_steps: int) -> None:
-        self._training, self._size, self._episode_steps = training, links_per_channel, episode_steps
+    def __init__(
+        self, kind: type[Links], training: Training, n_links: int, links_per_channel: int, episode_steps: int
+    ) -> None:
+        self._kind, self._training, self._size, self._episode_steps = kind, training, links_per_channel, episode_steps
         self._numbers: Iterator[int] = itertools.count()
-        self.link = self._next_group().link
-        shape = (self.link.observation_size + len(link_features(self.link)),)
-        n_actions = len(LEVEL_OFFSETS[self.link.family]) * len(RANK_OFFSETS)
-        super().__init__(n_links, spaces.Box(-np.inf, np.inf, shape, np.float32), spaces.Discrete(n_actions))
-        self._seen = np.zeros((n_links // links_per_channel, links_per_channel, *shape), np.float32)
+        first = self._next_group()
+        self.link, (seen, done) = first.link, first.spaces()
+        super().__init__(n_links, seen, done)
+        self._seen = np.zeros((n_links // links_per_channel, links_per_channel, *seen.shape), np.float32)
 
-    def _next_group(self, group: _Links | None = None) -> _Links:
+    def _next_group(self, group: Links | None = None) -> Links:
         """Return a group whose episode runs: the given one if it can. A cell to which no packet comes ends at once."""
-        kind = _Cell if self._training.family == "cell" else _Links
         while group is None or group.has_ended:
             if group and group.episodes_left:
                 group.begin(self._training.episode(next(self._numbers))[0])
             else:
-                group = kind(self._training, next(self._numbers), self._size, self._episode_steps)
+                group = self._kind(self._training, next(self._numbers), self._size, self._episode_steps)
         return group
 
     def _observations(self) -> np.ndarray:

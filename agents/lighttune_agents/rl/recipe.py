@@ -110,14 +110,12 @@ def save_policy(model: Any, path: str | Path, **about: Any) -> None:
         kind = "wrapped further" if task and unwrap_vec_wrapper(task, Shaped) else type(task).__name__
         raise ValueError(f"the model's env must be one from make_shaped_env, got one that is {kind}")
     arrays, layout = plain_policy(model.policy)
-    save_weights(
-        Path(path),
-        arrays | {"mean": task.mean, "whitening": task.whitening},
-        kind=KIND,
-        family="cell" if task.link.cell else task.link.family,
-        features=input_names(task.link, task.is_mixed),
-        mixed=task.is_mixed,
-        level_offsets=task.level_offsets,
-        rank_offsets=task.rank_offsets,
-        **layout | about,
-    )
+    layout |= {
+        "kind": KIND,
+        "family": "cell" if task.link.cell else task.link.family,
+        "features": input_names(task.link, task.is_mixed),
+        "mixed": task.is_mixed,
+        "level_offsets": task.level_offsets,
+        "rank_offsets": task.rank_offsets,
+    }
+    save_weights(Path(path), arrays | {"mean": task.mean, "whitening": task.whitening}, **layout | about)

@@ -37,7 +37,8 @@ class Shaped(VecEnvWrapper):
         self._table, self._group = OffsetTable(link, self.level_offsets, self.rank_offsets), links_per_channel
         shape = venv.observation_space.shape
         assert shape is not None
-        super().__init__(venv, spaces.Box(-np.inf, np.inf, shape, np.float32), spaces.Discrete(self._table.n_actions))
+        actions = venv.action_space if is_mixed else spaces.Discrete(self._table.n_actions)
+        super().__init__(venv, spaces.Box(-np.inf, np.inf, shape, np.float32), actions)
         self.mean, self.whitening = np.zeros(shape, np.float32), np.eye(shape[0], dtype=np.float32)
 
     def fit_whitening(self, n_steps: int, seed: int) -> None:
@@ -47,7 +48,9 @@ class Shaped(VecEnvWrapper):
         usual = rng.integers(len(self.level_offsets), size=self.num_envs)
         for _ in range(n_steps):
             levels = (usual + rng.integers(-1, 2, self.num_envs)).clip(0, len(self.level_offsets) - 1)
-            self.step(rng.integers(len(self.rank_offsets), size=self.num_envs) * len(self.level_offsets) + levels)
+            actions = rng.integers(len(self.rank_offsets), size=self.num_envs) * len(self.level_offsets) + levels
+            is_continuous = isinstance(self.action_space, spaces.Box)
+            self.step(np.array(self.level_offsets)[levels] / 3 if is_continuous else actions)  # in units of 3 dB
             seen.append(self._raw)
         samples = np.concatenate(seen)
         variances, axes = np.linalg.eigh(np.cov(samples.T))

@@ -1,4 +1,4 @@
-"""Trains PPO, DQN or recurrent PPO with Stable-Baselines3, resumably, and exports plain arrays."""
+"""Trains PPO, DQN, recurrent PPO or LOLLA with Stable-Baselines3, resumably, and exports plain arrays."""
 
 import time
 from collections.abc import Callable
@@ -14,16 +14,18 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.utils import LinearSchedule
 
 from lighttune_agents.protocol.spec import Training
-from lighttune_agents.rl.mixed import MixedLinks
+from lighttune_agents.rl import lolla
+from lighttune_agents.rl.mixed import Grants, Links, MixedLinks, SinrOffsets
 from lighttune_agents.rl.recipe import SIZES, ppo_settings, save_policy, unfitted_env
 from lighttune_agents.rl.shaping import Shaped
 from lighttune_agents.stored.writing import whole_file
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.seeds import first_training_seed
 
 _CHECKPOINT_S = 20
 _STEPS = {
     "ue": {"ppo": 1_200_000, "dqn": 1_000_000, "recurrent-ppo": 800_000},
-    "slot": {"ppo": 12_000_000, "dqn": 8_000_000, "recurrent-ppo": 5_000_000},
+    "slot": {"ppo": 12_000_000, "dqn": 8_000_000, "recurrent-ppo": 5_000_000, "lolla": 6_000_000},
     "cell": {"ppo": 8_000_000, "dqn": 8_000_000},
 }
 
@@ -45,6 +47,8 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
     settings: Any = ppo_settings(task) | {"seed": seed}
     if algorithm == "ppo":
         return PPO("MlpPolicy", task, **settings)
+    if algorithm == "lolla":  # A Gaussian's entropy has no bound, and one output needs few neurons.
+        return PPO("MlpPolicy", task, **settings | {"ent_coef": 0.0, "policy_kwargs": {"net_arch": [32, 32]}})
     if algorithm == "recurrent-ppo":
         sizes = {"lstm_hidden_size": 64, "enable_critic_lstm": False, "net_arch": {"pi": [64], "vf": [32]}}
         return RecurrentPPO("MlpLstmPolicy", task, **settings | {"policy_kwargs": sizes})
@@ -63,11 +67,12 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
     )
 
 
-def _task_for(training: Training, bler_ceiling: float | None) -> Shaped:
-    if not training.mixed and training.family != "cell":
+def _task_for(algorithm: str, training: Training, bler_ceiling: float | None) -> Shaped:
+    kind = SinrOffsets if algorithm == "lolla" else Grants if training.family == "cell" else Links
+    if kind is Links and not training.mixed:
         return unfitted_env(training.env_id, training.fields, bler_ceiling)
     sizes = SIZES[training.family]
-    links = MixedLinks(training, sizes.n_links, sizes.links_per_channel, sizes.episode_steps)
+    links = MixedLinks(kind, training, sizes.n_links, sizes.links_per_channel, sizes.episode_steps)
     return Shaped(links, links.link, sizes.links_per_channel, is_mixed=True, bler_ceiling=bler_ceiling)
 
 
@@ -83,10 +88,15 @@ class _Reporter(BaseCallback):
         return True
 
 
-def train_policy(algorithm: str, training: Training, bler_ceiling: float | None = None) -> None:
+def train_policy(algorithm: str, training: Training, bler_ceiling: float | None = None, **about: Any) -> None:
     """Train for so many env steps, from the checkpoint in the training's folder. TensorBoard logs go there too."""
     torch.set_num_threads(1)
-    seed, work, plan, task = training.seed, training.folder, SIZES[training.family], _task_for(training, bler_ceiling)
+    seed, work, plan, task = (
+        training.seed,
+        training.folder,
+        SIZES[training.family],
+        _task_for(algorithm, training, bler_ceiling),
+    )
     total, checkpoint = (
         training.steps or _STEPS[training.family][algorithm],
         work / f"checkpoint{bler_ceiling or ''}.pt",
@@ -136,7 +146,15 @@ def train_policy(algorithm: str, training: Training, bler_ceiling: float | None 
         seed=seed,
         steps=model.num_timesteps,
         bler_ceiling=bler_ceiling,
+        **about,
     )
+
+
+def offset_policy(training: Training, bler_ceiling: float = USUAL_CEILING) -> None:
+    """Train LOLLA, which always has a constraint."""
+    if training.family != "slot":
+        raise ValueError(f"lolla is a gNB, and needs a LinkAdaptSlot env, got {training.env_id!r}")
+    train_policy("lolla", training, bler_ceiling, kind=lolla.KIND, features=lolla.TELEMETRY)
 
 
 ppo, dqn, recurrent_ppo = (partial(train_policy, algorithm) for algorithm in ("ppo", "dqn", "recurrent-ppo"))

@@ -30,6 +30,8 @@ _SUITES_OF = {
     "reliability": ("reliability", "field", "shift", "slot"),
 }
 _FAR_ABOVE = 5  # times the ceiling that a shipped tuning for rare errors was made for
+# A loop that was tuned for common errors would spend far more NACKs on finding its offset than rare ones allow.
+_RARE, _OF_THE_LOOP = 0.005, ("step_db", "max_offset_cqi")
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 
@@ -168,12 +170,16 @@ class Tuned:
             or pair[0].bler_ceiling >= USUAL_CEILING
         ]
         capped = {"bler_target": round(AIM * ceiling, 12)} if self._is_capped and ceiling else {}
-        return self._build(**capped | (self._chosen(*found[0], ceiling) if found else {}) | self._given)
+        chosen = self._chosen(*found[0], ceiling) if found else {}
+        is_for_common_errors = found and not self._is_users and found[0][0].bler_ceiling >= USUAL_CEILING
+        if is_for_common_errors and min(ceiling or 1, self._given.get("bler_target") or 1) < _RARE:
+            chosen = {name: value for name, value in chosen.items() if name not in _OF_THE_LOOP}
+        return self._build(**capped | chosen | self._given)
 
     @property
     def turning_ceilings(self) -> set[float]:
         """The ceilings at which `for_link` may turn to another choice."""
-        turns = {USUAL_CEILING}
+        turns = {USUAL_CEILING, _RARE}
         for own in self._tunings.values():
             tracks = {track for by_track in own.choices.values() for track in by_track if track.startswith("bler ")}
             turns |= {own.bler_ceiling, _FAR_ABOVE * own.bler_ceiling, *(float(track[5:]) for track in tracks)}

@@ -79,6 +79,11 @@ class Enrolment:
     def __exit__(self, *_: object) -> None:
         self._sandbox.close()
 
+    def hand_over(self) -> Sandbox:
+        """Give up the worker, which has imported the last agent, to play it. A new one would take seconds."""
+        sandbox, self._sandbox = self._sandbox, Sandbox(self._sandbox.timeout_s)
+        return sandbox
+
     def entrant(self, text: str, /, **parameters: Any) -> Entrant:
         """Read NAME, NAME:key=value,..., FILE.py:Class or FILE.py:Class:key=value,..., and try building it.
 

@@ -17,9 +17,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def play_locally(tasks: Iterable[Task], jobs: int, timeout_s: float, code: str) -> Generator[list[Result]]:
-    """Yield each episode's rows as it ends."""
-    sandboxes = [Sandbox(timeout_s, code) for _ in range(jobs)]
+def play_locally(
+    tasks: Iterable[Task], jobs: int, timeout_s: float, code: str, started: Sandbox | None = None
+) -> Generator[list[Result]]:
+    """Yield each episode's rows as it ends. A sandbox that has `started` is used first, and closed with the others."""
+    sandboxes = [*filter(None, [started]), *(Sandbox(timeout_s, code) for _ in range(jobs - bool(started)))]
     idle: SimpleQueue[Sandbox] = SimpleQueue()
     for sandbox in sandboxes:
         idle.put(sandbox)

@@ -137,6 +137,7 @@ class Plan:
                 reference
             )
             named, field = _with_sweeps(suite.sweep, enrolment, named, field, self.reference)
+            self._started = {timeout_s: enrolment.hand_over()}
         families = {condition.family for condition in self.conditions}
         for entrant in named:
             if not families & {*entrant.plays_in}:
@@ -346,7 +347,8 @@ class Plan:
             yield from play_on_cluster(remote, files | self._files, workers.cluster, workers.timeout_s, code)
             return
         announce_compiling()
-        yield from play_locally(remote, workers.processes, workers.timeout_s, code)
+        started = self._started.pop(workers.timeout_s, None)
+        yield from play_locally(remote, workers.processes, workers.timeout_s, code, started)
         with restoring_generators():
             yield from (played_apart(task, answered) for task in filter(is_played_here, self.tasks(finished)))
 

@@ -7,6 +7,7 @@ or a Dask worker.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,11 +36,11 @@ class Sandbox:
     """For one thread's use; `close` may come from any."""
 
     def __init__(self, timeout_s: float, code: str | None = None) -> None:
-        self._timeout_s, self._code = timeout_s, code
+        self.timeout_s, self._code = timeout_s, code
         self._home: str | None = None  # of the agents that the child serves
         self._child: subprocess.Popen[str] | None = None
-        self._folder = tempfile.TemporaryDirectory(prefix="lighttune-")
-        self._last_words = Path(self._folder.name) / "traceback.txt"
+        self._last_words = Path(tempfile.mkdtemp(prefix="lighttune-"), "traceback.txt")
+        weakref.finalize(self, shutil.rmtree, self._last_words.parent, ignore_errors=True)
         self._lock, self._closed = threading.Lock(), False
 
     def play(self, task: Task) -> list[Result]:
@@ -90,13 +91,13 @@ class Sandbox:
         trace = self._last_words.read_text("utf-8", "replace") if self._last_words.exists() else ""
         hung = trace.startswith("Timeout")
         cause = (
-            f"gave no answer in {self._timeout_s:g} s" if hung else f"ended its process with status {child.returncode}"
+            f"gave no answer in {self.timeout_s:g} s" if hung else f"ended its process with status {child.returncode}"
         )
         raise _ChildDiedError(f"{trace}The agent {cause}.")
 
     def _start(self) -> "subprocess.Popen[str]":
         # -P keeps the working folder's modules from hiding ours. A session of its own keeps Ctrl-C for the parent.
-        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._last_words), str(self._timeout_s)]
+        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self._last_words), str(self.timeout_s)]
         variables = os.environ | WORKER_VARIABLES
         pipe = subprocess.PIPE
         child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables, start_new_session=True)

@@ -3,11 +3,13 @@
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from lighttune_agents.protocol.compiled import CompiledRows
 from lighttune_agents.protocol.door import Each
 from lighttune_benchmarks.run.entrant import Entrant
 from lighttune_benchmarks.run.stopwatch import Stopwatch
@@ -53,6 +55,9 @@ class Seat:
             own_seeds = np.tile(self.entrant.row_seeds(self._link, seeds), len(self.players))
             self.agent.reset(self.entrant.shown(self._link), own_seeds)
             self._may_predict = not self.entrant.is_built_in or hasattr(self.agent, "predicted_bler")
+            is_compiled = type(self.agent) is CompiledRows
+            shown = self._observations, self._infos
+            self._decide = self.agent.attached(*shown) if is_compiled else partial(self.agent.act, *shown)
 
     def act(self) -> None:
         """Write the actions and the predicted BLERs. After a failure they are the lowest, and none."""
@@ -61,7 +66,7 @@ class Seat:
         elif n_active := int(np.count_nonzero(self._infos["active"])) if self._link.cell else len(self._actions):
             try:
                 started_s = perf_counter()
-                self._actions[:] = self.agent.act(self._observations, self._infos)
+                self._actions[:] = self._decide()
                 self.stopwatch.add(
                     (self.agent.spent_s if type(self.agent) is Each else perf_counter() - started_s) / n_active
                 )

@@ -15,13 +15,15 @@ _LARGE_BUDGET, _N_FINALISTS = 100, 8
 _ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
 _N_MOVES, _MOST_MOVE = 4, 0.25  # of a margin, as a share of its range
 _USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.9
+_SEMIFINAL_SHARE = 0.2
+_SCORE_PER_BLER = 0.13  # A tenth of the errors costs a fixed back-off a quarter of its throughput.
 
 
 class Round(NamedTuple):
     """What is to be played next."""
 
     settings: list[dict[str, Any]]
-    is_final: bool
+    final_share: float  # of the finals' seeds, on which it is played; 0 for the search's own
 
 
 class Contest:
@@ -51,6 +53,10 @@ class Contest:
         """Return the score, marked down the further its BLER is too high, so that the search finds its way back."""
         return trial["score"] / max(self._excess(trial), 1) ** (0.25 if self._is_bounded else 1)
 
+    def _promise(self, trial: Trial) -> float:
+        """Return about what it would score with its margin set right."""
+        return trial["score"] / max(self._excess(trial), 0.1) ** _SCORE_PER_BLER
+
     def best(self, trials: list[Trial]) -> Trial | None:
         """Return the best that is within the ceiling."""
         return max((one for one in trials if self._excess(one) <= 1), key=lambda one: one["score"], default=None)
@@ -58,21 +64,25 @@ class Contest:
     def rounds(self, budget: int, has_finals: bool, margin: str | None) -> Generator[Round, list[Trial], None]:
         """Yield each round, and take its trials. A `margin` parameter is set finely in the finals."""
         for count in np.diff(np.ceil(budget * np.array(_ROUND_ENDS[budget >= _LARGE_BUDGET]))).astype(int):
-            for trial in (yield Round(self.search.propose(count), False)):
+            for trial in (yield Round(self.search.propose(count), 0)):
                 self.search.tell(trial["parameters"], self.merit(trial))
                 self.trials.append(trial)
         if not has_finals or not self.trials:
             return
         ranked = sorted(self.trials, key=self.merit, reverse=True)
         if self._is_bounded and margin in self.space:
-            yield from self._set_margin(ranked[0]["parameters"], str(margin))
+            # The search's few seeds may hold no bad one. So its best at several times meet more seeds first.
+            by_time = [max(part, key=self.merit) for part in np.array_split(self.trials, _N_FINALISTS) if len(part)]
+            shapes = [one["parameters"] for one in (*ranked[: _N_FINALISTS // 2], *by_time, self.trials[0])]
+            semifinals = yield Round(self._new(shapes), _SEMIFINAL_SHARE)
+            yield from self._set_margin(max(semifinals, key=self._promise)["parameters"], str(margin))
             return
         # Few seeds tell the BLER only roughly, so shyer settings enter too.
         shyer = [
             next((one for one in ranked if self._excess(one) <= room), ranked[0]) for room in (1, 0.9, 0.7, 0.4, 0.1)
         ]
         finalists = [one["parameters"] for one in (*ranked[:_N_FINALISTS], *shyer, self.trials[0])]
-        self.finals += yield Round(self._new(finalists), True)
+        self.finals += yield Round(self._new(finalists), 1)
 
     def _set_margin(self, best: dict[str, Any], margin: str) -> Generator[Round, list[Trial], None]:
         """Seek the margin at which the bound is just within the ceiling, by secants of its logarithm.
@@ -85,7 +95,7 @@ class Contest:
         for number in range(1, 3 * _N_MOVES):
             if not (settings := self._new(self.search.around(best, margin, [move]))):
                 return
-            self.finals += yield Round(settings, True)
+            self.finals += yield Round(settings, 1)
             miss = np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)
             if self.best(self.finals) and (number >= _N_MOVES or abs(miss) <= -np.log(_AIMED_EXCESS)):
                 return

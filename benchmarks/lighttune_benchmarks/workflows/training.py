@@ -51,7 +51,7 @@ def train(
     env_id, own = base_of(env or spec.training_env)
     fields = own | fields
     scenario, family = scenario_of(env_id, **fields)
-    mixed = mixed or (name in ("ppo-mixed", "lighttune") and env_id in _MIXABLE)
+    mixed = mixed or (name in ("ppo-mixed", "lolla", "lighttune") and env_id in _MIXABLE)
     if mixed and env_id not in _MIXABLE:
         raise ValueError(f"--mixed draws its links over one of {', '.join(_MIXABLE)}, got env {env_id!r}")
     if family == "cell" and is_built_in(name) and name not in _CELL_LEARNERS:

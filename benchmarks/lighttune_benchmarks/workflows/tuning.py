@@ -1,6 +1,7 @@
 """Searches agents' parameters on the tuning seeds. All searches of a round share each episode's channel."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -107,24 +108,34 @@ def _contests(entrant: Entrant, given: Space, suite: Suite, family: str, role: s
     return contests
 
 
+def _thinned(suite: Suite, most_snrs: int) -> Suite:
+    """Leave each scenario so many of its SNRs, in turns, so that all of them are still played in some."""
+    rows = []
+    for place, row in enumerate(suite.scenarios):
+        snrs_db = (suite.snr_db if row.snr_db is None else row.snr_db) or []
+        stride = max(len(snrs_db) // most_snrs, 1)
+        kept = sorted({(place + stride * turn) % len(snrs_db) for turn in range(min(most_snrs, len(snrs_db)))})
+        rows.append(row.model_copy(update={"snr_db": [snrs_db[index] for index in kept]}))
+    return suite.model_copy(update={"scenarios": rows})
+
+
 def _hold(
-    running: dict[Any, tuple[str, Contest]], suite: Suite, final_seeds: int, work: Path, workers: Workers
+    running: dict[Any, tuple[str, Contest]], searched: Suite, finals: Suite, work: Path, workers: Workers
 ) -> None:
     """Play all contests' rounds, given each one's generator with its agent."""
-    finals = suite.model_copy(update={"first_seed": suite.first_seed + suite.seeds, "seeds": final_seeds})
-    most = _MOST_IN_A_CELL if conditions_of(suite)[0].family == "cell" else MAX_AGENTS
+    most = _MOST_IN_A_CELL if conditions_of(searched)[0].family == "cell" else MAX_AGENTS
     due = {rounds: own for rounds in running if (own := next(rounds, None))}
     while due:
-        is_final = all(own.is_final for own in due.values())
-        now = {rounds: own for rounds, own in due.items() if own.is_final == is_final}
+        share = min(own.final_share for own in due.values())
+        now = {rounds: own for rounds, own in due.items() if own.final_share == share}
         entries = [
             (running[rounds][0], one, running[rounds][1].ceiling) for rounds, own in now.items() for one in own.settings
         ]
-        played = finals if is_final else suite
+        played = finals.model_copy(update={"seeds": math.ceil(share * finals.seeds)}) if share else searched
         trials = [
             trial
             for start in range(0, len(entries), most)
-            for trial in _played(entries[start : start + most], played, is_final and suite.bler_bound, work, workers)
+            for trial in _played(entries[start : start + most], played, share == 1 and played.bler_bound, work, workers)
         ]
         for rounds, own in now.items():
             taken, trials = trials[: len(own.settings)], trials[len(own.settings) :]
@@ -160,11 +171,19 @@ def _new_record(entrant: Entrant, suite: Suite) -> dict[str, Any]:
 
 
 def tune(
-    outs: Mapping[str, Path], suite: Suite, given: Space, budget: int, final_seeds: int, work: Path, workers: Workers
+    outs: Mapping[str, Path],
+    suite: Suite,
+    given: Space,
+    budget: int,
+    final_seeds: int,
+    work: Path,
+    workers: Workers,
+    most_snrs: int | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Try `budget` configurations of each agent, for each role and ceiling, and write each agent's file.
 
-    The best are played again on `final_seeds` further seeds, if any. The runs in `work` resume.
+    The best are played again on `final_seeds` further seeds, if any. Until then, each scenario is played at no more
+    than `most_snrs` of its SNRs. The runs in `work` resume.
     """
     if not 1 <= budget <= MAX_AGENTS:
         raise ValueError(f"budget must be a number of configurations from 1 to {MAX_AGENTS}, got {budget}")
@@ -195,8 +214,11 @@ def tune(
             for track, contest in by_track.items():
                 count = n_open if track == "throughput" and len(by_track) > 1 else budget - n_open
                 running[contest.rounds(count, final_seeds > 0, entrants[spec].margin_parameter)] = spec, contest
-        _hold(running, own.model_copy(update={"further_ceilings": []}), final_seeds, work, workers)
-        about = {"conditions": len(conditions_of(own)), "seeds": suite.seeds, "final_seeds": final_seeds}
+        whole = own.model_copy(update={"further_ceilings": []})
+        searched = _thinned(whole, most_snrs) if most_snrs else whole
+        finals = whole.model_copy(update={"first_seed": suite.first_seed + suite.seeds, "seeds": final_seeds})
+        _hold(running, searched, finals, work, workers)
+        about = {"conditions": len(conditions_of(searched)), "seeds": suite.seeds, "final_seeds": final_seeds}
         for spec, by_track in contests.items():
             _enter(records[spec], role, by_track, about | {"first_seed": suite.first_seed})
     for spec, record in records.items():

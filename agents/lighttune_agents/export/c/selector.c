@@ -149,7 +149,9 @@ static void move_loops(lighttune_state *state, int level, double bler) {
     double target = probe_bler + LOOPS_EAGER_BLER * exp(-state->failures / LOOPS_SOBERING_BLER);
     if (most_bler > 0) {
         const double length = limited(state->link->csi_period_slots / LOOPS_SHORT_PERIOD_SLOTS, 1, 2);
-        const double step_db = lesser(LOOPS_DROP_STEP_DB * length * (bler / most_bler - 1), LOOPS_MOST_DROP_STEP_DB);
+        const double usual_db =
+            limited(LOOPS_DROP_STEP_PER_TARGET_DB * most_bler, LOOPS_LEAST_DROP_STEP_DB, LOOPS_DROP_STEP_DB);
+        const double step_db = lesser(usual_db * length * (bler / most_bler - 1), LOOPS_MOST_DROP_STEP_DB);
         target = lesser(target, most_bler / 2);
         state->drop_db = limited(state->drop_db + step_db, 0, LOOPS_MAX_DROP_DB);
     }

@@ -1,0 +1,86 @@
+"""A trained policy's network, as kernels run it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lighttune_agents.forward_forward.dense import dense
+from lighttune_agents.stored.weights import Arrays
+from lighttune_gym.jit import helper
+
+
+class Network(NamedTuple):
+    """The whitening, an LSTM's gates if there is one, and the MLP."""
+
+    weights: np.ndarray  # laid out as in `dense`
+    widths: np.ndarray  # [layer]
+    is_relu: bool
+    inputs: np.ndarray  # the observation less its mean, and then the link's features less theirs
+    mean: np.ndarray  # of the observation
+    values: np.ndarray  # [layer, neuron]; the first has room for the LSTM's outputs after its own
+    lstm_outputs: np.ndarray  # [row, unit]
+    lstm_cells: np.ndarray
+
+
+@helper
+def _sigmoid(value: np.float32) -> np.float32:
+    return np.float32(1) / (np.float32(1) + math.exp(-value))
+
+
+@helper
+def _tanh(value: np.float32) -> np.float32:
+    return np.float32(2) * _sigmoid(value + value) - np.float32(1)  # far quicker than the library's
+
+
+@helper
+def _remember(gates: np.ndarray, cells: np.ndarray, outputs: np.ndarray) -> None:
+    n_units = len(cells)
+    for unit in range(n_units):  # The gates are in torch's order.
+        entering = _sigmoid(gates[unit]) * _tanh(gates[2 * n_units + unit])
+        cells[unit] = _sigmoid(gates[n_units + unit]) * cells[unit] + entering
+        outputs[unit] = _sigmoid(gates[3 * n_units + unit]) * _tanh(cells[unit])
+
+
+@helper
+def outputs_of(network: Network, observation: np.ndarray, row: int) -> np.ndarray:
+    """Return the last layer's values, which the next call overwrites."""
+    for element in range(len(network.mean)):
+        network.inputs[element] = observation[element] - network.mean[element]
+    widths, outputs, first_hidden = network.widths, network.lstm_outputs[row], 1
+    values = network.values[0][: widths[0]]
+    next_row = dense(network.weights, 0, network.inputs, values, -np.inf)
+    if len(outputs):
+        both, gates = network.values[0][: widths[0] + len(outputs)], network.values[1][: widths[1]]
+        for unit in range(len(outputs)):
+            both[widths[0] + unit] = outputs[unit]
+        next_row = dense(network.weights, next_row, both, gates, -np.inf)
+        _remember(gates, network.lstm_cells[row], outputs)
+        values, first_hidden = outputs, 2
+    for layer in range(first_hidden, len(widths)):
+        out, is_hidden = network.values[layer][: widths[layer]], layer < len(widths) - 1
+        next_row = dense(network.weights, next_row, values, out, 0.0 if is_hidden and network.is_relu else -np.inf)
+        for neuron in range(len(out) if is_hidden and not network.is_relu else 0):
+            out[neuron] = _tanh(out[neuron])
+        values = out
+    return values
+
+
+def network_of(arrays: Arrays, about: dict[str, Any], features: np.ndarray, n_rows: int) -> Network:
+    """Lay a file's arrays out. `features` are the last inputs, which never change."""
+    mean, n_units = arrays["mean"].astype(np.float32), len(arrays.get("lstm_bias", ())) // 4
+    layers = [np.vstack([arrays["whitening"], 0 * mean])]
+    names = [("lstm_weight", "lstm_bias")] * bool(n_units)
+    names += [(f"weight_{layer}", f"bias_{layer}") for layer in range(about["n_layers"])]
+    layers += [np.vstack([arrays[weight].T, arrays[bias]]) for weight, bias in names]
+    widths = [layer.shape[1] for layer in layers]
+    n_inputs = [len(mean), widths[0] + n_units, *[n_units] * bool(n_units), *widths[1 + bool(n_units) : -1]]
+    if n_inputs != [len(layer) - 1 for layer in layers]:
+        raise ValueError(f"a policy's layers must fit each other, got {[layer.shape for layer in layers]}")
+    most, size = max(widths[0] + n_units, *widths), len(mean) - len(features)
+    weights = np.vstack([np.pad(layer, [(0, 0), (0, most - layer.shape[1])]) for layer in layers]).astype(
+        np.float32, "C"
+    )
+    inputs = np.r_[np.zeros(size), features - mean[size:]].astype(np.float32)
+    values, memory = np.zeros((len(layers), most), np.float32), np.zeros((2, n_rows, n_units), np.float32)
+    return Network(weights, np.array(widths), about["activation"] == "relu", inputs, mean[:size], values, *memory)

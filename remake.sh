@@ -41,6 +41,7 @@ weights() {
     ship $data/lighttune-plus-ue.npz train lighttune-plus --env LinkAdapt-Random-v0 --mixed
     ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 3600
     ship $data/ppo-mixed-cell.npz train ppo-mixed --env LinkAdaptCell-FullBuffer-v0 --bler-ceiling 0.12
+    ship $data/lolla-slot.npz train lolla --env LinkAdaptSlot-Random-v0
     ship $data/nostradamus-slot.npz train nostradamus --mixed
     ship $data/ppo-siso-slot.npz train ppo --env LinkAdaptSlot-Siso-v0 --bler-ceiling 0.12
     for threshold in 0 2 4; do

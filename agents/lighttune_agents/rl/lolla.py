@@ -16,7 +16,7 @@ from lighttune_agents.classical.olla_sinr import SINR_LOOP, SinrOlla, follow_sin
 from lighttune_agents.classical.table import at_rank
 from lighttune_agents.protocol.agent import parameters, within
 from lighttune_agents.protocol.step import Step, clipped, count_outcomes, read, read_whole, record
-from lighttune_agents.rl.network import Network, network_of, outputs_of
+from lighttune_agents.rl.network import Network, network_of, run_network
 from lighttune_agents.stored.weights import Shipped, load_weights
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper, kernel
@@ -102,7 +102,8 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
     for row in step.rows:
         own = states[row]
         _sense(own, links[0], step, row)
-        actions[row] = _choose(own, links[0], outputs_of(network, own["telemetry"], row)[0])
+        run_network(network, own["telemetry"], row)
+        actions[row] = _choose(own, links[0], network.outputs[0])
 
 
 @kernel

@@ -19,6 +19,7 @@ class Network(NamedTuple):
     inputs: np.ndarray  # the observation less its mean, and then the link's features less theirs
     mean: np.ndarray  # of the observation
     values: np.ndarray  # [layer, neuron]; the first has room for the LSTM's outputs after its own
+    outputs: np.ndarray  # the last layer's, within `values`
     lstm_outputs: np.ndarray  # [row, unit]
     lstm_cells: np.ndarray
 
@@ -43,8 +44,8 @@ def _remember(gates: np.ndarray, cells: np.ndarray, outputs: np.ndarray) -> None
 
 
 @helper
-def outputs_of(network: Network, observation: np.ndarray, row: int) -> np.ndarray:
-    """Return the last layer's values, which the next call overwrites."""
+def run_network(network: Network, observation: np.ndarray, row: int) -> None:
+    """Write the network's `outputs`."""
     for element in range(len(network.mean)):
         network.inputs[element] = observation[element] - network.mean[element]
     widths, outputs, first_hidden = network.widths, network.lstm_outputs[row], 1
@@ -63,7 +64,6 @@ def outputs_of(network: Network, observation: np.ndarray, row: int) -> np.ndarra
         for neuron in range(len(out) if is_hidden and not network.is_relu else 0):
             out[neuron] = _tanh(out[neuron])
         values = out
-    return values
 
 
 def network_of(arrays: Arrays, about: dict[str, Any], features: np.ndarray, n_rows: int) -> Network:
@@ -83,4 +83,5 @@ def network_of(arrays: Arrays, about: dict[str, Any], features: np.ndarray, n_ro
     )
     inputs = np.r_[np.zeros(size), features - mean[size:]].astype(np.float32)
     values, memory = np.zeros((len(layers), most), np.float32), np.zeros((2, n_rows, n_units), np.float32)
-    return Network(weights, np.array(widths), about["activation"] == "relu", inputs, mean[:size], values, *memory)
+    is_relu, outputs = about["activation"] == "relu", values[-1, : widths[-1]]
+    return Network(weights, np.array(widths), is_relu, inputs, mean[:size], values, outputs, *memory)

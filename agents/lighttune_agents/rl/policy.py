@@ -12,7 +12,7 @@ from lighttune_agents.protocol.step import (
     read_whole,
     record,
 )
-from lighttune_agents.rl.network import Network, network_of, outputs_of
+from lighttune_agents.rl.network import Network, network_of, run_network
 from lighttune_agents.stored.weights import Shipped, check_features, feature_names, load_weights
 from lighttune_gym import LinkInfo, OffsetTable
 from lighttune_gym.jit import kernel
@@ -47,7 +47,8 @@ def _decide(
 ) -> None:
     for row in step.rows:
         link = links[0]
-        states[row]["offset_action"] = offset = outputs_of(network, step.observations[row], row).argmax()
+        run_network(network, step.observations[row], row)
+        states[row]["offset_action"] = offset = network.outputs.argmax()
         reported = read_whole(step, row, link["ri"], 0)
         cqi = read_whole(step, row, link["cqi"], ranks[reported, offset] - 1 if link["is_ue"] else 0)
         actions[row] = link_actions[reported, cqi, offset]

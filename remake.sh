@@ -36,7 +36,6 @@ weights() {
             ship $data/ppo-$seed-$family.npz train ppo --env $random --seed $seed --bler-ceiling 0.12
         done
         ship $data/ppo-narrow-$family.npz train ppo --env $narrow --bler-ceiling 0.12
-        ship $data/lighttune-plus-narrow-$family.npz train lighttune-plus --env $narrow --steps 1000
     done
     ship $data/lighttune-plus-ue.npz train lighttune-plus --env LinkAdapt-Random-v0 --mixed
     ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 3600
@@ -111,7 +110,7 @@ ablation() {
         for scenario in Switch Drive Interference Mismatch HighSpeed LineOfSight TDD Random; do
             envs+=(--env "${pair#*:}-$scenario-v0")
         done
-        for change in {learns,all_ranks,counts_harq,weighs_reports}=false "weights=$data/lighttune-plus-narrow-${pair%:*}.npz"; do
+        for change in {learns,all_ranks,counts_harq,weighs_reports}=false; do
             agents+=(--agent "lighttune-plus:$change")
         done
         lighttune bench --suite shift --seeds 5 --only --reference lighttune-plus "${envs[@]}" "${agents[@]}" --out "results/ablation-${pair%:*}"

@@ -122,7 +122,11 @@ class Oracle:
 
 @parameters
 class Genie(Oracle):
-    """Knows each coming step's channel, and picks the action of most throughput."""
+    """Knows each coming step's channel, and picks the action of most throughput.
+
+    It judges by 20 slots of a period, and takes retransmissions to meet the same channel. On a single link it plays
+    several sequences of actions in full, `best-fixed`'s among them, and takes the best.
+    """
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         self._link, self._plan = link, None
@@ -151,7 +155,10 @@ class Genie(Oracle):
 
 @parameters
 class BestFixed(Oracle):
-    """The constant action that delivers most in this very episode; in a cell, that of each user were it alone."""
+    """The constant action that delivers most in this very episode; in a cell, that of each user were it alone.
+
+    Up to eight near the genie's estimate are played in full, or one for each rank under the gNB's outer loop.
+    """
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         episodes = map(self._episode.alone, range(link.cell.n_ues)) if link.cell else [self._episode]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numba
 import numpy as np
+from numba.extending import is_jitted
 
 from lighttune_agents.protocol.agent import Info, Infos, aimed_bler
 from lighttune_agents.protocol.step import STEP_KEYS, UPLINK_KEYS, Step, link_record, step_of
@@ -113,7 +114,7 @@ class CompiledRows:
         n_actions, _, *arrays = first = step_of(self.n_actions, observations, infos)
         decide, active = type(self.agents[0]).decide, infos["active"]
         states, links, rest = self.states, self._links, (self._actions, *self.tables)
-        if not numba.config.DISABLE_JIT:
+        if is_jitted(decide):
             decide = decide.compile(tuple(map(numba.typeof, (states, links, first, *rest))))
 
         def act() -> np.ndarray:

@@ -13,8 +13,8 @@ _ROUND_ENDS = {False: (0, 0.42, 0.71, 1), True: (0, 0.25, 0.45, 0.65, 0.83, 1)} 
 _LARGE_BUDGET, _N_FINALISTS = 100, 8
 # The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
 _ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
-_N_MOVES, _MOST_MOVE = 4, 0.25  # of a margin, as a share of its range
-_USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.9
+_N_MOVES, _MOST_MOVE = 7, 0.25  # of a margin, as a share of its range
+_USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.88
 _SEMIFINAL_SHARE = 0.2
 _SCORE_PER_BLER = 0.13  # A tenth of the errors costs a fixed back-off a quarter of its throughput.
 
@@ -24,6 +24,18 @@ class Round(NamedTuple):
 
     settings: list[dict[str, Any]]
     final_share: float  # of the finals' seeds, on which it is played; 0 for the search's own
+
+
+def _next_move(misses: dict[float, float], usual_slope: float) -> float:
+    """Return where the miss should be 0: between the nearest moves on its two sides, or else on from the latest."""
+    *earlier, latest = misses
+    if across := [move for move in earlier if misses[move] * misses[latest] < 0]:
+        other = min(across, key=lambda move: abs(move - latest))
+        share = misses[latest] / (misses[latest] - misses[other])
+        return latest + float(np.clip(share, 0.2, 0.8)) * (other - latest)  # One bad seed can make the bound jump.
+    secant = (misses[latest] - misses[earlier[-1]]) / (latest - earlier[-1]) if earlier else 0.0
+    slope = secant if secant / usual_slope > 0.05 else usual_slope
+    return latest - float(np.clip(misses[latest] / slope, -_MOST_MOVE, _MOST_MOVE))
 
 
 class Contest:
@@ -85,23 +97,21 @@ class Contest:
         self.finals += yield Round(self._new(finalists), 1)
 
     def _set_margin(self, best: dict[str, Any], margin: str) -> Generator[Round, list[Trial], None]:
-        """Seek the margin at which the bound is just within the ceiling, by secants of its logarithm.
+        """Seek the margin at which the bound is just within the ceiling.
 
         A bound takes so many seeds that only one setting is played in a round.
         """
         values, blers = zip(*((one["parameters"][margin], one["worst_bler"] or 0) for one in self.trials), strict=True)
-        slope = _USUAL_SLOPE if spearmanr(values, blers).statistic > 0 else -_USUAL_SLOPE  # until two finals tell
-        move, before = 0.0, None
-        for number in range(1, 3 * _N_MOVES):
+        slope = _USUAL_SLOPE if spearmanr(values, blers).statistic > 0 else -_USUAL_SLOPE
+        move, misses = 0.0, dict[float, float]()  # by move: the logarithm of its bound over the aim
+        for number in range(1, 2 * _N_MOVES):
             if not (settings := self._new(self.search.around(best, margin, [move]))):
                 return
             self.finals += yield Round(settings, 1)
-            miss = np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)
+            misses[move] = miss = np.log(self._excess(self.finals[-1]) / _AIMED_EXCESS + 1e-9)
             if self.best(self.finals) and (number >= _N_MOVES or abs(miss) <= -np.log(_AIMED_EXCESS)):
                 return
-            if before and abs(secant := (miss - before[1]) / (move - before[0])) > 1:
-                slope = secant
-            before, move = (move, miss), move - float(np.clip(miss / slope, -_MOST_MOVE, _MOST_MOVE))
+            move = _next_move(misses, slope)
 
     def _new(self, settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         known = [trial["parameters"] for trial in self.finals]

@@ -1,13 +1,18 @@
 """What several test files need."""
 
+import io
 import subprocess
 import sys
 import tempfile
+import warnings
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
+import pytest
 
 from lighttune_gym.config.plausibility import IdleFieldError
 
@@ -87,8 +92,28 @@ def short_run(name, *agents):
         return Plan(short_suite(name, *agents), rerun=True).run(Path(folder), Workers(1))
 
 
-def lighttune(*arguments, cwd, status=0):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=600)
+def _called_here(arguments, cwd):
+    from lighttune_benchmarks.cli import main
+
+    with (
+        chdir(cwd),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+        patch.object(sys, "argv", ["lighttune", *arguments]),
+        warnings.catch_warnings(action="default"),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    return subprocess.CompletedProcess(arguments, ending.value.code, out.getvalue(), errors.getvalue())
+
+
+def lighttune(*arguments, cwd, status=0, apart=False):
+    """Run a command; `apart` gives it a new interpreter, which costs seconds."""
+    arguments = list(map(str, arguments))
+    if apart:
+        done = subprocess.run([*COMMAND, *arguments], cwd=cwd, capture_output=True, text=True, timeout=600)
+    else:
+        done = _called_here(arguments, cwd)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

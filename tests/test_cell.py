@@ -14,7 +14,8 @@ from scipy import stats
 
 import lighttune_agents as agents
 from lighttune_benchmarks import evaluate
-from lighttune_benchmarks.run.store import CELL_METRICS, FORMAT_VERSION, open_store, read_run
+from lighttune_benchmarks.run.schema import CELL_METRICS
+from lighttune_benchmarks.run.store import FORMAT_VERSION, open_store, read_run
 from lighttune_gym import Simulation, scenario_of
 from lighttune_gym.nr import mcs_schemes, transport_block
 from lighttune_gym.phy import block_error_rate
@@ -395,7 +396,7 @@ def test_a_stored_run_of_each_version_opens_whole_and_is_migrated_only_to_be_wri
         stored = database.execute("SELECT * FROM episodes")
         names, values = [column[0] for column in stored.description], stored.fetchall()
     about, rows = read_run(path)
-    assert path.read_bytes() == original and rows[CELL_METRICS].isna().all(axis=None) == (version == 1)
+    assert path.read_bytes() == original and rows[list(CELL_METRICS)].isna().all(axis=None) == (version == 1)
     assert list(rows[names].astype(object).where(rows.notna(), None).itertuples(index=False)) == values
     with open_store(tmp_path, about) as store:
         assert store.read().rows.equals(rows)

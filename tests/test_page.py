@@ -81,7 +81,7 @@ def test_a_run_with_a_sweep_curves_a_cell_and_odd_agents(tmp_path, visit):
 
 
 def test_a_large_run_by_keyboard_in_the_dark_and_in_print(tmp_path, visit):
-    run = short_run("shift", "fixed", "illa", "olla", "olla-tuned")
+    run = short_run("shift", "fixed", "illa", "olla", "olla-tuned", "olla-backoff")  # Of five, one bar is cut.
     tables = [(board, board.table()) for board in boards(run)]
     (tmp_path / "report.html").write_text(report_html("Shift", run.about, tables), "utf-8")
     page = visit(tmp_path / "report.html")

@@ -1,4 +1,4 @@
-"""Writes the reference of the fields and of the agents from their one statement: `python -m tools.manual`."""
+"""Writes the reference of fields, agents and columns from their one statement: `python -m tools.manual`."""
 
 import inspect
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lighttune_agents import is_built_in, make, presets, spec_of, summary_of
 from lighttune_agents.stored.writing import whole_file
+from lighttune_benchmarks.run.schema import CELL_METRICS, EPISODE, LINK_METRICS
 from lighttune_gym.config.fields import Means
 from lighttune_gym.config.subjects import SUBJECTS, Subject
 
@@ -62,9 +63,18 @@ def _agents_page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _columns_page() -> str:
+    parts = [f"# Columns of episodes.csv\n\n{_MADE} An agent's own `metrics` and a sweep's values follow these.\n"]
+    for heading, columns in {"The episode": EPISODE, "Every link": LINK_METRICS, "A cell": CELL_METRICS}.items():
+        rows = "".join(f"| `{name}` | {meaning} |\n" for name, meaning in columns.items())
+        parts.append(f"| {heading} | Meaning |\n|---|---|\n{rows}")
+    return "\n".join(parts)
+
+
 def pages() -> dict[Path, str]:
     """Return each page's text."""
-    return {_FOLDER / "fields.md": _fields_page(), _FOLDER / "agents.md": _agents_page()}
+    made = {"fields": _fields_page(), "agents": _agents_page(), "columns": _columns_page()}
+    return {_FOLDER / f"{name}.md": text for name, text in made.items()}
 
 
 if __name__ == "__main__":

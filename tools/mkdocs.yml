@@ -53,6 +53,7 @@ nav:
       - docs/reference/commands.md
       - docs/reference/fields.md
       - docs/reference/agents.md
+      - docs/reference/columns.md
       - docs/reference/lighttune_gym.md
       - docs/reference/lighttune_gym.phy.md
       - docs/reference/lighttune_agents.md

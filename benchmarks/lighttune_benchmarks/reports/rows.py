@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from lighttune_benchmarks.run.store import METRICS, Run
+from lighttune_benchmarks.run.schema import EPISODE, METRICS
+from lighttune_benchmarks.run.store import Run
 
 FIRST_COLUMNS = ["env_id", "scenario", "agent", "training", "snr_db", "seed", "status"]
 _HIDDEN = ("condition", "snr", "series", "metrics", "curves")
-_TAKEN = {*FIRST_COLUMNS, *METRICS, *_HIDDEN, "error", "bler_ceiling", "judged_bler", "time_ms", "mean_level"}
+_TAKEN = {*EPISODE, *METRICS, *_HIDDEN, "judged_bler", "time_ms", "mean_level"}
 
 
 def swept_names(run: Run, side: str | None = None) -> list[str]:

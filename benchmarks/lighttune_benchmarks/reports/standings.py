@@ -20,7 +20,8 @@ from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.reports.statistics import Comparison
 from lighttune_benchmarks.run.cell_metrics import Measure, measure_of
 from lighttune_benchmarks.run.entrant import OBJECT
-from lighttune_benchmarks.run.store import BEST_CLASSICAL, METRICS, Run, ceiling_of, ceilings_of
+from lighttune_benchmarks.run.schema import METRICS
+from lighttune_benchmarks.run.store import BEST_CLASSICAL, Run, ceiling_of, ceilings_of
 from lighttune_gym import ENV_IDS, FAMILIES
 from lighttune_gym.config.ceiling import spelt_bler
 

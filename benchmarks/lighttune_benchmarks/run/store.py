@@ -12,6 +12,7 @@ import pandas as pd
 
 from lighttune_agents.stored.writing import Folder, NotOursError, claimed_folder
 from lighttune_benchmarks.run.entrant import OBJECT
+from lighttune_benchmarks.run.schema import METRICS
 from lighttune_gym.config.ceiling import USUAL_CEILING
 
 FORMAT_VERSION = 3
@@ -24,25 +25,6 @@ _DERIVED_FROM = [
 _NOT_DEFINING = ("reference", "made", "judged_by")
 BEST_CLASSICAL = "best-classical"  # a row that reports derive, and that may be the reference
 KEY = ["condition", "seed", "agent", "training"]
-CELL_METRICS = [
-    *("user_throughput_mbps", "edge_throughput_mbps", "geomean_throughput_mbps", "delay_p99_ms"),
-    *("on_time_share", "satisfied_share", "dropped_share", "prb_share"),
-]
-METRICS = [
-    *(
-        "throughput_mbps",
-        "first_bler",
-        "expected_bler",
-        "residual_bler",
-        "prediction_mae",
-        "false_alarm_rate",
-        "updates",
-        "act_us",
-    ),
-    *("settled_throughput_mbps", "latency_p50_ms", "latency_p99_ms", "mean_rank", "constant_mae"),
-    *("recovery_loss_mbit", "floor_bler", "two_in_a_row", "three_in_a_row"),
-    *CELL_METRICS,
-]
 _TYPES = {"condition": "TEXT", "seed": "INTEGER", "agent": "TEXT", "training": "INTEGER", "status": "TEXT"}
 _JSON_COLUMNS = ("series", "metrics", "curves")
 _TYPES |= dict.fromkeys(["snr_db", *METRICS], "REAL") | dict.fromkeys(["error", *_JSON_COLUMNS], "TEXT")

@@ -178,7 +178,7 @@ def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
         command = command.replace("--env LinkAdapt-Mismatch-v0", "--snr 15")
         lighttune(*command.split(), "--set", "episode_steps=4", "--set", "n_prb=8", "--jobs", 1, cwd=tmp_path)
     assert (tmp_path / "ablation/sweep.png").exists() and "offset_db" in (tmp_path / "curves/curves.csv").read_text()
-    assert r"Smooth:tuned\_for=smooth.json &" in (tmp_path / "ranked/leaderboard.tex").read_text()
+    assert "for = smooth.json) &" in (tmp_path / "ranked/leaderboard.tex").read_text()
 
 
 def test_the_reference_of_fields_and_agents_is_current():

@@ -34,7 +34,7 @@ def _table(subject: type[Subject]) -> str:
 
 def _fields_page() -> str:
     head = f"# Fields\n\n{_MADE} [Scenarios](../scenarios.md#fields) says how to set a field, and what * means.\n"
-    return "\n".join([head, *map(_table, SUBJECTS)])
+    return "\n".join([head, *(_table(subject).replace("](", "](../") for subject in SUBJECTS)])
 
 
 def _described(cls: type) -> str:

@@ -1,5 +1,6 @@
 """Builds the manual, with a reference made from the source, as a site: `python -m tools.site [FOLDER]`."""
 
+import logging
 import re
 import shutil
 import sys
@@ -65,6 +66,7 @@ def build_site(out: Path) -> None:
 
 
 if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")  # MkDocs tells so what it found wrong.
     try:
         build_site(out := Path(sys.argv[1] if sys.argv[1:] else "results/site"))
     except ValueError as error:

@@ -81,6 +81,7 @@ class BlockLog:
         self.links: dict[tuple[str, ...], int] = {}
         self._last_slot: list[float] = []
         self._first_slot: float | None = None
+        self._first_time: pd.Series | None = None
         self._failures, self.n_rows = dict[Any, int](), 0
         self._refuse_hidden_links()
 
@@ -108,8 +109,10 @@ class BlockLog:
     def _slots(self, cells: dict[str, pd.Series]) -> pd.Series:
         """Return them from the log's first row on, which is read again with each piece."""
         if "time" in cells:
-            name, first = self._table.names[self.roles["time"]], self._table.sample[self.roles["time"]].iloc[:1]
-            stamps = pd.concat([first[~first.index.isin(cells["time"].index)], cells["time"]])
+            self._first_time = cells["time"].iloc[:1] if self._first_time is None else self._first_time
+            is_first = cells["time"].index[0] == self._first_time.index[0]
+            name = self._table.names[self.roles["time"]]
+            stamps = cells["time"] if is_first else pd.concat([self._first_time, cells["time"]])
             try:
                 times_ms = stamps_ms(stamps, name, self._time_unit, self._table.separator == ";")
             except ValueError as error:

@@ -153,9 +153,11 @@ def test_a_run_is_not_resumed_after_an_edit_anywhere_in_a_built_in_agent(tmp_pat
     copy = tmp_path / "site/lighttune_agents"
     shutil.copytree(ROOT / "agents/lighttune_agents", copy, ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setenv("PYTHONPATH", str(copy.parent), prepend=os.pathsep)
-    lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path)
+    lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path, apart=True)
     (edited := copy / "classical/table.py").write_text(edited.read_text() + "\n# edited\n")
-    assert "was edited" in lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path, status=2).stderr
+    assert (
+        "was edited" in lighttune(*SMALL, "--agent", "illa", "--out", "run", cwd=tmp_path, status=2, apart=True).stderr
+    )
 
 
 @pytest.mark.slow
@@ -218,11 +220,11 @@ def test_a_plugin_is_isolated_and_watched_like_a_file(tmp_path, monkeypatch):
     (about / "entry_points.txt").write_text("[lighttune.agents]\ntheirs = agent:SPEC")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     run = [*SMALL, "--set", "profile=AWGN", "--agent", "theirs", "--out", "run"]
-    lighttune(*run, cwd=tmp_path)
+    lighttune(*run, cwd=tmp_path, apart=True)
     rows = pd.read_csv(tmp_path / "run/episodes.csv").query("agent == 'theirs'")
     assert rows.throughput_mbps.tolist() == pytest.approx([mbps_of(2)] * 2)
     (tmp_path / "agent.py").write_text((tmp_path / "agent.py").read_text().replace("+= 2", "+= 3"))
-    assert "was edited" in lighttune(*run, cwd=tmp_path, status=2).stderr
+    assert "was edited" in lighttune(*run, cwd=tmp_path, status=2, apart=True).stderr
 
 
 @pytest.mark.slow

@@ -103,17 +103,28 @@ def test_it_runs_where_no_cache_can_be_written_and_gives_the_bits_of_a_warm_one(
 
 
 @pytest.mark.slow
-def test_the_wheel_is_small_and_runs_the_quick_suite_without_extras(tmp_path):
+def test_the_wheel_is_small_and_holds_every_file_of_the_packages(tmp_path):
     pytest.importorskip("hatchling")
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     assert wheel.stat().st_size < 10e6
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
-    (tmp_path / "site/sitecustomize.py").write_text(HIDE_EXTRAS)
-    (tmp_path / "agents.py").write_text("raise SystemExit('the package imported a user module')")
+    for package in PACKAGES:
+        for path in package.rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts:
+                assert (tmp_path / "site" / path.relative_to(package.parent)).read_bytes() == path.read_bytes()
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)
+    assert "lighttune-plus" in python("-m", "lighttune_benchmarks", "list", cwd=tmp_path, **site)
+
+
+@pytest.mark.slow
+def test_the_quick_suite_runs_without_extras(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(HIDE_EXTRAS)
+    (tmp_path / "agents.py").write_text("raise SystemExit('the package imported a user module')")
+    site = {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))}
     table = python(
         "-m", "lighttune_benchmarks", "bench", "--suite", "quick", "--seeds", 2, "--snr", 15, cwd=tmp_path, **site
     )

@@ -73,7 +73,7 @@ def test_the_comparison_with_a_revision_finds_what_was_edited_there(tmp_path):
     for command in "init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm edited":
         subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
     shutil.rmtree(tmp_path / "lighttune_gym")
-    lines = lighttune("compare", "HEAD", cwd=tmp_path, status=1).stdout.splitlines()
+    lines = lighttune("compare", "HEAD", cwd=tmp_path, status=1, apart=True).stdout.splitlines()
     equal = {line.strip().removesuffix("equal").strip() for line in lines if line.strip().endswith("equal")}
     assert equal == {SLOT, *(name for name in STORED if name not in ENV_IDS)}
-    assert "must name a commit" in lighttune("compare", "nothing", cwd=tmp_path, status=2).stderr
+    assert "must name a commit" in lighttune("compare", "nothing", cwd=tmp_path, status=2, apart=True).stderr

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
-__all__ = ["by_scenario", "can_be_met", "is_exact", "judged_blers", "upper_bound", "worst_bler"]
+__all__ = ["by_scenario", "can_be_met", "is_exact", "judged_blers", "likely_bler", "upper_bound", "worst_bler"]
 
 LEAST_SEEDS = 100  # Fewer can miss the bad ones altogether, and then no bound from them holds.
+_LIKELY_ERRORS = 1.3  # standard errors, for nine times in ten
 _UNSEEN = 3.0  # how much worse than the worst one seen the added seed is; the tests check the coverage on stored BLERs
 
 
@@ -34,6 +35,12 @@ def worst_bler(rows: pd.DataFrame, ceiling: float | None, is_bounded: bool = Fal
         return blers.groupby([rows.agent, rows.scenario]).mean().groupby("agent").max()
     by_seed = blers.groupby([rows.agent, rows.scenario, rows.seed]).mean().unstack()
     return pd.Series(upper_bound(by_seed.to_numpy()), by_seed.index).groupby("agent").max()
+
+
+def likely_bler(rows: pd.DataFrame, ceiling: float | None) -> float:
+    """Return for one agent the worst scenario's BLER that other seeds should seldom exceed."""
+    by_seed = judged_blers(rows, ceiling).groupby([rows.scenario, rows.seed]).mean().groupby("scenario")
+    return float((by_seed.mean() + _LIKELY_ERRORS * by_seed.sem().fillna(0)).max())
 
 
 def upper_bound(blers: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from lighttune_benchmarks.workflows.search import Search
 
-Trial = dict[str, Any]  # parameters, score, throughput_mbps, worst_bler, and in the finals bler_bound
+Trial = dict[str, Any]  # parameters, score, throughput_mbps, worst_bler, and in the finals likely_bler or bler_bound
 _ROUND_ENDS = {False: (0, 0.42, 0.71, 1), True: (0, 0.25, 0.45, 0.65, 0.83, 1)}  # shares of a small and a large budget
 _LARGE_BUDGET, _N_FINALISTS = 100, 8
 # The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
@@ -16,6 +16,7 @@ _ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
 _N_MOVES, _MOST_MOVE = 7, 0.25  # of a margin, as a share of its range
 _USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.88
 _SEMIFINAL_SHARE = 0.2
+_N_REPAIRS, _WORTH_A_REPAIR = 2, 1.005
 _SCORE_PER_BLER = 0.13  # A tenth of the errors costs a fixed back-off a quarter of its throughput.
 
 
@@ -57,9 +58,8 @@ class Contest:
         """Return the trial's BLER over what it may have."""
         if "bler_bound" in trial:
             return (trial["bler_bound"] or 0) / (_ROOM_OF_A_BOUND * (self.ceiling or np.inf))
-        return (trial["worst_bler"] or 0) / (
-            (_ROOM_OF_A_BOUND / 2 if self._is_bounded else _ROOM) * (self.ceiling or np.inf)
-        )
+        room = _ROOM_OF_A_BOUND / 2 if self._is_bounded else _ROOM
+        return max((trial["worst_bler"] or 0) / room, trial.get("likely_bler") or 0) / (self.ceiling or np.inf)
 
     def merit(self, trial: Trial) -> float:
         """Return the score, marked down the further its BLER is too high, so that the search finds its way back."""
@@ -89,12 +89,30 @@ class Contest:
             semifinals = yield Round(self._new(shapes), _SEMIFINAL_SHARE)
             yield from self._set_margin(max(semifinals, key=self._promise)["parameters"], str(margin))
             return
-        # Few seeds tell the BLER only roughly, so shyer settings enter too.
-        shyer = [
-            next((one for one in ranked if self._excess(one) <= room), ranked[0]) for room in (1, 0.9, 0.7, 0.4, 0.1)
+        # Few seeds tell the BLER only roughly, and favour a slow loop that happens to start right. So shyer settings
+        # enter too, and some between the best and the agent's own.
+        best, own = ranked[0]["parameters"], self.trials[0]["parameters"]
+        shyer = [next((one for one in ranked if self._excess(one) <= room), ranked[0]) for room in (1, 0.8, 0.4)]
+        finalists = [one["parameters"] for one in (*ranked[: _N_FINALISTS // 2], *shyer)]
+        finalists += [self.search.between(best, own, share) for share in (0.25, 0.5, 0.75)]
+        self.finals += yield Round(self._new([*finalists, own]), 1)
+        for _ in range(_N_REPAIRS):
+            if repaired := self._new(self._repaired()):
+                self.finals += yield Round(repaired, 1)
+
+    def _repaired(self) -> list[dict[str, Any]]:
+        """Return shyer forms of the finalists above the ceiling that promise more than the best within it."""
+        best = self.best(self.finals)
+        over = sorted((one for one in self.finals if self._excess(one) > 1), key=self._promise, reverse=True)
+        over = [one for one in over if not best or self._promise(one) > _WORTH_A_REPAIR * best["score"]]
+        if not over:
+            return []
+        settings, safest = [], best or min(over, key=self._excess)
+        for one in over[0], min(over, key=self._excess):
+            settings += self.search.scaled(one["parameters"], "bler_target", 0.98 / self._excess(one) ** 1.5)
+        return settings + [
+            self.search.between(over[0]["parameters"], safest["parameters"], share) for share in (0.33, 0.67)
         ]
-        finalists = [one["parameters"] for one in (*ranked[:_N_FINALISTS], *shyer, self.trials[0])]
-        self.finals += yield Round(self._new(finalists), 1)
 
     def _set_margin(self, best: dict[str, Any], margin: str) -> Generator[Round, list[Trial], None]:
         """Seek the margin at which the bound is just within the ceiling.

@@ -99,6 +99,23 @@ class Search:
         )
         return [parameters | {name: self._value(name, float(one))} for one in moved]
 
+    def between(self, first: dict[str, Any], second: dict[str, Any], share: float) -> dict[str, Any]:
+        """Return the configuration that lies a share of the way to the second. Of listed values it has the nearer."""
+        blend = dict(first if share <= 0.5 else second)
+        for name, own in self._distributions.items():
+            if isinstance(own, FloatDistribution):
+                start, end = first[name], second[name]
+                blend[name] = self._value(
+                    name, start * (end / start) ** share if own.log else start + (end - start) * share
+                )
+        return blend
+
+    def scaled(self, parameters: dict[str, Any], name: str, factor: float) -> list[dict[str, Any]]:
+        """Return a configuration with one parameter multiplied, if it has a range."""
+        if not isinstance(self._distributions.get(name), FloatDistribution):
+            return []
+        return [parameters | {name: self._value(name, float(parameters[name] * factor))}]
+
     def edges(self, parameters: dict[str, Any]) -> list[str]:
         """Name the parameters that lie within 3 % of an end of their range."""
         return [

@@ -13,7 +13,7 @@ import pandas as pd
 
 from lighttune_agents.stored.tuned import FORMAT_VERSION, role_of, track_of
 from lighttune_agents.stored.writing import check_file, whole_file
-from lighttune_benchmarks.reports.ceiling import worst_bler
+from lighttune_benchmarks.reports.ceiling import likely_bler, worst_bler
 from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.run.cell_metrics import measure_of
 from lighttune_benchmarks.run.enrolment import Enrolment
@@ -43,7 +43,7 @@ def _scores(run: Run, rows: pd.DataFrame) -> pd.Series:
     return np.exp(np.log(by_scenario + 1e-12).groupby("agent").mean())
 
 
-def _played(entries: Sequence[Entry], suite: Suite, is_bounded: bool, work: Path, workers: Workers) -> list[Trial]:
+def _played(entries: Sequence[Entry], suite: Suite, is_final: bool, work: Path, workers: Workers) -> list[Trial]:
     with Enrolment("none", timeout_s=workers.timeout_s) as enrolment:
         entrants = [
             replace(enrolment.entrant(spec, **parameters), label=f"trial {number}", frontier_of=spec, bler_ceiling=told)
@@ -60,10 +60,13 @@ def _played(entries: Sequence[Entry], suite: Suite, is_bounded: bool, work: Path
             raise ValueError(f"{spec} failed with {parameters}: {own.error.dropna().iloc[0].strip().splitlines()[-1]}")
         trial = {"parameters": parameters, "score": round(scores[entrant.label], 5)}
         trial["throughput_mbps"] = round(own.throughput_mbps.mean(), 3)
-        for name in "worst_bler", *["bler_bound"] * is_bounded:
-            bler = worst_bler(own, told or suite.bler_ceiling, name == "bler_bound").item()
-            trial[name] = None if np.isnan(bler) else float(f"{bler:.4g}")
-        trials.append(trial)
+        ceiling = told or suite.bler_ceiling
+        blers = {"worst_bler": worst_bler(own, ceiling).item()}
+        if is_final and suite.bler_bound:
+            blers["bler_bound"] = worst_bler(own, ceiling, is_bounded=True).item()
+        elif is_final:
+            blers["likely_bler"] = likely_bler(own, ceiling)
+        trials.append(trial | {name: None if np.isnan(bler) else float(f"{bler:.4g}") for name, bler in blers.items()})
     return trials
 
 
@@ -135,7 +138,7 @@ def _hold(
         trials = [
             trial
             for start in range(0, len(entries), most)
-            for trial in _played(entries[start : start + most], played, share == 1 and played.bler_bound, work, workers)
+            for trial in _played(entries[start : start + most], played, share == 1, work, workers)
         ]
         for rounds, own in now.items():
             taken, trials = trials[: len(own.settings)], trials[len(own.settings) :]

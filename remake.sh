@@ -53,6 +53,8 @@ tuning() {
     for suite in "${suites[@]}"; do
         python -m tools.tunings "$suite"
     done
+    rm $data/tuned/*.json
+    cp results/tuned/*.json $data/tuned/
 }
 
 results() {

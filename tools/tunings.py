@@ -1,5 +1,6 @@
-"""Tunes a suite's agents and ships the choices: `python -m tools.tunings SUITE [AGENT...]`. It resumes.
+"""Tunes a suite's agents: `python -m tools.tunings SUITE [AGENT...]`. It resumes.
 
+The choices go to results/tuned. Copying them into the package changes its hash, after which no search resumes.
 The variables JOBS and TRIALS give the processes, and the trials for each ceiling.
 """
 
@@ -9,7 +10,6 @@ import sys
 from pathlib import Path
 
 from lighttune_agents import algorithm_of, spec_of
-from lighttune_agents.stored.weights import DATA
 from lighttune_agents.stored.writing import whole_file
 from lighttune_benchmarks.run.runner import Workers
 from lighttune_benchmarks.run.suite import choose_suite
@@ -20,10 +20,10 @@ _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
 _SEEDS = {"paper": (1, 2), "slot": (1, 3), "shift": (1, 3), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
 _SEEDS["reliability"] = 10, 400
 _MOST_SNRS = {"paper": 2, "slot": 2, "shift": 1}  # of each scenario in the search; the finals play all
-_WORK = Path("results/tuning")
+_WORK, _OUT = Path("results/tuning"), Path("results/tuned")
 
 
-def ship(name: str, agents: list[str]) -> None:
+def choose(name: str, agents: list[str]) -> None:
     """Keep of each tuning its choices, its budget and its search space."""
     (seeds, final_seeds), trials = _SEEDS[name], int(os.environ.get("TRIALS", _TRIALS))
     suite = choose_suite(name, seeds=seeds)
@@ -33,11 +33,11 @@ def ship(name: str, agents: list[str]) -> None:
     budget, workers = trials if suite.bler_bound else trials * 5 // 4, Workers(int(os.environ.get("JOBS", 0)) or None)
     records = tune(outs, suite, {}, budget, final_seeds, _WORK, workers, _MOST_SNRS.get(name))
     for agent, record in records.items():
-        with whole_file(DATA / "tuned" / outs[agent].name) as partial:
+        with whole_file(_OUT / outs[agent].name) as partial:
             partial.write_text(
                 json.dumps({key: own for key, own in record.items() if key != "trials"}, indent=1) + "\n", "utf-8"
             )
 
 
 if __name__ == "__main__":
-    ship(sys.argv[1], sys.argv[2:])
+    choose(sys.argv[1], sys.argv[2:])

@@ -142,7 +142,7 @@ class Plus(Predictor, Shipped):
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-1.0:1.0",
         "caution": {"ue": (1.5,), "slot": (1.5,), "reliability": "0.05:1000.0:log"},
-        "sharpness": "0.5:3.0:log",
+        "sharpness": "0.25:3.0:log",
         "trust": "0.0:1.0",
         "doubt": "0.0001:1.0:log",
         "fast_share": "0.0:1.0",

@@ -107,7 +107,7 @@ def test_the_bound_covers_the_mean_of_real_error_rates_where_students_does_not(n
     rng, student = np.random.default_rng(0), []
     for blers in np.load(DATA / "rare_blers.npz")["blers"].astype(float):
         samples = rng.choice(blers := blers[~np.isnan(blers)], (1000, n_seeds))
-        assert np.mean(upper_bound(samples) >= blers.mean()) >= (0.94 if n_seeds == 1000 else 0.8)
+        assert np.mean(upper_bound(samples, 1e-4) >= blers.mean()) >= 0.94
         student.append(np.mean(samples.mean(axis=1) + 1.66 * samples.std(axis=1) / n_seeds**0.5 >= blers.mean()))
     assert min(student) < 0.9
 
@@ -115,7 +115,8 @@ def test_the_bound_covers_the_mean_of_real_error_rates_where_students_does_not(n
 def test_too_few_seeds_rank_no_one_and_the_board_says_how_many_it_needs():
     few = {"suite": "reliability", "envs": "LinkAdaptSlot-Grid-v0", "fields": {"episode_steps": 200}, "seeds": 3}
     table = evaluate("shy=backoff:backoff_db=30", **few, bler_ceiling=0.01, only=True, summary=True, jobs=1)
-    assert table["rank"].isna().all() and table.note["shy"].endswith("it needs about 100")
+    # Without failures the bound is -ln(0.05) times the added seed's 0.5, over the count.
+    assert table["rank"].isna().all() and table.note["shy"].endswith("it needs about 150")
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ import pandas as pd
 
 from lighttune_agents import is_built_in, is_classical
 from lighttune_benchmarks.reports.ceiling import (
-    LEAST_SEEDS,
     by_scenario,
     can_be_met,
     is_exact,
@@ -128,7 +127,8 @@ class Board:
             return
         derived, column = self._values[rivals[0]].copy(), METRICS.index(self.measure.column)
         judged = np.array([self._judged_of(name) for name in rivals])
-        for scenario, blers in by_scenario(judged, self._scenarios.tolist(), self.is_bounded).items():
+        bounded_for = self.ceiling if self.is_bounded else None
+        for scenario, blers in by_scenario(judged, self._scenarios.tolist(), bounded_for).items():
             own = self._scenarios == scenario
             within = [name for name, bler in zip(rivals, blers, strict=True) if not bler > (self.ceiling or 1)]
             totals = {
@@ -176,7 +176,9 @@ class Board:
 
     def _worst(self, chosen: np.ndarray, is_bounded: bool = False) -> dict[str, tuple[float, str]]:
         """Return each agent's highest BLER over the scenarios, and where it has that."""
-        found = by_scenario(self._judged[:, chosen], self._scenarios[chosen].tolist(), is_bounded)
+        found = by_scenario(
+            self._judged[:, chosen], self._scenarios[chosen].tolist(), self.ceiling if is_bounded else None
+        )
         blers, scenarios = np.array(list(found.values())).T, list(found)  # [agent, scenario]
         places = np.nan_to_num(blers, nan=-1).argmax(axis=1)
         return {name: (own[at], scenarios[at]) for name, own, at in zip(self._scores, blers, places, strict=True)}
@@ -197,21 +199,14 @@ class Board:
     def _objections(self, chosen: np.ndarray) -> dict[str, str]:
         """Return why each agent that is not within the ceiling is not."""
         found, ceiling = {}, self.ceiling or 1
-        judged, scenarios = self._judged[:, chosen], self._scenarios[chosen].tolist()
-        means, bounds = by_scenario(judged, scenarios), by_scenario(judged, scenarios, self.is_bounded)
+        judged, scenarios = self._judged[:, chosen], self._scenarios[chosen]
+        bounds = by_scenario(judged, scenarios.tolist(), ceiling) if self.is_bounded else {}
         for place, (name, (bler, scenario)) in enumerate(self._worst(chosen).items()):
             if bler > ceiling:
                 digits = next(n for n in range(3, 18) if spelt_bler(bler, n) != spelt_bler(ceiling, n))
                 found[name] = f"above the ceiling: {spelt_bler(bler, digits)} on {scenario}"
-            elif self.is_bounded and (
-                self.n_seeds < LEAST_SEEDS or any(own[place] > ceiling for own in bounds.values())
-            ):
-                needs = {
-                    one: seeds_needed(
-                        np.nan_to_num(means[one][place]), np.nan_to_num(bounds[one][place]), ceiling, self.n_seeds
-                    )
-                    for one in means
-                }
+            elif unsure := [one for one, own in bounds.items() if own[place] > ceiling]:
+                needs = {one: seeds_needed(known_mean(judged[place, scenarios == one], 0), ceiling) for one in unsure}
                 scenario = max(needs, key=needs.__getitem__)
                 found[name] = f"too few seeds to tell on {scenario}: it needs about {needs[scenario]}"
         return found

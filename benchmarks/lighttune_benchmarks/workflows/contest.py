@@ -12,7 +12,7 @@ Trial = dict[str, Any]  # parameters, score, throughput_mbps, worst_bler, and in
 _ROUND_ENDS = {False: (0, 0.42, 0.71, 1), True: (0, 0.25, 0.45, 0.65, 0.83, 1)}  # shares of a small and a large budget
 _LARGE_BUDGET, _N_FINALISTS = 100, 8
 # The share of the ceiling that a choice may take, since the test seeds are other ones. A bound moves far more.
-_ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.7
+_ROOM, _ROOM_OF_A_BOUND = 0.115 / 0.12, 0.85
 _N_MOVES, _MOST_MOVE = 7, 0.25  # of a margin, as a share of its range
 _USUAL_SLOPE, _AIMED_EXCESS = 20.0, 0.88
 _SEMIFINAL_SHARE = 0.2

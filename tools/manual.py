@@ -5,6 +5,7 @@ import re
 import sys
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from lighttune_agents import is_built_in, make, presets, spec_of, summary_of
 from lighttune_agents.stored.writing import whole_file
@@ -52,7 +53,7 @@ def _agents_page() -> str:
         if not is_built_in(algorithm):
             continue
         agent = make(algorithm)
-        cls = type(getattr(agent, "agent", agent))
+        cls: Any = type(getattr(agent, "agent", agent))
         module = sys.modules[cls.__module__]
         parts += [f"## `{algorithm}`", f"{summary_of(algorithm)}. Families: {', '.join(spec_of(algorithm).families)}."]
         parts += [str(module.__doc__).strip()] * (module not in told) + [_described(cls)]

@@ -66,4 +66,5 @@ class SinrOlla(Olla):
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = Olla.search_space | {"averages_rank": (False, True)}
 
-    state_type, decide = record(**SINR_LOOP), _decide
+    state_type = record(**SINR_LOOP)
+    decide: ClassVar[Any] = _decide

@@ -40,13 +40,14 @@ def _also_capped(name: str, home: str, summary: str, tuning: str, **more: Any) -
 
 
 def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaults: Any) -> dict[str, _Entry]:
-    broad = _Entry(f"lighttune.{home}", summary, defaults, name, trainer=f"lighttune.train:{trainer}")
+    tuning = "ri-cqi-tune" if name == "cqi-tune" else name  # They differ only in the ranks that they may take.
+    broad = _Entry(f"lighttune.{home}", summary, defaults, tuning, trainer=f"lighttune.train:{trainer}")
     return {
         name: broad._replace(training_env=_NARROW),
         f"{name}-broad": broad._replace(
             home=broad.home.replace(":", ":Broad"),
             summary=f"{name}, trained on the whole range of links",
-            tuning=f"{name}-broad",
+            tuning=f"{tuning}-broad",
         ),
     }
 
@@ -116,7 +117,7 @@ _BUILT_IN = {
         "ri-cqi-tune-broad",
         trainer="lighttune.train:classifier",
     ),
-    "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}, "cqi-tune"),
+    "cqi-tune-frozen": _Entry(_CQI_TUNE, "cqi-tune without online tuning", {"frozen": True}, "ri-cqi-tune"),
     "ri-cqi-tune-frozen": _Entry(
         _CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}, "ri-cqi-tune"
     ),

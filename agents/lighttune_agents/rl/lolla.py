@@ -129,7 +129,8 @@ class Lolla(SinrOlla, Shipped):
     stem = KIND
     search_space: ClassVar[dict[str, Any]] = SinrOlla.search_space | {"gain": "0.0:2.0"}
 
-    state_type, decide, tables_depend_on = _STATE, _decide, ("weights",)
+    state_type, tables_depend_on = _STATE, ("weights",)
+    decide: ClassVar[Any] = _decide
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         arrays, about = load_weights(self.weights_for(link.family), KIND, link.family, TELEMETRY)

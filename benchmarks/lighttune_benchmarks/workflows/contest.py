@@ -84,7 +84,10 @@ class Contest:
         ranked = sorted(self.trials, key=self.merit, reverse=True)
         if self._is_bounded and margin in self.space:
             # The search's few seeds may hold no bad one. So its best at several times meet more seeds first.
-            by_time = [max(part, key=self.merit) for part in np.array_split(self.trials, _N_FINALISTS) if len(part)]
+            size = -(-len(self.trials) // _N_FINALISTS)
+            by_time = [
+                max(self.trials[start : start + size], key=self.merit) for start in range(0, len(self.trials), size)
+            ]
             shapes = [one["parameters"] for one in (*ranked[: _N_FINALISTS // 2], *by_time, self.trials[0])]
             semifinals = yield Round(self._new(shapes), _SEMIFINAL_SHARE)
             yield from self._set_margin(max(semifinals, key=self._promise)["parameters"], str(margin))

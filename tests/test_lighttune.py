@@ -223,7 +223,13 @@ def test_the_ledger_gives_each_period_its_own_bler(env_id, period_ms, delay, pat
 
 def test_predictors_can_be_scored_on_the_same_actions_and_tuning_mends_a_shift():
     pairs = ["cqi-tune:dither=true", "backprop-tune:dither=true", "cqi-tune", "cqi-tune:scores_frozen=true"]
-    rows = evaluate(pairs, envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, jobs=1)
+    rows = evaluate(
+        {spec: spec + ("," if ":" in spec else ":") + "tuned_for=none" for spec in pairs},
+        envs="LinkAdapt-Mismatch-v0",
+        snr_db=20,
+        seeds=2,
+        jobs=1,
+    )
     dithered, backprop, tuned, frozen = (rows[rows.agent == name].mean(numeric_only=True) for name in pairs)
     assert dithered.throughput_mbps == backprop.throughput_mbps and tuned.throughput_mbps == frozen.throughput_mbps
     assert dithered.prediction_mae < dithered.constant_mae / 2 and tuned.prediction_mae < frozen.prediction_mae
@@ -233,12 +239,15 @@ def test_predictors_can_be_scored_on_the_same_actions_and_tuning_mends_a_shift()
 def test_the_shipped_model_halves_the_constants_error_and_every_tuner_mends_a_shift():
     home = evaluate("cqi-tune-frozen:dither=true", envs="LinkAdapt-TDLA30-v0", snr_db=6, seeds=2, jobs=1)
     assert home.prediction_mae.mean() < home.constant_mae.mean() / 2
-    tuners = ["cqi-tune", "backprop-tune", "mlp-se"]
-    whole = {
-        "fields": {"episode_steps": 100},
-        "bler_ceiling": None,
-    }  # A warm-up and a ceiling's loop would mend it too.
-    rows = evaluate([*tuners, "cqi-tune-frozen"], envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, **whole)
+    learning = {  # The shipped tunings seek throughput, for which they may all but switch the learning off.
+        "cqi-tune": "caution=0.7,delta=0.05,rule=adam,learning_rate=0.003",
+        "backprop-tune": "caution=0.7,probe_bler=0.02,delta=0.05,rule=one-step,learning_rate=0.01",
+        "mlp-se": "probe_bler=0.02,ignored_bler=0.3",
+        "cqi-tune-frozen": "caution=0.7",
+    }
+    specs, tuners = {name: f"{name}:tuned_for=none,{own}" for name, own in learning.items()}, [*learning][:-1]
+    whole = {"fields": {"episode_steps": 100}, "bler_ceiling": None}  # A warm-up or a ceiling's loop would mend it too.
+    rows = evaluate(specs, envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, **whole)
     means = rows.groupby("agent")[["prediction_mae", "updates"]].mean()
     assert means.updates["cqi-tune-frozen"] == 0
     assert (means.prediction_mae[tuners] < 0.7 * means.prediction_mae["cqi-tune-frozen"]).all()

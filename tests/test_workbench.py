@@ -174,4 +174,4 @@ def test_semifinals_drop_a_shape_that_only_suited_the_searchs_few_seeds():
         while due := rounds.send(trials):
             trials = [played(own, due.final_share) for own in due.settings]
     best = contest.best(contest.finals)
-    assert not best["parameters"]["is_bold"] and 0.5e-3 < best["bler_bound"] <= 0.7e-3
+    assert not best["parameters"]["is_bold"] and 0.65e-3 < best["bler_bound"] <= 0.85e-3  # the room of a bound

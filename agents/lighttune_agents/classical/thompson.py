@@ -64,6 +64,14 @@ def _start(own: Any, link: Any, step: Step, row: int, rank: int) -> None:
 
 
 @helper
+def _keep_from_vanishing(belief: np.ndarray) -> None:
+    """Only a draw scales a belief, and the blocks of a log may long be of another rank than the drawn one."""
+    total = belief.sum()
+    for point in range(len(belief) if total < 1e-30 else 0):
+        belief[point] /= total
+
+
+@helper
 def _weigh(own: Any, link: Any, step: Step, row: int, blers: np.ndarray) -> None:
     """Take the first transmissions' outcomes, a run of one action at a time."""
     n_entries, entry = count_outcomes(step, row), 0
@@ -82,6 +90,7 @@ def _weigh(own: Any, link: Any, step: Step, row: int, blers: np.ndarray) -> None
         for outcome in range(0 if weight < 1 else acks + nacks):
             for point in range(len(belief)):
                 belief[point] *= bler[point] if outcome < nacks else 1 - bler[point]
+        _keep_from_vanishing(belief)
 
 
 @helper

@@ -30,8 +30,9 @@ _SUITES_OF = {
     "reliability": ("reliability", "field", "shift", "slot"),
 }
 _FAR_ABOVE = 5  # times the ceiling that a shipped tuning for rare errors was made for
-# A loop that was tuned for common errors would spend far more NACKs on finding its offset than rare ones allow.
-_RARE, _OF_THE_LOOP = 0.005, ("step_db", "max_offset_cqi")
+# A loop's steps suit the error rate that they were tuned for. At a far lower one, small ones never get there, and
+# large ones spend more NACKs on finding the offset than it allows.
+_RARE, _OF_THE_LOOP = 0.05, ("step_db", "ack_step_cqi", "max_offset_cqi")
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 

@@ -30,7 +30,8 @@ class Shaped(VecEnvWrapper):
         is_mixed: bool = False,
         bler_ceiling: float | None = None,
     ) -> None:
-        self.constraint = bler_ceiling and Constraint(bler_ceiling, link.csi_period_slots if link.family == "ue" else 1)
+        step_slots = link.csi_period_slots if link.family == "ue" else 1
+        self.constraint = Constraint(bler_ceiling, step_slots) if bler_ceiling else None
         self.link, self.is_mixed = link, is_mixed
         self.level_offsets = list(LEVEL_OFFSETS[link.family])
         self.rank_offsets = list(RANK_OFFSETS) if is_mixed or len(link.ranks) > 1 else [0]

@@ -10,7 +10,11 @@ from lighttune_gym import ENV_IDS, Simulation, scenario_of
 
 _SNRS_DB = (5.0, 15.0, 25.0, 35.0)
 _NUDGE_DB = 0.3
-_IDS = {preset: env_id for env_id, (family, preset) in ENV_IDS.items() if family == "slot"}
+_IDS = {
+    preset: env_id
+    for env_id, (family, preset) in ENV_IDS.items()
+    if family == "slot" and preset not in ("UplinkCity", "UplinkEdge")  # Their power control sets the SNR.
+}
 
 
 def _passing_levels(preset: str, quick: bool, **fields: Any) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Outer-loop link adaptation (Sampath et al., VTC 1997).
 
 In the slot family this is the rule of Sionna SYS, with the opposite sign and with no wind-up at the ends of the table.
-The update once a period in the UE family, the CSI filter and the back-off are our choices.
+Our choices are the update once a period in the UE family, the CSI filter, the back-off, and that a gNB gives up layers
+when the lowest MCS is too high, as in a blockage that no report has shown yet.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.classical.csi_filter import CSI_FILTER, begin_filter, smooth
-from lighttune_agents.classical.table import THRESHOLDS, at_rank, best, fill_thresholds, lowered
+from lighttune_agents.classical.table import THRESHOLDS, best, fill_thresholds, in_reach, lowered, up_to_rank
 from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
 from lighttune_agents.protocol.compiled import Compiled
 from lighttune_agents.protocol.step import (
@@ -70,12 +71,12 @@ def steer(own: Any, link: Any, step: Step, row: int) -> None:
     if link["is_ue"]:
         _steer_by_period(own, link, step, row)
         return
-    thresholds_db = own["thresholds_db"][own["rank"]]
     for entry in range(count_outcomes(step, row)):
         if step.attempt[row, entry] == 1:
             steps = own["bler_target"] / (1 - own["bler_target"]) if step.feedback[row, entry] > 0 else -1.0
-            sinr_db = own["sinr_db"] + own["offset_db"]
-            move(own, steps, sinr_db < thresholds_db[1], sinr_db >= thresholds_db[link["n_levels"] - 1])
+            rank, sinr_db = in_reach(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
+            at_lowest = rank == link["ranks"][0] and sinr_db < own["thresholds_db"][rank, 1]
+            move(own, steps, at_lowest, sinr_db >= own["thresholds_db"][rank, link["n_levels"] - 1])
 
 
 @helper
@@ -92,11 +93,11 @@ def take_report(own: Any, link: Any, step: Step, row: int) -> int:
 
 @helper
 def choose(own: Any, link: Any) -> int:
-    """Return at a UE the largest block of any rank, and at a gNB that of the reported one."""
+    """Return at a UE the largest block of any rank, and at a gNB that of the reported one, if it is in reach."""
     if link["is_ue"]:
         own["choice"] = best(own["thresholds_db"], link, own["filtered"], own["offset_db"])
     else:
-        own["choice"] = at_rank(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
+        own["choice"] = up_to_rank(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
     return lowered(link, own["choice"], own["backoff"]) if own["backoff"] else own["choice"]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from lighttune_agents.protocol.step import MAX_LEVELS, MAX_RANK
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper
+from lighttune_gym.phy import capacity_bits, sinr_db_at
 
 THRESHOLDS = (float, (MAX_RANK + 1, MAX_LEVELS))  # in dB, by rank and level; they never fall
 
@@ -29,6 +30,23 @@ def _count_met(thresholds_db: np.ndarray, link: Any, rank: int, sinr_db: float) 
 def at_rank(thresholds_db: np.ndarray, link: Any, rank: int, sinr_db: float) -> int:
     """Return the action of that rank, with the lowest level if none meets the target."""
     return link["first_action"][rank] + max(_count_met(thresholds_db, link, rank, sinr_db) - 1, 0)
+
+
+@helper
+def in_reach(thresholds_db: np.ndarray, link: Any, rank: int, sinr_db: float) -> tuple[int, float]:
+    """Return the rank and its SINR. While even its lowest level misses the target, fewer layers share the capacity."""
+    for place in range(link["n_ranks"] - 1, -1, -1):
+        lower = int(link["ranks"][place])
+        if lower < rank and sinr_db < thresholds_db[rank, 0]:
+            rank, sinr_db = lower, sinr_db_at(lower, capacity_bits(rank, sinr_db))
+    return rank, sinr_db
+
+
+@helper
+def up_to_rank(thresholds_db: np.ndarray, link: Any, rank: int, sinr_db: float) -> int:
+    """Return the action of that rank, or of a lower one if it is out of reach."""
+    rank, sinr_db = in_reach(thresholds_db, link, rank, sinr_db)
+    return at_rank(thresholds_db, link, rank, sinr_db)
 
 
 @helper

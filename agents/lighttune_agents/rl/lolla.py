@@ -13,7 +13,7 @@ import numpy as np
 
 from lighttune_agents.classical.olla import steer
 from lighttune_agents.classical.olla_sinr import SINR_LOOP, SinrOlla, follow_sinr
-from lighttune_agents.classical.table import at_rank
+from lighttune_agents.classical.table import up_to_rank
 from lighttune_agents.protocol.agent import parameters, within
 from lighttune_agents.protocol.step import Step, clipped, count_outcomes, read, read_whole, record
 from lighttune_agents.rl.network import Network, network_of, run_network
@@ -94,7 +94,7 @@ def _choose(own: Any, link: Any, output: float) -> int:
     offset_db = UNIT_DB * clipped(output, -MOST_UNITS, MOST_UNITS)
     own["usual_offset_db"] += (offset_db - own["usual_offset_db"]) / _SLOW_BLOCKS
     sinr_db = own["sinr_db"] + own["offset_db"] + own["gain"] * offset_db
-    return at_rank(own["thresholds_db"], link, own["rank"], sinr_db)
+    return up_to_rank(own["thresholds_db"], link, own["rank"], sinr_db)
 
 
 @kernel

@@ -70,7 +70,9 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
 def _task_for(algorithm: str, training: Training, bler_ceiling: float | None) -> Shaped:
     kind = SinrOffsets if algorithm == "lolla" else Grants if training.family == "cell" else Links
     if kind is Links and not training.mixed:
-        return unfitted_env(training.env_id, training.fields, bler_ceiling)
+        task: Any = unfitted_env(training.env_id, training.fields, bler_ceiling)
+        task.venv.passes_infos = False
+        return task
     sizes = SIZES[training.family]
     links = MixedLinks(kind, training, sizes.n_links, sizes.links_per_channel, sizes.episode_steps)
     return Shaped(links, links.link, sizes.links_per_channel, is_mixed=True, bler_ceiling=bler_ceiling)
@@ -91,16 +93,10 @@ class _Reporter(BaseCallback):
 def train_policy(algorithm: str, training: Training, bler_ceiling: float | None = None, **about: Any) -> None:
     """Train for so many env steps, from the checkpoint in the training's folder. TensorBoard logs go there too."""
     torch.set_num_threads(1)
-    seed, work, plan, task = (
-        training.seed,
-        training.folder,
-        SIZES[training.family],
-        _task_for(algorithm, training, bler_ceiling),
-    )
-    total, checkpoint = (
-        training.steps or _STEPS[training.family][algorithm],
-        work / f"checkpoint{bler_ceiling or ''}.pt",
-    )
+    torch.distributions.Distribution.set_default_validate_args(False)
+    seed, work, plan = training.seed, training.folder, SIZES[training.family]
+    task, total = _task_for(algorithm, training, bler_ceiling), training.steps or _STEPS[training.family][algorithm]
+    checkpoint = work / f"checkpoint{bler_ceiling or ''}.pt"
     model = _model_for(algorithm, task, seed)
     first_seed = first_training_seed(seed)
     if checkpoint.exists():

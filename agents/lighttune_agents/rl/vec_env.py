@@ -7,11 +7,21 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 
+def _by_link(batched: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+    """Rows of arrays stay arrays, and the rest become Python's own numbers, as in a single env."""
+    columns = {key: rows if rows.ndim > 1 else rows.tolist() for key, rows in batched.items() if key[0] != "_"}
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
 class NativeVecEnv(VecEnv):
-    """Resets a link in the step that ends its episode, as Stable-Baselines3 expects, and then tells its return."""
+    """Resets a link in the step that ends its episode, as Stable-Baselines3 expects, and then tells its return.
+
+    Attributes:
+        passes_infos: Give each link the env's own keys too, which takes a sixth of a training's time.
+    """
 
     def __init__(self, env: Any) -> None:
-        self.env, self._started_s = env, time.monotonic()
+        self.env, self._started_s, self.passes_infos = env, time.monotonic(), True
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> np.ndarray:
@@ -28,9 +38,7 @@ class NativeVecEnv(VecEnv):
         before = simulation.first_attempts()
         observations, rewards, _, ended, batched = self.env.step(self._actions)
         self.attempts = simulation.first_attempts() - before  # for a `Constraint`
-        # Rows of arrays stay arrays, and the rest become Python's own numbers, as in a single env.
-        columns = {key: rows if rows.ndim > 1 else rows.tolist() for key, rows in batched.items() if key[0] != "_"}
-        infos = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+        infos = _by_link(batched) if self.passes_infos else [{} for _ in ended]
         self._returns += rewards
         self._lengths += 1
         if ended.any():

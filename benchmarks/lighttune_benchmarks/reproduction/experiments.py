@@ -11,7 +11,7 @@ from lighttune_benchmarks.reports.rows import episodes
 from lighttune_benchmarks.run.console import console
 from lighttune_benchmarks.run.enrolment import entrant_of
 from lighttune_benchmarks.run.runner import Plan, Workers
-from lighttune_benchmarks.run.suite import Row, Suite, load_suite
+from lighttune_benchmarks.run.suite import Row, Suite, load_suite, shorten_warm_ups
 
 Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
 Runs = dict[str, pd.DataFrame]
@@ -98,6 +98,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
             fields={"episode_steps": n_periods},
             scenarios=scenarios,
         )
+        shorten_warm_ups(suite)
         entrants = [entrant_of(spec) for spec in agents.values()]
         for entrant, label in zip(entrants, agents, strict=True):
             entrant.label = label

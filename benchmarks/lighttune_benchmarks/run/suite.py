@@ -234,11 +234,11 @@ def choose_suite(
     if name in (None, *suite_names()) and (
         envs or {"episode_steps", "episode_ms", "csi_period_ms", "srs_period_ms", "scs_khz"} & {*fields, *sweep}
     ):
-        _shorten_warm_ups(suite)
+        shorten_warm_ups(suite)
     return suite
 
 
-def _shorten_warm_ups(suite: Suite) -> None:
+def shorten_warm_ups(suite: Suite) -> None:
     """A shipped suite's suits its own episodes. Of shorter ones it takes a third at most."""
     for row in suite.scenarios:
         alone = suite.model_copy(update={"scenarios": [row.model_copy(update={"warm_up_ms": 0.0})]})

@@ -3,7 +3,7 @@
 from statistics import NormalDist
 from typing import Any, ClassVar
 
-from lighttune_agents.classical.table import THRESHOLDS, at_rank, fill_thresholds
+from lighttune_agents.classical.table import THRESHOLDS, fill_thresholds, up_to_rank
 from lighttune_agents.protocol.agent import BlerTarget, parameters
 from lighttune_agents.protocol.compiled import Compiled
 from lighttune_agents.protocol.step import Step, read, read_whole
@@ -25,7 +25,7 @@ def action_for(own: Any, link: Any, step: Step, row: int, sinr_db: float) -> int
     """Return the table's action at the reported rank for such an SINR, less the back-off."""
     rank = read_whole(step, row, link["ri"], 0)
     # A quantised report sits exactly on a threshold, and rounding must not put it below.
-    return at_rank(
+    return up_to_rank(
         own["thresholds_db"], link, rank, sinr_db_at(rank, capacity_bits(1, sinr_db)) - own["backoff_db"] + 1e-3
     )
 

@@ -69,7 +69,7 @@ class Oai(Compiled):
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
-        "lower_bler": "0.002:0.3:log",
+        "lower_bler": "0.002:0.6:log",
         "upper_bler": "0.01:0.6:log",
         "window_ms": "1.0:400.0:log",
     }

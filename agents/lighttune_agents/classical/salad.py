@@ -113,7 +113,7 @@ class Salad(Compiled):
         "step": "0.003:5.0:log",
         "probe_chance": "0.0:1.0",
         "feedback_gain": "0.00003:1.0:log",
-        "probe_score": "0.0:5.0",
+        "probe_score": "0.0:10.0",
         "adapts_step": (False, True),
     }
 

@@ -27,7 +27,7 @@ SETTINGS: dict[type, tuple[str, ...]] = {
     ),
     Plus: (
         *("bler_target", "caution", "margin_db", "curiosity", "rank_db", "slow_slots", "fast_share", "fast_slots"),
-        *("bias_db", "burst_db", "doubt", "sharpness", "trust", "false_nacks"),
+        *("bias_db", "burst_db", "doubt", "sharpness", "tail_share", "trust", "false_nacks"),
     ),
 }
 
@@ -69,6 +69,7 @@ def settings_of(agent: Any, link: Any) -> tuple[float, ...]:
     values = vars(agent) | {"bler_target": agent.target(link)}
     values |= {"step_db": agent.step_on(link)} if isinstance(agent, Olla) else {}
     values |= {"margin_db": agent.margin_on(link)} if isinstance(agent, CqiTune) else {}
+    values |= {"caution": agent.caution_on(link)} if isinstance(agent, Plus) else {}
     return tuple(number_of(name, values[name]) for name in SETTINGS[kind_of(agent)])
 
 

@@ -59,8 +59,8 @@ class Selector(Shipped):
     search_space: ClassVar[dict[str, Any]] = {
         "rank_cost": {"ue": "0.0:0.2", "slot": "0.0:1.0"},
         "caution": "0.1:300.0:log",
-        "probe_bler": "0.0001:0.2:log",
-        "margin_db": {"ue": "-8.0:4.0", "slot": "-8.0:4.0", "reliability": "-3.0:20.0"},
+        "probe_bler": "0.0001:0.5:log",
+        "margin_db": {"ue": "-8.0:4.0", "slot": "-10.0:4.0", "reliability": "-3.0:20.0"},
     }
     margin_parameter: ClassVar = "margin_db"
 

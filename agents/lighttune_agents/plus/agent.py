@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from lighttune_agents.plus.choice import OUTLOOK, Queue, assess, best_for_link, best_for_queue
+from lighttune_agents.plus.choice import OUTLOOK, Queue, assess, best_for_block, best_for_period, best_for_queue
 from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, chance_of_passing
 from lighttune_agents.plus.outer_loop import LOOP, begin_loop, follow_loop, loop_tables
 from lighttune_agents.plus.predictor import PREDICTOR, Models, Predictor, predict, rank_doubt
@@ -29,12 +29,13 @@ from lighttune_gym.jit import helper, kernel
 
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _Price = Annotated[float, within(0, 100, "a price")]
+_USUAL_CAUTION = {"ue": 4.0, "slot": 1.5}
 _ANY_CELL = ("cell-ftp", "cell-xr")
 
 
 _STATE = record(
     **PREDICTOR,
-    **dict.fromkeys(("margin_db", "curiosity", "loop_price", "airtime_price", "delay_price"), float),
+    **dict.fromkeys(("margin_db", "persistence", "curiosity", "loop_price", "airtime_price", "delay_price"), float),
     **dict.fromkeys(("all_ranks", "minds_queue"), bool),
     price=PRICE,
     grant_slots=float,  # the usual wait for a grant
@@ -98,8 +99,10 @@ def _decide(
         if own["minds_queue"] and link["has_packets"]:
             block_bits = sizes_bits[slot_kinds[step.slot[row] % len(slot_kinds)]]
             actions[row] = best_for_queue(outlook, best_rate, block_bits, price, _queue(own, link, step, row))
+        elif link["is_ue"]:
+            actions[row] = best_for_period(table, outlook, best_rate, price, sent_rows, own["persistence"])
         else:
-            actions[row] = best_for_link(table, outlook, best_rate, sent_rows, price, not link["is_ue"])
+            actions[row] = best_for_block(table, outlook, best_rate, price)
         own["predicted_bler"] = outlook[sent_rows[actions[row]]]["bler"]
         if link["is_ue"] or read_whole(step, row, link["new_block"], 0):
             own["price"]["latest_bler"] = own["predicted_bler"]
@@ -116,8 +119,10 @@ class Plus(Predictor, Shipped):
 
     Args:
         bler_target: The most first-transmission BLER in the long run; by default, below the link's ceiling.
-        caution: How many NACKs are taken to come for each predicted one, until the NACKs themselves tell.
+        caution: How many NACKs are taken to come for each predicted one, until the NACKs themselves tell. By default
+            1.5, and 4 at a UE, whose NACKs come in runs.
         margin_db: Taken off every predicted SINR.
+        persistence: At a UE, how far the SINR is taken to outlast a block; see `best_for_period`.
         curiosity: The share of its bits that is added to a rank of which nothing was heard.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
         airtime_price, delay_price: In a cell, the weights of the PRBs taken from others, and of a retransmission.
@@ -125,8 +130,9 @@ class Plus(Predictor, Shipped):
     """
 
     bler_target: BlerTarget = None
-    caution: Annotated[float, within(0.01, 1000, "a factor")] = 1.5
+    caution: Annotated[float | None, within(0.01, 1000, "a factor")] = None
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
+    persistence: Share = 0.7
     curiosity: Share = 0.01
     loop_price: _Price = 0.04
     airtime_price: _Price = 0.5
@@ -141,12 +147,15 @@ class Plus(Predictor, Shipped):
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[dict[str, Any]] = {
         "margin_db": "-1.0:1.0",
-        "caution": {"ue": (1.5,), "slot": (1.5,), "reliability": "0.05:1000.0:log"},
+        "caution": {"ue": (None,), "slot": (None,), "reliability": "0.05:1000.0:log"},
+        "false_nacks": {"ue": (0.005,), "slot": (0.005,), "reliability": "0.00001:0.1:log"},
+        "persistence": {"ue": "0.0:1.0", "slot": (0.7,)},
+        "tail_share": "0.0:1.0",
         "sharpness": "0.25:3.0:log",
         "trust": "0.0:1.0",
-        "doubt": "0.0001:1.0:log",
+        "doubt": "0.000001:3.0:log",
         "fast_share": "0.0:1.0",
-        "curiosity": "0.0:0.12",
+        "curiosity": "0.0:0.2",
         "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
         "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:20.0:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},
@@ -157,11 +166,15 @@ class Plus(Predictor, Shipped):
         """The files that the agent may read. A cell's gNB has the weights of the slot family."""
         return sorted({self.weights_for(family) for family in ("ue", "slot")})
 
+    def caution_on(self, link: LinkInfo) -> float:
+        """Return `caution`, or its default."""
+        return _USUAL_CAUTION[link.family] if self.caution is None else self.caution
+
     def begin(self, state: Any, link: LinkInfo) -> None:
         super().begin(state, link)
         state["favours"], state["grant_slots"], state["sent_rows"] = 1, 1.3, range(MAX_ACTIONS)
         begin_loop(state["loop"])
-        begin_price(state["price"], self.target(link), self.caution)
+        begin_price(state["price"], self.target(link), self.caution_on(link))
 
     def tables(self, link: LinkInfo, n_rows: int) -> tuple[Any, ...]:
         path = self.weights_for(link.family)

@@ -15,6 +15,7 @@ OUTLOOK = np.dtype(
         ("twice_failed", np.float32),
         ("delivered", np.float32),  # the share of blocks, by their last attempt
         ("slots", np.float32),  # that a block takes
+        ("lasting_rate", np.float32),  # blocks delivered in a slot, over time, if the SINR outlasts many blocks
         ("favour", np.float32),  # a factor on its bits: above 1 to try a rank that is little known, 0 to forbid it
     ]
 )
@@ -36,42 +37,61 @@ def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np
     """Write each format's OUTLOOK, and return the most bits for each slot that any promises."""
     best_rate, ended_rank = 0.0, -1
     for index in range(len(table)):
-        sent, own, decoded, slots = table[index], out[index], 0.0, 0.0
+        sent, own, decoded, slots, lasting_rate = table[index], out[index], 0.0, 0.0, 0.0
         if sent["rank"] == ended_rank:
             own["bler"], own["favour"] = 1.0, 0.0
             continue
         for attempt in range(len(sent["half_db"])):
             slots += 1 - decoded
             if decoded < 0.999:
-                decoded = max(decoded, chance_of_passing(verdict, sent, attempt, margin_db))
+                by_now = max(decoded, chance_of_passing(verdict, sent, attempt, margin_db))
+                decoded, lasting_rate = by_now, lasting_rate + (by_now - decoded) / (attempt + 1)
             if attempt == 0:
                 own["bler"] = 1 - decoded
             if attempt <= 1:
                 own["twice_failed"] = 1 - decoded
-        own["delivered"], own["slots"], own["favour"] = decoded, slots, favours[sent["rank"]]
+        own["delivered"], own["slots"], own["lasting_rate"] = decoded, slots, lasting_rate
+        own["favour"] = favours[sent["rank"]]
         best_rate = max(best_rate, min(own["favour"], 1.0) * sent["bits"] * decoded / slots)
         ended_rank = sent["rank"] if own["twice_failed"] > HOPELESS else -1
     return best_rate
 
 
 @helper
-def best_for_link(
-    table: np.ndarray, outlook: np.ndarray, best_rate: float, rows: np.ndarray, price: float, per_block: bool
+def best_for_block(table: np.ndarray, outlook: np.ndarray, best_rate: float, price: float) -> int:
+    """Return a gNB's action of most throughput, less `price` times the best throughput for each unit of BLER."""
+    best, best_value = 0, -np.inf
+    for action in range(len(table) if best_rate > 1 else 0):
+        own = outlook[action]
+        delivered_bits = table[action]["bits"] * own["favour"] * own["delivered"]
+        # A retransmission displaces a later block.
+        value = delivered_bits - best_rate * own["slots"] - price * best_rate * own["bler"]
+        if value > best_value and own["favour"]:
+            best, best_value = action, value
+    return best
+
+
+@helper
+def best_for_period(
+    table: np.ndarray, outlook: np.ndarray, best_rate: float, price: float, rows: np.ndarray, persistence: float
 ) -> int:
-    """Return the action of most throughput, less `price` times the best throughput for each unit of BLER.
+    """Return the same for a UE, whose action holds for many blocks.
+
+    Where each block meets an SINR of its own, a bad one holds the link for several slots. Where the SINR lasts, as in
+    a neighbour's burst, a bad stretch takes its own time and no more, and so a bolder action pays.
 
     Args:
         rows: Each action's row of the table.
+        persistence: The weight of the second case.
     """
     best, best_value = 0, -np.inf
     for action in range(len(rows) if best_rate > 1 else 0):
         own = outlook[rows[action]]
-        delivered_bits = table[rows[action]]["bits"] * own["favour"] * own["delivered"]
-        # A retransmission displaces a later block.
-        worth = delivered_bits - best_rate * own["slots"] if per_block else delivered_bits / own["slots"]
-        value = worth - price * best_rate * own["bler"]
-        if value > best_value and own["favour"]:
-            best, best_value = action, value
+        if own["favour"]:
+            blocks_a_slot = (1 - persistence) * own["delivered"] / own["slots"] + persistence * own["lasting_rate"]
+            value = table[rows[action]]["bits"] * own["favour"] * blocks_a_slot - price * best_rate * own["bler"]
+            if value > best_value:
+                best, best_value = action, value
     return best
 
 

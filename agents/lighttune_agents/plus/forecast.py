@@ -110,13 +110,13 @@ def normal_cdf(z: float) -> float:
 
 @helper
 def write_forecast(
-    network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray
+    network: Network, features: np.ndarray, base_db: np.ndarray, sharpness: float, tail_share: float, out: np.ndarray
 ) -> None:
     """Forecast from the reports alone."""
     run(network, features)
     for rank in range(SHAPE[0]):
         tail = network.outputs[N_MAIN + 3 * rank :]
-        tail_chance = network.has_tail * 0.5 / (1 + math.exp(-min(max(tail[0] + TAIL_LOGIT, -30), 30)))
+        tail_chance = network.has_tail * tail_share * 0.5 / (1 + math.exp(-min(max(tail[0] + TAIL_LOGIT, -30), 30)))
         depth_db, tail_db = TAIL_SCALE_DB * _positive(tail[1]), TAIL_SCALE_DB * _positive(tail[2])
         for attempt in range(SHAPE[1]):
             own, at = network.outputs[(rank * SHAPE[1] + attempt) * TAIL_CHANCE :], out[rank, attempt]

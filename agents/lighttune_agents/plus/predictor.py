@@ -33,7 +33,7 @@ _Db = Annotated[float, within(0, 30, "dB")]
 
 _N_FILTERS, _MIDDLING = 10, 5  # The latter is the filter that doubts the reports, at the usual speed
 PREDICTOR: dict[str, Any] = {
-    **dict.fromkeys(("sharpness", "trust"), float),
+    **dict.fromkeys(("sharpness", "tail_share", "trust"), float),
     **dict.fromkeys(("n_blocks", "updates"), int),  # An update is a group of outcomes that the filters have taken.
     "learns": bool,
     "statistics": STATISTICS,
@@ -64,7 +64,7 @@ def predict(own: Any, link: Any, step: Step, row: int, models: Models) -> None:
     enter_step(statistics, link, step, row)
     forecast = own["forecast"]
     inputs = statistics["features"]["inputs"][: models.n_features]
-    write_forecast(models.network, inputs, statistics["base_db"], own["sharpness"], forecast)
+    write_forecast(models.network, inputs, statistics["base_db"], own["sharpness"], own["tail_share"], forecast)
     highest_rank, slot = link["ranks"][link["n_ranks"] - 1], step.slot[row] + models.to_the_middle_slots
     join(filters, history, forecast, highest_rank, slot, own["trust"], own["verdict"])
     own["updates"] = history["count"]
@@ -90,6 +90,8 @@ class Predictor(Compiled):
         bias_db, burst_db: The size of a bias in the reports, and of bursts that they miss, should there be any.
         doubt: The prior odds of each of those two, and of a drift that the reports are too rare to show.
         sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
+        tail_share: Multiplies the tail's chance. The network has it for all links that look alike, and the filters
+            find out whether this one is among those with bursts or blockages.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
         false_nacks: The least chance of a NACK, as from a missed grant.
         learns, counts_harq, weighs_reports: Switch an idea off, for the ablation.
@@ -103,7 +105,8 @@ class Predictor(Compiled):
     bias_db: _Db = 3.0
     burst_db: _Db = 3.0
     doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.05
-    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.2
+    sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.0
+    tail_share: Share = 0.2
     trust: Share = 0.6
     false_nacks: Annotated[float, within(1e-6, 0.2, "a share")] = 0.005
     learns: bool = True

@@ -39,8 +39,9 @@ def _also_capped(name: str, home: str, summary: str, tuning: str, **more: Any) -
     }
 
 
-def _narrow_and_broad(name: str, home: str, summary: str, trainer: str, **defaults: Any) -> dict[str, _Entry]:
-    tuning = "ri-cqi-tune" if name == "cqi-tune" else name  # They differ only in the ranks that they may take.
+def _narrow_and_broad(
+    name: str, home: str, summary: str, trainer: str, tuning: str, **defaults: Any
+) -> dict[str, _Entry]:
     broad = _Entry(f"lighttune.{home}", summary, defaults, tuning, trainer=f"lighttune.train:{trainer}")
     return {
         name: broad._replace(training_env=_NARROW),
@@ -106,9 +107,15 @@ _BUILT_IN = {
     "oai-olla": _Entry("classical.oai_olla:OaiOlla", "The outer loop that OpenAirInterface proposed in 2026"),
     "srsran": _Entry("classical.srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
     "srsran-tuned": _Entry("classical.srsran:Srsran", "srsRAN's OLLA, tuned", tuning="srsran"),
-    **_narrow_and_broad("cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing the level", "classifier"),
+    # These two differ only in the ranks that they may take, and share their tunings.
+    **_narrow_and_broad("cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing the level", "classifier", "ri-cqi-tune"),
     **_narrow_and_broad(
-        "ri-cqi-tune", "cqi_tune:CqiTune", "LightTune, choosing rank and level", "classifier", rank_span=1
+        "ri-cqi-tune",
+        "cqi_tune:CqiTune",
+        "LightTune, choosing rank and level",
+        "classifier",
+        "ri-cqi-tune",
+        rank_span=1,
     ),
     "lighttune": _Entry(
         "lighttune.cqi_tune:BroadCqiTune",
@@ -122,7 +129,7 @@ _BUILT_IN = {
         _CQI_TUNE, "ri-cqi-tune without online tuning", {"rank_span": 1, "frozen": True}, "ri-cqi-tune"
     ),
     **_narrow_and_broad(
-        "backprop-tune", "rivals:BackpropTune", "cqi-tune's loop, by backpropagation", "bler_regressor"
+        "backprop-tune", "rivals:BackpropTune", "cqi-tune's loop, by backpropagation", "bler_regressor", "backprop-tune"
     ),
     "mlp-se": _Entry(
         "lighttune.rivals:MlpSe",

@@ -31,8 +31,8 @@ _SUITES_OF = {
 }
 _FAR_ABOVE = 5  # times the ceiling that a shipped tuning for rare errors was made for
 # A loop's steps suit the error rate that they were tuned for. At a far lower one, small ones never get there, and
-# large ones spend more NACKs on finding the offset than it allows.
-_RARE, _OF_THE_LOOP = 0.05, ("step_db", "ack_step_cqi", "max_offset_cqi")
+# large ones spend more NACKs on finding the offset than it allows. Nor does a forecast's shape fit so far out.
+_RARE, _FOR_COMMON_ERRORS = 0.05, ("step_db", "ack_step_cqi", "max_offset_cqi", "sharpness", "tail_share")
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 
@@ -174,7 +174,7 @@ class Tuned:
         chosen = self._chosen(*found[0], ceiling) if found else {}
         is_for_common_errors = found and not self._is_users and found[0][0].bler_ceiling >= USUAL_CEILING
         if is_for_common_errors and min(ceiling or 1, self._given.get("bler_target") or 1) < _RARE:
-            chosen = {name: value for name, value in chosen.items() if name not in _OF_THE_LOOP}
+            chosen = {name: value for name, value in chosen.items() if name not in _FOR_COMMON_ERRORS}
         return self._build(**capped | chosen | self._given)
 
     @property

@@ -41,8 +41,8 @@ class MeanDeviation(Rule):
     search_space: ClassVar[dict[str, Any]] = {
         "k": "0.0:7.0",
         "backoff_db": "-6.0:12.0",
-        "mean_weight": "0.0001:1.0:log",
-        "spread_weight": "0.0005:0.3:log",
+        "mean_weight": "0.00003:1.0:log",
+        "spread_weight": "0.0001:1.0:log",
     }
 
     state_type = record(**dict.fromkeys(("k", "mean_weight", "spread_weight", "mean_db", "variance"), float), **RULE)

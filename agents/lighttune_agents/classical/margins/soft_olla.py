@@ -54,10 +54,10 @@ class SoftOlla(Olla):
     margin_parameter: ClassVar = "guard_db"
     search_space: ClassVar[dict[str, Any]] = {
         "guard_db": "-6.0:16.0",
-        "near_share": "0.0003:0.5:log",
+        "near_share": "0.00003:0.5:log",
         "step_db": "0.02:8:log",
         "csi_weight": "0.002:1.0:log",
-        "start_db": "-20.0:4.0",
+        "start_db": "-20.0:10.0",
     }
 
     state_type, decide = record(guard_db=float, near_share=float, **LOOP), _decide

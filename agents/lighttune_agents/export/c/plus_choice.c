@@ -42,7 +42,7 @@ static void agent_report(agent *own, const report_event *report) {
 static void forecast_for(const agent *own, const grant_event *grant, forecast *out) {
     float features[N_FEATURES];
     fill_features(&own->seen, own->link, grant, features);
-    write_forecast(features, &own->seen, own->settings[SET_SHARPNESS], out);
+    write_forecast(features, &own->seen, own->settings, out);
 }
 
 typedef struct {

@@ -39,7 +39,8 @@ static float positive(float output) {
     return expf((float)limited((double)output, FORECAST_LOG_DEVIATIONS[0], FORECAST_LOG_DEVIATIONS[1]));
 }
 
-static void write_forecast(const float *features, const statistics *seen, double sharpness, forecast *out) {
+static void write_forecast(const float *features, const statistics *seen, const double *settings, forecast *out) {
+    const double sharpness = settings[SET_SHARPNESS], most_tail = HAS_TAIL * settings[SET_TAIL_SHARE] * 0.5;
     float first[FORECAST_WIDTH], second[FORECAST_WIDTH], outputs[FORECAST_WIDTH];
     const float *rows = run_layer(trained, features, USED_FEATURES, 0, first);
     run_layer(run_layer(rows, first, FORECAST_WIDTH, 0, second), second, FORECAST_WIDTH, -HUGE_VALF, outputs);
@@ -47,7 +48,7 @@ static void write_forecast(const float *features, const statistics *seen, double
         const float *tail = outputs + FORECAST_N_MAIN + 3 * column;
         outlook *own = &out->ranks[column];
         own->tail_chance =
-            (float)(HAS_TAIL * 0.5 / (1 + exp(-limited((double)tail[0] + FORECAST_TAIL_LOGIT, -30, 30))));
+            (float)(most_tail / (1 + exp(-limited((double)tail[0] + FORECAST_TAIL_LOGIT, -30, 30))));
         own->tail_depth_db = (float)FORECAST_TAIL_SCALE_DB * positive(tail[1]);
         own->tail_deviation_db = (float)FORECAST_TAIL_SCALE_DB * positive(tail[2]);
         for (int attempt = 0; attempt < 2; attempt++) {

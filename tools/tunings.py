@@ -28,8 +28,9 @@ def choose(name: str, agents: list[str]) -> None:
     (seeds, final_seeds), trials = _SEEDS[name], int(os.environ.get("TRIALS", _TRIALS))
     suite = choose_suite(name, seeds=seeds)
     agents = agents or [agent for agent in suite.agents if spec_of(agent).is_tuned]
-    by_stem = {algorithm_of(agent): agent for agent in reversed(agents)}  # the first of its presets
-    outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in reversed(by_stem.items())}
+    by_stem = {algorithm_of(agent): agent for agent in agents}
+    by_stem |= {agent: agent for agent in agents if agent in by_stem}  # Of its presets, the algorithm's own is tuned.
+    outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in by_stem.items()}
     budget, workers = trials if suite.bler_bound else trials * 5 // 4, Workers(int(os.environ.get("JOBS", 0)) or None)
     records = tune(outs, suite, {}, budget, final_seeds, _WORK, workers, _MOST_SNRS.get(name))
     for agent, record in records.items():

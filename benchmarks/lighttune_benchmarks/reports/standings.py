@@ -70,6 +70,7 @@ class Board:
         self.own = [name for name, agent in self.agents.items() if name in named or not is_built_in(agent["name"])]
         self.n_seeds, self.is_geometric = run.about["seeds"]["count"], run.about["suite"].get("overall") == "geometric"
         self.is_bounded = bool(ceiling and run.about["suite"].get("bler_bound"))
+        self._bounded_for = ceiling if self.is_bounded else None
         self._scenarios = np.array([condition["scenario"] for condition in self.conditions.values()])
         self.title += f", BLER at most {spelt_bler(ceiling)}" if ceiling else ", any BLER"
         self.notes: dict[str, str] = {}
@@ -127,8 +128,7 @@ class Board:
             return
         derived, column = self._values[rivals[0]].copy(), METRICS.index(self.measure.column)
         judged = np.array([self._judged_of(name) for name in rivals])
-        bounded_for = self.ceiling if self.is_bounded else None
-        for scenario, blers in by_scenario(judged, self._scenarios.tolist(), bounded_for).items():
+        for scenario, blers in by_scenario(judged, self._scenarios.tolist(), self._bounded_for).items():
             own = self._scenarios == scenario
             within = [name for name, bler in zip(rivals, blers, strict=True) if not bler > (self.ceiling or 1)]
             totals = {
@@ -174,11 +174,9 @@ class Board:
         groups = self._scenarios[chosen].tolist() if self.is_geometric else None
         return Comparison({name: score[:, chosen] for name, score in self._scores.items()}, groups)
 
-    def _worst(self, chosen: np.ndarray, is_bounded: bool = False) -> dict[str, tuple[float, str]]:
-        """Return each agent's highest BLER over the scenarios, and where it has that."""
-        found = by_scenario(
-            self._judged[:, chosen], self._scenarios[chosen].tolist(), self.ceiling if is_bounded else None
-        )
+    def _worst(self, chosen: np.ndarray, bounded_for: float | None = None) -> dict[str, tuple[float, str]]:
+        """Return each agent's highest BLER or bound over the scenarios, and where it has that."""
+        found = by_scenario(self._judged[:, chosen], self._scenarios[chosen].tolist(), bounded_for)
         blers, scenarios = np.array(list(found.values())).T, list(found)  # [agent, scenario]
         places = np.nan_to_num(blers, nan=-1).argmax(axis=1)
         return {name: (own[at], scenarios[at]) for name, own, at in zip(self._scores, blers, places, strict=True)}
@@ -224,10 +222,8 @@ class Board:
         """
         chosen, comparison = self._chosen(conditions), self.comparison(conditions)
         worst, objections = self._worst(chosen), self._objections(chosen)
-        bounds, within = (
-            self._worst(chosen, True) if self.is_bounded else {},
-            [name for name in worst if name not in objections],
-        )
+        bounds = self._worst(chosen, self._bounded_for) if self.is_bounded else {}
+        within = [name for name in worst if name not in objections]
         open_ranks = comparison.ranks(self._entries("throughput", self._scores))
         ranks = comparison.ranks(self._entries("bler", within)) if self.ceiling else open_ranks
         compared = [*RANKS, *_GAINS, "iqm", "chance_better", *(_OVER_CLASSICAL if self.best_classical else ())]

@@ -19,12 +19,15 @@ Runs = dict[str, pd.DataFrame]
 CHANNELS = ("TDLA10", "TDLB50", "TDLB200", "TDLC200")
 PERIODS_MS = (10, 40, 80)
 STEPS_DB = (0.006, 0.02, 0.035, 0.05, 0.07, 0.1, 0.25)  # for each NACK
+# A tuning for throughput may all but switch the online learning off, so the predictors keep their own settings of it.
+_LEARNING = "delta=0.1,rule=sgd,learning_rate=0.003"
+_CQI_TUNE = f"cqi-tune:{_LEARNING}"
 PREDICTORS = {
     "frozen": "cqi-tune-frozen",
-    "CQI-Tune": "cqi-tune",
-    "hard negatives": "cqi-tune:negatives=hard",
-    "softplus": f"cqi-tune:weights={DATA / 'cqi-tune-softplus-ue.npz'}",
-    "backpropagation": "backprop-tune",
+    "CQI-Tune": _CQI_TUNE,
+    "hard negatives": f"{_CQI_TUNE},negatives=hard",
+    "softplus": f"{_CQI_TUNE},weights={DATA / 'cqi-tune-softplus-ue.npz'}",
+    "backpropagation": "backprop-tune:delta=0.1,rule=one-step,learning_rate=0.001",
 }
 # The rule and the rate made the paper's method err least on a tuning seed. All four cells have them.
 CELLS = {
@@ -52,12 +55,12 @@ _UNSEEN: Scenarios = {
     "TDLC200 medium": ("TDLC200", {"correlation": "medium"}),
     "TDLB50 10 ms": _SHORT_PERIODS["TDLB50 10 ms"],
 }
-_CORE = {"olla": "olla", "olla-tuned": "olla-tuned", "CQI-Tune": "cqi-tune", "RI-CQI-Tune": "ri-cqi-tune"}
+_CORE = {"olla": "olla", "olla-tuned": "olla-tuned", "CQI-Tune": _CQI_TUNE, "RI-CQI-Tune": f"ri-cqi-tune:{_LEARNING}"}
 _RIVALS = ("ri-cqi-tune-frozen", "cqi-tune-broad", "ri-cqi-tune-broad", "backprop-tune-broad", "mlp-se", "genie")
 _RULES = {rule: f"cqi-tune:rule={rule},learning_rate=0.003,delta=0.3" for rule in ("sgd", "adam", "one-step")}
-_SWEEPS = {f"delta {delta}": f"cqi-tune:delta={delta}" for delta in (0.05, 0.1, 0.3, 0.8)}
-_SWEEPS |= {f"rate {rate}": f"cqi-tune:learning_rate={rate}" for rate in (0.0003, 0.003, 0.03)}
-_SWEEPS |= {f"T {t}": f"cqi-tune:weights={DATA / f'cqi-tune-t{t}-ue.npz'}" for t in (0, 2, 4)}
+_SWEEPS = {f"delta {delta}": f"cqi-tune:delta={delta},rule=sgd,learning_rate=0.003" for delta in (0.05, 0.1, 0.3, 0.8)}
+_SWEEPS |= {f"rate {rate}": f"cqi-tune:delta=0.1,rule=sgd,learning_rate={rate}" for rate in (0.0003, 0.003, 0.03)}
+_SWEEPS |= {f"T {t}": f"{_CQI_TUNE},weights={DATA / f'cqi-tune-t{t}-ue.npz'}" for t in (0, 2, 4)}
 
 
 def per_block(step_db: float) -> str:
@@ -111,7 +114,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     steps = {per_block(step_db): f"olla-per-block:step_db={step_db}" for step_db in STEPS_DB}
     everyone = _CORE | PREDICTORS | steps | {name: name for name in _RIVALS}
     scored = {dithered(label): f"{spec}{',' if ':' in spec else ':'}dither=true" for label, spec in PREDICTORS.items()}
-    scored |= {"CQI-Tune": "cqi-tune", "frozen": "cqi-tune:scores_frozen=true"}
+    scored |= {"CQI-Tune": _CQI_TUNE, "frozen": f"{_CQI_TUNE},scores_frozen=true"}
     frozen = {"frozen": "cqi-tune-frozen"}
     shifts: Scenarios = {name: (name, {}) for name in ("TDLA10", "TDLC200", "Switch")}
     beside_loop = _CORE | {name: name for name in ("illa", "genie")}
@@ -135,7 +138,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
         "theorem": run("theorem", frozen | _RULES, shifts, (12, 20)),
         "sweeps": run(
             "sweeps",
-            {"olla": "olla", "as shipped": "cqi-tune"} | _SWEEPS,
+            {"olla": "olla", "unchanged": _CQI_TUNE} | _SWEEPS,
             {name: _FOUR[name] for name in CHANNELS[1::2]},
             (12, 20, 28),
         ),

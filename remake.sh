@@ -62,6 +62,7 @@ results() {
         lighttune bench --suite "$suite" --rerun --out "results/$suite"
         python -m tools.publishing "results/$suite"
     done
+    python -m tools.results
 }
 
 references() {

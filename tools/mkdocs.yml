@@ -52,6 +52,7 @@ nav:
   - Reference:
       - docs/reference/commands.md
       - docs/reference/fields.md
+      - docs/reference/step.md
       - docs/reference/agents.md
       - docs/reference/columns.md
       - docs/reference/lighttune_gym.md

@@ -6,6 +6,7 @@ python -m tools.publishing            seal them for the present code, if that st
 
 import json
 import lzma
+import math
 import sqlite3
 import sys
 from contextlib import closing
@@ -14,8 +15,11 @@ from pathlib import Path
 from lighttune_agents.stored.writing import whole_file
 from lighttune_benchmarks.run.digests import code_digest, file_digest
 from lighttune_benchmarks.run.published import SEALS, published_path
+from lighttune_benchmarks.run.schema import METRICS
 from lighttune_benchmarks.run.store import FILE_NAME, read_run
 from tools import golden
+
+_KEPT_BITS = 16
 
 
 def _seal(suites: list[str]) -> None:
@@ -30,6 +34,24 @@ def _check_traces() -> None:
         raise ValueError(f"{len(differing)} golden traces have changed, as {differing[0]} has; run ./remake.sh results")
 
 
+def _rounded(value: float | None) -> float | None:
+    """Keep five digits. The zeros that take the place of the others compress to almost nothing."""
+    if not value:
+        return value
+    fraction, exponent = math.frexp(value)
+    return math.ldexp(round(fraction * 2**_KEPT_BITS), exponent - _KEPT_BITS)
+
+
+def _packed(path: Path) -> bytes:
+    with closing(sqlite3.connect(path)) as stored, closing(sqlite3.connect(":memory:")) as database:
+        stored.backup(database)
+        database.create_function("rounded", 1, _rounded)
+        with database:
+            database.execute(f"UPDATE episodes SET {', '.join(f'{name} = rounded({name})' for name in METRICS)}")
+        database.execute("VACUUM")
+        return lzma.compress(database.serialize(), preset=9)
+
+
 def publish(folders: list[Path]) -> None:
     """Ship finished runs of the present code."""
     _check_traces()
@@ -37,10 +59,8 @@ def publish(folders: list[Path]) -> None:
         about, rows = read_run(folder)
         if (rows.status != "ok").any() or about["packages"].get("code") != code_digest():
             raise ValueError(f"{folder} has failed episodes, or was played by other code")
-        with closing(sqlite3.connect(folder / FILE_NAME)) as database:
-            database.execute("VACUUM")
-            with whole_file(published_path(about["suite"]["name"])) as partial:
-                partial.write_bytes(lzma.compress(database.serialize()))
+        with whole_file(published_path(about["suite"]["name"])) as partial:
+            partial.write_bytes(_packed(folder / FILE_NAME))
         _seal([about["suite"]["name"]])
 
 

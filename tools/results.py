@@ -1,0 +1,135 @@
+"""Writes the manual's tables and the README's figure from the published results: `python -m tools.results`.
+
+A page asks for a table by its name in a comment, `<!-- uplink -->`, and has it up to the next `<!-- end -->`.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lighttune_agents.stored.writing import whole_file
+from lighttune_benchmarks.reports import drawing
+from lighttune_benchmarks.reports.standings import Board, boards
+from lighttune_benchmarks.run.published import published_run
+from lighttune_benchmarks.run.store import BEST_CLASSICAL
+from lighttune_gym.config.ceiling import spelt_bler
+
+_ROOT = Path(__file__).parents[1]
+_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink", "reliability")
+_HEADLINE_SUITES = ("paper", "field", "cell", "uplink", "reliability")
+_SHOWN, _RL = ("olla", "lighttune", "lighttune-plus"), ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
+_ROLES = {"ue": "UE", "slot": "gNB", "cell": "cell"}
+Table = list[list[str]]
+
+
+@cache
+def _boards(suite: str) -> list[Board]:
+    if (run := published_run(suite)) is None:
+        raise ValueError(f"the suite {suite} is not published; run ./remake.sh results")
+    return boards(run)
+
+
+def _name(suite: str, board: Board) -> str:
+    """Name a board by what tells it from its suite's others."""
+    if len({one.family for one in _boards(suite)}) > 1:
+        return f"`{suite}`, {_ROLES[board.family]}"
+    return f"`{suite}`, {board.measure.scenarios}" if board.family == "cell" else f"`{suite}`"
+
+
+def _cell(table: pd.DataFrame, agent: str | None, gain: str = "classical_gain") -> str:
+    """Return a gain in percent with its interval and the worst scenario's BLER; struck out above the ceiling."""
+    if agent not in table.index:
+        return ""
+    own = table.loc[agent]
+    text = f"{100 * own[gain]:+.1f} ± {100 * (own[f'{gain}_high'] - own[gain]):.1f}"
+    return f"{text if own.is_within or own.oracle else f'~~{text}~~'} ({spelt_bler(own.worst_bler)})"
+
+
+def _best_rl(table: pd.DataFrame) -> str | None:
+    """The table's order puts those within the ceiling first."""
+    return next((agent for agent in table.index if agent in _RL), None)
+
+
+def _overview(suites: Iterable[str], further: tuple[str, ...]) -> Table:
+    rows = [["Board", "Ceiling", *(f"`{agent}`" for agent in _SHOWN), "Best RL", *(f"`{one}`" for one in further)]]
+    for suite in suites:
+        for board in _boards(suite):
+            table = board.table()
+            cells = [_cell(table, agent) for agent in (*_SHOWN, _best_rl(table), *further)]
+            rows.append([_name(suite, board), spelt_bler(board.ceiling or 1, 2), *cells])
+    return rows
+
+
+def _uplink() -> Table:
+    agents = ("genie", "late-genie", "lighttune-plus", "lolla")
+    rows = [["Scenario", "Best classical agent", *(f"`{agent}`" for agent in agents)]]
+    for board in _boards("uplink"):
+        for (scenario,), conditions in board.conditions_by("scenario").items():
+            table = board.table(conditions)
+            rows.append([scenario, f"`{board.best_classical[scenario]}`", *(_cell(table, agent) for agent in agents)])
+    return rows
+
+
+def _reliability() -> Table:
+    tables = {spelt_bler(board.ceiling or 1, 2): board.table() for board in _boards("reliability")}
+    rows = [["Agent", *(f"Within {ceiling}" for ceiling in tables)]]
+    agents = [agent for agent in _boards("reliability")[0].agents if agent != BEST_CLASSICAL]
+    return rows + [[f"`{agent}`", *(_cell(table, agent, "gain") for table in tables.values())] for agent in agents]
+
+
+_TABLES: dict[str, Callable[[], Table]] = {
+    "headline": lambda: _overview(_HEADLINE_SUITES, ()),
+    "overview": lambda: _overview(_SUITES, ("genie",)),
+    "uplink": _uplink,
+    "reliability": _reliability,
+}
+
+
+def pages() -> dict[Path, str]:
+    """Return each page's text, with its tables made anew."""
+
+    def filled(match: re.Match[str]) -> str:
+        head, *rows = _TABLES[match[1]]()
+        lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
+        return f"<!-- {match[1]} -->\n\n{lines}\n<!-- end -->"
+
+    wanted = re.compile(rf"<!-- ({'|'.join(_TABLES)}) -->.*?<!-- end -->", re.DOTALL)
+    return {
+        path: wanted.sub(filled, path.read_text("utf-8")) for path in (_ROOT / "README.md", *_ROOT.glob("docs/*.md"))
+    }
+
+
+def _figure() -> Figure:
+    figure = Figure(figsize=(8.5, 3.4), layout="constrained")
+    common, rare = figure.subplots(1, 2)
+    field = next(board for board in _boards("field") if board.family == "slot")
+    table = field.table().query("not oracle").drop(BEST_CLASSICAL)
+    common.plot(100 * table.worst_bler, table.throughput_mbps, ".", color="0.65")
+    common.axvline(100 * (field.ceiling or 1), color="0.3", linestyle=":")
+    marked = ["lighttune-plus", "lighttune", "olla-tuned", "olla", "olla-soft", "backoff", _best_rl(table)]
+    rare_tables = [board.table() for board in _boards("reliability")]
+    for place, agent in enumerate(filter(None, marked)):
+        if agent in table.index:
+            own, style = table.loc[agent], drawing.style(place, agent) | {"markersize": 6, "linestyle": ""}
+            common.plot(100 * own.worst_bler, own.throughput_mbps, **style)
+        if agent in rare_tables[0].index:
+            points = pd.DataFrame([one.loc[agent] for one in rare_tables])
+            drawing.draw_line(rare, place, agent, points.worst_bler, points.throughput_mbps)
+    drawing.finish(common, title="field, as a gNB", xlabel="BLER in the worst scenario (%)", ylabel="Mbit/s")
+    drawing.finish(rare, title="reliability", xlabel="BLER in the worst scenario", ylabel="Mbit/s", xscale="log")
+    rare.xaxis.set_major_formatter(lambda bler, _: spelt_bler(bler, 2))
+    rare.xaxis.set_minor_formatter("")
+    for axes in common, rare:
+        axes.legend(frameon=False, fontsize=8)
+    return figure
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        with whole_file(page) as partial:
+            partial.write_text(text, "utf-8")
+    drawing.save_figure(_figure, _ROOT / "docs/throughput-and-bler", ["png"])

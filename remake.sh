@@ -108,16 +108,7 @@ tutorial() {
 }
 
 ablation() {
-    for pair in ue:LinkAdapt slot:LinkAdaptSlot; do
-        envs=() agents=()
-        for scenario in Switch Drive Interference Mismatch HighSpeed LineOfSight TDD Random; do
-            envs+=(--env "${pair#*:}-$scenario-v0")
-        done
-        for change in {learns,all_ranks,counts_harq,weighs_reports}=false; do
-            agents+=(--agent "lighttune-plus:$change")
-        done
-        lighttune bench --suite shift --seeds 5 --only --reference lighttune-plus "${envs[@]}" "${agents[@]}" --out "results/ablation-${pair%:*}"
-    done
+    python -m tools.ablation
 }
 
 for step in ${@:-calibration references weights tuning traces results ablation pictures tutorial}; do

@@ -10,6 +10,7 @@ import pytest
 from helpers import DATA, FLAT, SISO, SLOT, UE, first_bler, make, mbps, rollout
 
 import lighttune_agents as agents
+from lighttune_agents.plus import choice
 from lighttune_agents.protocol import registry
 from lighttune_benchmarks import evaluate
 
@@ -313,3 +314,21 @@ def test_lolla_without_its_policy_is_olla_on_the_measured_sinr():
         for name, own in (("olla-sinr", {}), ("lolla", {"gain": 0}), ("lolla", {}))
     )
     assert np.array_equal(plain, without) and not np.array_equal(plain, whole)
+
+
+def test_olla_gives_up_layers_where_the_lowest_mcs_of_the_reported_rank_fails():
+    # Reports that are 20 dB too good ask for two layers, on a channel that carries only one.
+    env = make(profile="AWGN", n_tx=2, n_rx=2, n_prb=24, snr_db=-6, csi_bias_db=20, episode_steps=6000)
+    run, link = rollout(env, agents.make("olla", max_offset_db=40)), env.link
+    assert (link.read(run["observation"], "ri") == 2).all()
+    assert first_bler(rollout(env, link.action(rank=2, level=0))) > 0.5
+    assert first_bler(run, 3000) == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize(("persistence", "best"), [(0, 0), (1, 1)])
+def test_a_ue_is_bolder_where_bad_stretches_last(persistence, best):
+    # The bold format needs four attempts half of the time. Block by block it sends 1 / 2.5 blocks a slot,
+    # and so 800 bits; in lasting stretches (1 + 1 / 4) / 2, and so 1,250. The safe one always sends 1,000.
+    table, outlook = np.array([(1000.0,), (2000.0,)], [("bits", float)]), np.ones(2, choice.OUTLOOK)
+    outlook["bler"], outlook["slots"], outlook["lasting_rate"] = (0, 0.5), (1, 2.5), (1, 0.625)
+    assert choice.best_for_period.py_func(table, outlook, 1000.0, 0.0, np.arange(2), float(persistence)) == best

@@ -1,29 +1,21 @@
-"""Writes the manual's tables and the README's figure from the published results: `python -m tools.results`.
+"""Writes the manual's tables and the README's figure from the published results: `python -m tools.results`."""
 
-A page asks for a table by its name in a comment, `<!-- uplink -->`, and has it up to the next `<!-- end -->`.
-"""
-
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lighttune_agents.stored.writing import whole_file
 from lighttune_benchmarks.reports import drawing
 from lighttune_benchmarks.reports.standings import Board, boards
 from lighttune_benchmarks.run.published import published_run
 from lighttune_benchmarks.run.store import BEST_CLASSICAL
 from lighttune_gym.config.ceiling import spelt_bler
+from tools.pages import ROOT, Table, Tables, board_name, spelt_gain, write
 
-_ROOT = Path(__file__).parents[1]
 _SUITES = ("paper", "slot", "shift", "field", "cell", "uplink", "reliability")
 _HEADLINE_SUITES = ("paper", "field", "cell", "uplink", "reliability")
 _SHOWN, _RL = ("olla", "lighttune", "lighttune-plus"), ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
-_ROLES = {"ue": "UE", "slot": "gNB", "cell": "cell"}
-Table = list[list[str]]
 
 
 @cache
@@ -33,20 +25,11 @@ def _boards(suite: str) -> list[Board]:
     return boards(run)
 
 
-def _name(suite: str, board: Board) -> str:
-    """Name a board by what tells it from its suite's others."""
-    if len({one.family for one in _boards(suite)}) > 1:
-        return f"`{suite}`, {_ROLES[board.family]}"
-    return f"`{suite}`, {board.measure.scenarios}" if board.family == "cell" else f"`{suite}`"
-
-
 def _cell(table: pd.DataFrame, agent: str | None, gain: str = "classical_gain") -> str:
-    """Return a gain in percent with its interval and the worst scenario's BLER; struck out above the ceiling."""
+    """Return an agent's gain, and its BLER in the worst scenario."""
     if agent not in table.index:
         return ""
-    own = table.loc[agent]
-    text = f"{100 * own[gain]:+.1f} ± {100 * (own[f'{gain}_high'] - own[gain]):.1f}"
-    return f"{text if own.is_within or own.oracle else f'~~{text}~~'} ({spelt_bler(own.worst_bler)})"
+    return f"{spelt_gain(table.loc[agent], gain)} ({spelt_bler(table.worst_bler[agent])})"
 
 
 def _best_rl(table: pd.DataFrame) -> str | None:
@@ -60,7 +43,7 @@ def _overview(suites: Iterable[str], further: tuple[str, ...]) -> Table:
         for board in _boards(suite):
             table = board.table()
             cells = [_cell(table, agent) for agent in (*_SHOWN, _best_rl(table), *further)]
-            rows.append([_name(suite, board), spelt_bler(board.ceiling or 1, 2), *cells])
+            rows.append([board_name(suite, board), spelt_bler(board.ceiling or 1, 2), *cells])
     return rows
 
 
@@ -81,26 +64,12 @@ def _reliability() -> Table:
     return rows + [[f"`{agent}`", *(_cell(table, agent, "gain") for table in tables.values())] for agent in agents]
 
 
-_TABLES: dict[str, Callable[[], Table]] = {
+TABLES: Tables = {
     "headline": lambda: _overview(_HEADLINE_SUITES, ()),
     "overview": lambda: _overview(_SUITES, ("genie",)),
     "uplink": _uplink,
     "reliability": _reliability,
 }
-
-
-def pages() -> dict[Path, str]:
-    """Return each page's text, with its tables made anew."""
-
-    def filled(match: re.Match[str]) -> str:
-        head, *rows = _TABLES[match[1]]()
-        lines = "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
-        return f"<!-- {match[1]} -->\n\n{lines}\n<!-- end -->"
-
-    wanted = re.compile(rf"<!-- ({'|'.join(_TABLES)}) -->.*?<!-- end -->", re.DOTALL)
-    return {
-        path: wanted.sub(filled, path.read_text("utf-8")) for path in (_ROOT / "README.md", *_ROOT.glob("docs/*.md"))
-    }
 
 
 def _figure() -> Figure:
@@ -129,7 +98,5 @@ def _figure() -> Figure:
 
 
 if __name__ == "__main__":
-    for page, text in pages().items():
-        with whole_file(page) as partial:
-            partial.write_text(text, "utf-8")
-    drawing.save_figure(_figure, _ROOT / "docs/throughput-and-bler", ["png"])
+    write(TABLES)
+    drawing.save_figure(_figure, ROOT / "docs/throughput-and-bler", ["png"])

@@ -76,6 +76,7 @@ def steer(own: Any, link: Any, step: Step, row: int) -> None:
             steps = own["bler_target"] / (1 - own["bler_target"]) if step.feedback[row, entry] > 0 else -1.0
             rank, sinr_db = in_reach(own["thresholds_db"], link, own["rank"], own["sinr_db"] + own["offset_db"])
             at_lowest = rank == link["ranks"][0] and sinr_db < own["thresholds_db"][rank, 1]
+            at_lowest &= step.action[row, entry] == 0  # A late NACK of a higher action still counts.
             move(own, steps, at_lowest, sinr_db >= own["thresholds_db"][rank, link["n_levels"] - 1])
 
 

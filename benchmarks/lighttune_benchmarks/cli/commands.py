@@ -77,7 +77,7 @@ def bench(
     ] = None,
     snr: _Snrs = None,
     seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
-    first_seed: Annotated[int | None, Option(help="Test seeds count from 0, and tuning seeds from 2000000.")] = None,
+    first_seed: Annotated[int | None, Option(help="By default the suite's. Tuning seeds count from 2000000.")] = None,
     fresh_seeds: Annotated[bool, Option("--fresh-seeds", help="Seeds that no one has played or can guess.")] = False,
     fields: _Fields = None,
     sweep: Annotated[

@@ -53,7 +53,9 @@ static la_choice from_table(const agent *own) {
         if (own->has_rank[lower - 1] && sinr_db < own->thresholds_db[rank - 1][0])
             sinr_db = sinr_db_at(lower, capacity_bits(rank, sinr_db)), rank = lower;
     while (mcs + 1 < own->n_mcs && own->thresholds_db[rank - 1][mcs + 1] <= sinr_db) mcs++;
-    return (la_choice){.rank = rank, .mcs = mcs};
+    la_choice met;
+    met.rank = rank, met.mcs = mcs, met.predicted_bler = (double)NAN;
+    return met;
 }
 
 static void agent_choose(const agent *own, const grant_event *grant, la_choice *choice) {
@@ -71,7 +73,10 @@ static void agent_outcome(agent *own, const outcome_event *outcome) {
     const double target = own->settings[SET_BLER_TARGET], most_db = own->settings[SET_MAX_OFFSET_DB];
     /* At either end of the table a step would change nothing, and only wind the loop up. */
     const la_choice met = from_table(own);
-    const int is_at_end = outcome->is_ack ? met.mcs == own->n_mcs - 1 : met.rank == own->lowest_rank && met.mcs == 0;
+    const int was_lowest =
+        outcome->rank == own->lowest_rank && outcome->mcs == 0; /* A higher one's late NACK counts. */
+    const int is_lowest = met.rank == own->lowest_rank && met.mcs == 0;
+    const int is_at_end = outcome->is_ack ? met.mcs == own->n_mcs - 1 : is_lowest && was_lowest;
     if (outcome->attempt > 1 || is_at_end) return;
     const double steps = outcome->is_ack ? target / (1 - target) : -1;
     own->offset_db = limited(own->offset_db + steps * own->settings[SET_STEP_DB], -most_db, most_db);

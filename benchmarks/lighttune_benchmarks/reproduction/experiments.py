@@ -98,6 +98,7 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
             name=name,
             snr_db=list(snrs_db[1::3] if quick else snrs_db),
             seeds=2 if quick else 5,
+            first_seed=load_suite("paper").first_seed,
             fields={"episode_steps": n_periods},
             scenarios=scenarios,
         )

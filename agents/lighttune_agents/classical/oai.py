@@ -19,13 +19,14 @@ from lighttune_agents.protocol.step import (
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import helper, kernel
 
-_START_MCS, _FLOOR_MCS = 9, 6
+_START_MCS = 9
+_IDLE_MCS_ABOVE_FLOOR = 3
 _FEW_BLOCKS = 3
 
 
 _STATE = record(
     **dict.fromkeys(("lower_bler", "upper_bler", "window_ms", "bler"), float),
-    **dict.fromkeys(("mcs", "sent", "failed", "window_start_slot"), int),
+    **dict.fromkeys(("floor_mcs", "mcs", "sent", "failed", "window_start_slot"), int),
 )
 
 
@@ -37,7 +38,8 @@ def _end_window(own: Any, mcs: int, ceiling: int) -> int:
     own["sent"] = own["failed"] = 0
     if own["bler"] < own["lower_bler"] and is_busy and mcs < ceiling:
         return mcs + 1
-    is_too_high = (own["bler"] > own["upper_bler"] and mcs > _FLOOR_MCS) or (not is_busy and mcs > _START_MCS)
+    is_too_high = own["bler"] > own["upper_bler"] and mcs > own["floor_mcs"]
+    is_too_high |= not is_busy and mcs > own["floor_mcs"] + _IDLE_MCS_ABOVE_FLOOR
     return mcs - 1 if is_too_high else mcs
 
 
@@ -61,17 +63,23 @@ def _decide(states: np.ndarray, links: np.ndarray, step: Step, actions: np.ndarr
 
 @parameters
 class Oai(Compiled):
-    """Climbs one MCS a window at most, so an episode's first seconds are its warm-up."""
+    """Climbs one MCS a window at most, so an episode's first seconds are its warm-up.
+
+    Args:
+        floor_mcs: The BLER lowers the MCS no further. Later versions make it a setting, as a weak uplink needs.
+    """
 
     lower_bler: Share = 0.05
     upper_bler: Share = 0.15
     window_ms: Annotated[float, within(1, 10_000, "milliseconds")] = 100.0
+    floor_mcs: Annotated[int, within(0, 9, "an MCS")] = 6
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[dict[str, Any]] = {
         "lower_bler": "0.002:0.6:log",
         "upper_bler": "0.01:0.6:log",
         "window_ms": "1.0:400.0:log",
+        "floor_mcs": "0:9",
     }
 
     state_type, decide = _STATE, _decide

@@ -130,6 +130,11 @@ def test_a_tuned_agent_takes_the_stored_choice_unless_told_otherwise():
     assert (agent.bler_target, agent.step_db) == (0.05, 0.7)
 
 
+def test_a_stored_tuning_with_a_retired_parameter_still_plays():
+    agent = started("lighttune-plus", tuned_for=DATA / "tuned-plus-v1.json")[0]
+    assert agent.margin_db == -0.308
+
+
 def test_the_predictor_beats_the_latest_report_on_siso():
     env = make(SISO, snr_db=10, episode_steps=10_000)
     plain, predictive = (

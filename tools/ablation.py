@@ -1,21 +1,29 @@
 """Takes each idea out of lighttune-plus, on tuning seeds, and writes the manual's table: `python -m tools.ablation`."""
 
 from pathlib import Path
+from typing import Any
 
 from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.reports.standings import boards
 from lighttune_benchmarks.run.store import read_run
+from lighttune_gym.config.ceiling import spelt_bler
 from tools import pages
 
 _AGENT = "lighttune-plus"
 _FIRST_SEED = 2_800_000  # among the tuning seeds, and past those that any tuning plays
-_SEEDS = {"shift": 4, "field": 6, "cell": 10}
+# Two ideas are meant for other ceilings than the usual one: the tail, and lasting fades.
+_RUNS: list[dict[str, Any]] = [
+    {"suite": "shift", "seeds": 4},
+    {"suite": "field", "seeds": 6},
+    {"suite": "cell", "seeds": 16, "envs": ["LinkAdaptCell-Ftp-v0", "Cell-Xr 6 users"]},
+    {"suite": "uplink", "seeds": 12, "envs": ["LinkAdaptSlot-UplinkCity-v0"], "bler_ceiling": 1e-3},
+    {"suite": "shift", "seeds": 6, "envs": ["LinkAdapt-Interference-v0"], "bler_ceiling": 0.3},
+]
 _WITHOUT = {
     "Learning from ACKs": "learns=false",
     "Weighing old reports": "weighs_reports=false",
     "The tail": "tail_share=0",
     "Other ranks": "all_ranks=false",
-    "Curiosity about them": "curiosity=0",
     "Counting HARQ": "counts_harq=false",
     "Lasting fades": "persistence=0",
     "The queue": "minds_queue=false",
@@ -25,13 +33,14 @@ _WITHOUT = {
 def _table() -> pages.Table:
     columns = [["Without", *_WITHOUT]]
     variants = {idea: f"{_AGENT}:{change}" for idea, change in _WITHOUT.items()}
-    for suite, seeds in _SEEDS.items():
-        out = Path(f"results/ablation-{suite}")
-        evaluate(variants, suite=suite, seeds=seeds, first_seed=_FIRST_SEED, only=True, reference=_AGENT, out=out)
+    for number, run in enumerate(_RUNS):
+        out = Path(f"results/ablation-{number}")
+        evaluate(variants, **run, first_seed=_FIRST_SEED, only=True, reference=_AGENT, out=out)
         for board in boards(read_run(out)):
             table = board.table()
             gains = [pages.spelt_gain(table.loc[idea]) if table.gain[idea] else "" for idea in _WITHOUT]
-            columns.append([pages.board_name(suite, board), *gains])
+            alone = f"`{board.rows.scenario.iloc[0]}` within {spelt_bler(board.ceiling or 1, 2)}"
+            columns.append([alone if "bler_ceiling" in run else pages.board_name(run["suite"], board), *gains])
     return [list(row) for row in zip(*columns, strict=True)]
 
 

@@ -26,7 +26,7 @@ SETTINGS: dict[type, tuple[str, ...]] = {
         *("frozen", "delta", "negatives", "rule", "learning_rate"),
     ),
     Plus: (
-        *("bler_target", "caution", "margin_db", "curiosity", "rank_db", "slow_slots", "fast_share", "fast_slots"),
+        *("bler_target", "caution", "margin_db", "rank_db", "slow_slots", "fast_share", "fast_slots"),
         *("bias_db", "burst_db", "doubt", "sharpness", "tail_share", "trust", "false_nacks"),
     ),
 }

@@ -8,13 +8,12 @@ import numpy as np
 from lighttune_agents.plus.choice import OUTLOOK, Queue, assess, best_for_block, best_for_period, best_for_queue
 from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, chance_of_passing
 from lighttune_agents.plus.outer_loop import LOOP, begin_loop, follow_loop, loop_tables
-from lighttune_agents.plus.predictor import PREDICTOR, Models, Predictor, predict, rank_doubt
+from lighttune_agents.plus.predictor import PREDICTOR, Models, Predictor, predict
 from lighttune_agents.plus.price import PRICE, begin_price, price_of, take_outcomes
 from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES
 from lighttune_agents.protocol.agent import BlerTarget, Share, parameters, within
 from lighttune_agents.protocol.step import (
     MAX_ACTIONS,
-    MAX_RANK,
     Step,
     count_first,
     count_outcomes,
@@ -35,12 +34,11 @@ _ANY_CELL = ("cell-ftp", "cell-xr")
 
 _STATE = record(
     **PREDICTOR,
-    **dict.fromkeys(("margin_db", "persistence", "curiosity", "loop_price", "airtime_price", "delay_price"), float),
+    **dict.fromkeys(("margin_db", "persistence", "loop_price", "airtime_price", "delay_price"), float),
     **dict.fromkeys(("all_ranks", "minds_queue"), bool),
     price=PRICE,
     grant_slots=float,  # the usual wait for a grant
     predicted_bler=float,
-    favours=(np.float32, MAX_RANK),
     loop=LOOP,
     sent_rows=(int, MAX_ACTIONS),  # each action's in the table
 )
@@ -87,15 +85,12 @@ def _decide(
         own, link, table = states[row], links[0], models.table
         predict(own, link, step, row, models)
         price = _nack_price(own["price"], link, step, row) if own["price"]["target"] else 0.0
-        for rank in range(MAX_RANK if step.new_report[row] and link["n_ranks"] > 1 else 0):
-            is_reported = rank + 1 == own["statistics"]["report"]["rank"]
-            curious = 1 + own["curiosity"] * rank_doubt(models.filters[row], rank)
-            own["favours"][rank] = curious if own["all_ranks"] else 1.0 * is_reported
         sent_rows = own["sent_rows"][: link["n_actions"]]
         if len(table) > len(sent_rows):
             price += follow_loop(own["loop"], link, step, row, gnb_loop, own["loop_price"], sent_rows)
 
-        best_rate = assess(own["verdict"], table, own["margin_db"], own["favours"], outlook)
+        only_rank = -1 if own["all_ranks"] else own["statistics"]["report"]["rank"] - 1
+        best_rate = assess(own["verdict"], table, own["margin_db"], only_rank, outlook)
         if own["minds_queue"] and link["has_packets"]:
             block_bits = sizes_bits[slot_kinds[step.slot[row] % len(slot_kinds)]]
             actions[row] = best_for_queue(outlook, best_rate, block_bits, price, _queue(own, link, step, row))
@@ -123,7 +118,6 @@ class Plus(Predictor, Shipped):
             1.5, and 4 at a UE, whose NACKs come in runs.
         margin_db: Taken off every predicted SINR.
         persistence: At a UE, how far the SINR is taken to outlast a block; see `best_for_period`.
-        curiosity: The share of its bits that is added to a rank of which nothing was heard.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
         airtime_price, delay_price: In a cell, the weights of the PRBs taken from others, and of a retransmission.
         all_ranks, minds_queue: Switch an idea off, for the ablation.
@@ -133,7 +127,6 @@ class Plus(Predictor, Shipped):
     caution: Annotated[float | None, within(0.01, 1000, "a factor")] = None
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
     persistence: Share = 0.7
-    curiosity: Share = 0.01
     loop_price: _Price = 0.04
     airtime_price: _Price = 0.5
     delay_price: _Price = 0.7
@@ -155,7 +148,6 @@ class Plus(Predictor, Shipped):
         "trust": "0.0:1.0",
         "doubt": "0.000001:3.0:log",
         "fast_share": "0.0:1.0",
-        "curiosity": "0.0:0.2",
         "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
         "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:20.0:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},
@@ -172,7 +164,7 @@ class Plus(Predictor, Shipped):
 
     def begin(self, state: Any, link: LinkInfo) -> None:
         super().begin(state, link)
-        state["favours"], state["grant_slots"], state["sent_rows"] = 1, 1.3, range(MAX_ACTIONS)
+        state["grant_slots"], state["sent_rows"] = 1.3, range(MAX_ACTIONS)
         begin_loop(state["loop"])
         begin_price(state["price"], self.target(link), self.caution_on(link))
 

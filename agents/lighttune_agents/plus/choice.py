@@ -16,7 +16,7 @@ OUTLOOK = np.dtype(
         ("delivered", np.float32),  # the share of blocks, by their last attempt
         ("slots", np.float32),  # that a block takes
         ("lasting_rate", np.float32),  # blocks delivered in a slot, over time, if the SINR outlasts many blocks
-        ("favour", np.float32),  # a factor on its bits: above 1 to try a rank that is little known, 0 to forbid it
+        ("is_open", np.int32),  # whether it may be chosen
     ]
 )
 
@@ -33,13 +33,16 @@ class Queue(NamedTuple):
 
 
 @helper
-def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np.ndarray, out: np.ndarray) -> float:
-    """Write each format's OUTLOOK, and return the most bits for each slot that any promises."""
+def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, only_rank: int, out: np.ndarray) -> float:
+    """Write each format's OUTLOOK, and return the most bits for each slot that any promises.
+
+    Ranks count from 0, and a negative `only_rank` allows all.
+    """
     best_rate, ended_rank = 0.0, -1
     for index in range(len(table)):
         sent, own, decoded, slots, lasting_rate = table[index], out[index], 0.0, 0.0, 0.0
         if sent["rank"] == ended_rank:
-            own["bler"], own["favour"] = 1.0, 0.0
+            own["bler"], own["is_open"] = 1.0, False
             continue
         for attempt in range(len(sent["half_db"])):
             slots += 1 - decoded
@@ -51,8 +54,8 @@ def assess(verdict: np.ndarray, table: np.ndarray, margin_db: float, favours: np
             if attempt <= 1:
                 own["twice_failed"] = 1 - decoded
         own["delivered"], own["slots"], own["lasting_rate"] = decoded, slots, lasting_rate
-        own["favour"] = favours[sent["rank"]]
-        best_rate = max(best_rate, min(own["favour"], 1.0) * sent["bits"] * decoded / slots)
+        own["is_open"] = only_rank < 0 or sent["rank"] == only_rank
+        best_rate = max(best_rate, own["is_open"] * sent["bits"] * decoded / slots)
         ended_rank = sent["rank"] if own["twice_failed"] > HOPELESS else -1
     return best_rate
 
@@ -63,10 +66,10 @@ def best_for_block(table: np.ndarray, outlook: np.ndarray, best_rate: float, pri
     best, best_value = 0, -np.inf
     for action in range(len(table) if best_rate > 1 else 0):
         own = outlook[action]
-        delivered_bits = table[action]["bits"] * own["favour"] * own["delivered"]
+        delivered_bits = table[action]["bits"] * own["delivered"]
         # A retransmission displaces a later block.
         value = delivered_bits - best_rate * own["slots"] - price * best_rate * own["bler"]
-        if value > best_value and own["favour"]:
+        if value > best_value and own["is_open"]:
             best, best_value = action, value
     return best
 
@@ -87,9 +90,9 @@ def best_for_period(
     best, best_value = 0, -np.inf
     for action in range(len(rows) if best_rate > 1 else 0):
         own = outlook[rows[action]]
-        if own["favour"]:
+        if own["is_open"]:
             blocks_a_slot = (1 - persistence) * own["delivered"] / own["slots"] + persistence * own["lasting_rate"]
-            value = table[rows[action]]["bits"] * own["favour"] * blocks_a_slot - price * best_rate * own["bler"]
+            value = table[rows[action]]["bits"] * blocks_a_slot - price * best_rate * own["bler"]
             if value > best_value:
                 best, best_value = action, value
     return best
@@ -98,7 +101,7 @@ def best_for_period(
 @helper
 def _cost_for_a_file(queue: Queue, own: Any, payload_bits: float, band_share: float, best_rate: float) -> float:
     """Return the time until the queue is through, and the airtime that the others lose."""
-    rest = max(queue.bits - payload_bits * own["favour"], 0.0) / best_rate
+    rest = max(queue.bits - payload_bits, 0.0) / best_rate
     again = band_share * (own["slots"] - 1) + (1 - own["delivered"]) * payload_bits / best_rate
     # A retransmission before the end only displaces a block. Near the end, the file waits for it.
     waiting = own["bler"] * max(queue.round_trip - rest, 0.0) + own["twice_failed"] * max(
@@ -111,7 +114,7 @@ def _cost_for_a_file(queue: Queue, own: Any, payload_bits: float, band_share: fl
 @helper
 def _cost_for_a_deadline(queue: Queue, own: Any, payload_bits: float, band_share: float) -> float:
     """Return minus the logarithm of the chance to be on time, were the whole queue sent so, and the airtime."""
-    n_blocks = queue.bits / (payload_bits * own["favour"])
+    n_blocks = queue.bits / payload_bits
     n_repeatable = min(n_blocks, max(math.floor(queue.time_left - queue.round_trip), 0))
     n_grants = n_blocks + n_repeatable * own["bler"]
     # Failures come together, since the blocks meet much the same channel: further ones add less risk than the first.
@@ -130,7 +133,7 @@ def best_for_queue(outlook: np.ndarray, best_rate: float, sizes_bits: np.ndarray
         own, sizes = outlook[action], sizes_bits[action]
         n_prb = min(max(int(np.searchsorted(sizes, queue.bits)), 1), queue.free_prbs)
         payload_bits, band_share = min(sizes[n_prb], queue.bits), n_prb / (len(sizes) - 1)
-        if not (own["favour"] and payload_bits):
+        if not (own["is_open"] and payload_bits):
             continue
         if queue.time_left < 0:
             cost = _cost_for_a_file(queue, own, payload_bits, band_share, best_rate)

@@ -31,7 +31,7 @@ _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
 
 
-_N_FILTERS, _MIDDLING = 10, 5  # The latter is the filter that doubts the reports, at the usual speed
+_N_FILTERS = 10
 PREDICTOR: dict[str, Any] = {
     **dict.fromkeys(("sharpness", "tail_share", "trust"), float),
     **dict.fromkeys(("n_blocks", "updates"), int),  # An update is a group of outcomes that the filters have taken.
@@ -73,12 +73,6 @@ def predict(own: Any, link: Any, step: Step, row: int, models: Models) -> None:
         models.past.first_slots[row, place] = step.slot[row]
         for rank, attempt, column in np.ndindex(*SHAPE):
             models.past.values[row, place, rank, attempt, column] = forecast[rank, attempt, column]
-
-
-@helper
-def rank_doubt(filters: np.ndarray, rank: int) -> float:
-    """Return from 0, for a rank that is known, to 1 for one of which nothing was heard; ranks count from 0."""
-    return filters[_MIDDLING]["covariance"][rank, rank] / max(filters[_MIDDLING]["rank_db"] ** 2, 1e-6)
 
 
 @parameters

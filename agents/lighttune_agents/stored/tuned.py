@@ -33,6 +33,7 @@ _FAR_ABOVE = 5  # times the ceiling that a shipped tuning for rare errors was ma
 # A loop's steps suit the error rate that they were tuned for. At a far lower one, small ones never get there, and
 # large ones spend more NACKs on finding the offset than it allows. Nor does a forecast's shape fit so far out.
 _RARE, _FOR_COMMON_ERRORS = 0.05, ("step_db", "ack_step_cqi", "max_offset_cqi", "sharpness", "tail_share")
+_RETIRED = {"lighttune-plus": {"curiosity"}}  # parameters that stored tunings may hold, and their agents no longer take
 Choices = dict[str, dict[str, dict[str, Any]]]  # parameters by role and track
 
 
@@ -62,15 +63,19 @@ def read_tuning(path: Path) -> Tuning:
         stored = json.loads(path.read_text("utf-8-sig"))
         if stored["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format_version is {stored['format_version']!r}, not {FORMAT_VERSION}")
+        agent = str(stored.get("agent", "")).partition(":")[0]
+        retired = _RETIRED.get(agent.removesuffix("-capped"), ())
         choices = {
-            role: {track: dict(choice["parameters"]) for track, choice in tracks.items()}
+            role: {
+                track: {name: value for name, value in choice["parameters"].items() if name not in retired}
+                for track, choice in tracks.items()
+            }
             for role, tracks in stored["choices"].items()
         }
         worst = {
             role: float(own.get("throughput", {}).get("worst_bler") or 1) for role, own in stored["choices"].items()
         }
         ceiling = checked_ceiling(stored.get("bler_ceiling")) or USUAL_CEILING
-        agent = str(stored.get("agent", "")).partition(":")[0]
         return Tuning(agent, choices, worst, ceiling, dict(stored.get("played_ms", {})))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(

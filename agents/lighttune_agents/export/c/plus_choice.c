@@ -7,7 +7,7 @@ typedef struct {
 
 typedef struct {
     const la_link *link;
-    double settings[SETTINGS], favours[LA_MAX_RANK];
+    double settings[SETTINGS];
     statistics seen;
     belief learnt;
     price nack;
@@ -27,17 +27,7 @@ static void agent_begin(agent *own, const la_link *link, const double *settings,
     if (target > 0) own->nack.debt = greater(log(0.08 / target), 0), own->nack.most_debt = log(300 / target);
 }
 
-/* A rank of which little was heard is favoured, so that it is tried. */
-static void agent_report(agent *own, const report_event *report) {
-    const filter *middling = &own->learnt.filters[PREDICTOR_MIDDLING];
-    int n_ranks = 0;
-    enter_report(&own->seen, report);
-    for (int column = 0; column < LA_MAX_RANK; column++) n_ranks += own->link->has_rank[column] != 0;
-    for (int column = 0; column < LA_MAX_RANK; column++) {
-        const double doubt = middling->covariance[column][column] / greater(squared((double)middling->rank_db), 1e-6);
-        own->favours[column] = n_ranks > 1 ? 1 + own->settings[SET_CURIOSITY] * doubt : 1;
-    }
-}
+static void agent_report(agent *own, const report_event *report) { enter_report(&own->seen, report); }
 
 static void forecast_for(const agent *own, const grant_event *grant, forecast *out) {
     float features[N_FEATURES];
@@ -88,7 +78,7 @@ static void agent_choose(const agent *own, const grant_event *grant, la_choice *
     for (const prospect *one = prospects; one < end && best_rate > 1; one++) {
         /* A retransmission displaces a later block. */
         const double displaced_bits = best_rate * (one->slots + nack_price * one->bler);
-        const double value = one->delivered_bits * own->favours[one->rank - 1] - displaced_bits;
+        const double value = one->delivered_bits - displaced_bits;
         if (value > best_value)
             best_value = value, choice->rank = one->rank, choice->mcs = one->mcs, choice->predicted_bler = one->bler;
     }

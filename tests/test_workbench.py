@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import FLAT, SISO, make, rollout
+from helpers import FLAT, SISO, SLOT, make, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -175,3 +175,17 @@ def test_semifinals_drop_a_shape_that_only_suited_the_searchs_few_seeds():
             trials = [played(own, due.final_share) for own in due.settings]
     best = contest.best(contest.finals)
     assert not best["parameters"]["is_bold"] and 0.65e-3 < best["bler_bound"] <= 0.85e-3  # the room of a bound
+
+
+@pytest.mark.parametrize(("earlier_level", "kept_level"), [(8, 8), (0, 3), (27, 3)])
+def test_an_earlier_choice_stays_only_if_it_is_better_and_within_the_ceiling(earlier_level, kept_level, tmp_path):
+    from lighttune_benchmarks.run.runner import Workers
+    from lighttune_benchmarks.run.suite import choose_suite
+    from lighttune_benchmarks.workflows.tuning import tune
+
+    earlier = {"format_version": 1, "choices": {"slot": {"bler": {"parameters": {"level": earlier_level}}}}}
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    suite = choose_suite(envs=[SLOT], snr_db=[15], seeds=1, fields=FLAT | {"episode_steps": 50})
+    outs, earlier = {"fixed": tmp_path / "fixed.json"}, {"fixed": tmp_path / "earlier.json"}
+    records = tune(outs, suite, {"level": [2, 3]}, 2, 1, tmp_path / "work", Workers(1), earlier=earlier)
+    assert records["fixed"]["choices"]["slot"]["bler"]["parameters"]["level"] == kept_level

@@ -1,5 +1,6 @@
 """Tunes a suite's agents: `python -m tools.tunings SUITE [AGENT...]`. It resumes.
 
+The shipped choices enter the finals again, and stay where the search finds nothing better.
 The choices go to results/tuned. Copying them into the package changes its hash, after which no search resumes.
 The variables JOBS and TRIALS give the processes, and the trials for each ceiling.
 """
@@ -10,6 +11,7 @@ import sys
 from pathlib import Path
 
 from lighttune_agents import algorithm_of, spec_of
+from lighttune_agents.stored.weights import DATA
 from lighttune_agents.stored.writing import whole_file
 from lighttune_benchmarks.run.runner import Workers
 from lighttune_benchmarks.run.suite import choose_suite
@@ -32,7 +34,8 @@ def choose(name: str, agents: list[str]) -> None:
     by_stem |= {agent: agent for agent in agents if agent in by_stem}  # Of its presets, the algorithm's own is tuned.
     outs = {agent: _WORK / f"{stem}-{name}.json" for stem, agent in by_stem.items()}
     budget, workers = trials if suite.bler_bound else trials * 5 // 4, Workers(int(os.environ.get("JOBS", 0)) or None)
-    records = tune(outs, suite, {}, budget, final_seeds, _WORK, workers, _MOST_SNRS.get(name))
+    shipped = {agent: path for agent, out in outs.items() if (path := DATA / "tuned" / out.name).exists()}
+    records = tune(outs, suite, {}, budget, final_seeds, _WORK, workers, _MOST_SNRS.get(name), shipped)
     for agent, record in records.items():
         with whole_file(_OUT / outs[agent].name) as partial:
             partial.write_text(

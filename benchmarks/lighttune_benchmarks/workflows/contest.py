@@ -103,6 +103,11 @@ class Contest:
             if repaired := self._new(self._repaired()):
                 self.finals += yield Round(repaired, 1)
 
+    def defence(self, earlier: dict[str, Any]) -> Generator[Round, list[Trial], None]:
+        """Let an earlier search's choice enter the finals."""
+        if settings := self._new([earlier]):
+            self.finals += yield Round(settings, 1)
+
     def _repaired(self) -> list[dict[str, Any]]:
         """Return shyer forms of the finalists above the ceiling that promise more than the best within it."""
         best = self.best(self.finals)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lighttune_agents.stored.tuned import FORMAT_VERSION, role_of, track_of
+from lighttune_agents.stored.tuned import FORMAT_VERSION, read_tuning, role_of, track_of
 from lighttune_agents.stored.writing import check_file, whole_file
 from lighttune_benchmarks.reports.ceiling import likely_bler, worst_bler
 from lighttune_benchmarks.reports.rows import episodes
@@ -182,11 +182,13 @@ def tune(
     work: Path,
     workers: Workers,
     most_snrs: int | None = None,
+    earlier: Mapping[str, Path] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Try `budget` configurations of each agent, for each role and ceiling, and write each agent's file.
 
     The best are played again on `final_seeds` further seeds, if any. Until then, each scenario is played at no more
-    than `most_snrs` of its SNRs. The runs in `work` resume.
+    than `most_snrs` of its SNRs. The runs in `work` resume. The choices of an agent's `earlier` file enter the
+    finals too, so that an unlucky search does not weaken it.
     """
     if not 1 <= budget <= MAX_AGENTS:
         raise ValueError(f"budget must be a number of configurations from 1 to {MAX_AGENTS}, got {budget}")
@@ -221,6 +223,13 @@ def tune(
         searched = _thinned(whole, most_snrs) if most_snrs else whole
         finals = whole.model_copy(update={"first_seed": suite.first_seed + suite.seeds, "seeds": final_seeds})
         _hold(running, searched, finals, work, workers)
+        defences = {
+            contests[spec][track].defence(parameters): (spec, contests[spec][track])
+            for spec, path in (earlier or {}).items()
+            for track, parameters in read_tuning(path).choices.get(role, {}).items()
+            if track in contests.get(spec, {})
+        }
+        _hold(defences, searched, finals, work, workers)
         about = {"conditions": len(conditions_of(searched)), "seeds": suite.seeds, "final_seeds": final_seeds}
         for spec, by_track in contests.items():
             _enter(records[spec], role, by_track, about | {"first_seed": suite.first_seed})

@@ -3,7 +3,9 @@
 import pytest
 
 from lighttune_benchmarks import validation
+from lighttune_benchmarks.validation import sampling
 from lighttune_benchmarks.validation.check import Check, Finding
+from lighttune_gym import scenario_of
 from lighttune_gym.phy import receiver
 
 
@@ -29,3 +31,10 @@ def test_a_known_miss_is_reported_and_fails_only_beyond_its_explanation(tmp_path
 def test_a_deaf_receiver_misses_the_requirements(monkeypatch):
     monkeypatch.setattr(receiver, "_ESTIMATION_LOSS_LIN", 2.5)
     assert not next(validation.GROUPS["pdsch"](True)).passed
+
+
+def test_the_full_sampling_check_can_build_each_of_its_scenarios():
+    presets = sampling.checked_presets()
+    assert {"TDLB50", "City", "UplinkWalk", "Factory"} <= {*presets}
+    for preset in presets:
+        assert scenario_of(f"LinkAdaptSlot-{preset}-v0", snr_db=5.0, max_transmissions=1, full_sampling=True)[0].n_prb

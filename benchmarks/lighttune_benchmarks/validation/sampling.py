@@ -13,9 +13,9 @@ _NUDGE_DB = 0.3
 _IDS = {preset: env_id for env_id, (family, preset) in ENV_IDS.items() if family == "slot"}
 
 
-def _takes_an_snr(preset: str) -> bool:
-    """Under power control, the path loss sets it."""
-    return scenario_of(_IDS[preset])[0].p0_dbm is None
+def checked_presets() -> list[str]:
+    """Return the scenarios that take an SNR. A log or, under power control, the path loss sets that of the others."""
+    return [preset for preset in _IDS if preset != "Trace" and scenario_of(_IDS[preset])[0].p0_dbm is None]
 
 
 def _passing_levels(preset: str, quick: bool, **fields: Any) -> np.ndarray:
@@ -36,7 +36,7 @@ def _passing_levels(preset: str, quick: bool, **fields: Any) -> np.ndarray:
 
 def sampling_errors(quick: bool) -> Iterator[Check]:
     """The change of SNR that would have the same effect, in dB: the worst of the SNRs and ranks."""
-    for preset in ("TDLC200", "Siso") if quick else filter(_takes_an_snr, _IDS):
+    for preset in ("TDLC200", "Siso") if quick else checked_presets():
         shifts_db = []
         for snr_db in _SNRS_DB:
             coarse, full, nudged = (

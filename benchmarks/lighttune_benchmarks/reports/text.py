@@ -59,7 +59,9 @@ def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
     for place, (heading, key) in enumerate(gains.items()):
         columns[heading] = [number(gain, "+.1%") for gain in table[key]]
         columns["95% interval" + " " * place] = list(map(_interval, table[f"{key}_low"], table[f"{key}_high"]))
-    shown = _ALWAYS | ({"bler_bound", "two_in_a_row", *["three_in_a_row"] * full} if board.is_bounded else set())
+    shown = _ALWAYS
+    if board.is_bounded:  # Such a board also has the gain at equal BLER, and the terminal no room for more.
+        shown = {"judged_bler", "bler_bound"} | (_ALWAYS | {"two_in_a_row", "three_in_a_row"} if full else set())
     for column in COLUMNS:
         if column.key in shown & {*table} or (full and column.key in _IN_FULL and table[column.key].notna().any()):
             columns[column.heading] = [number(value, column.spelling) for value in table[column.key]]

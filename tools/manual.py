@@ -52,13 +52,14 @@ def _agents_page() -> str:
     for algorithm, further in presets().items():
         if not is_built_in(algorithm):
             continue
-        agent = make(algorithm)
-        cls: Any = type(getattr(agent, "agent", agent))
+        agent: Any = make(algorithm, **({"tuned_for": "none"} if spec_of(algorithm).is_tuned else {}))
+        agent = getattr(agent, "agent", agent)
+        cls: Any = type(agent)
         module = sys.modules[cls.__module__]
         parts += [f"## `{algorithm}`", f"{summary_of(algorithm)}. Families: {', '.join(spec_of(algorithm).families)}."]
         parts += [str(module.__doc__).strip()] * (module not in told) + [_described(cls)]
         told.add(module)
-        listed = [f"`{own.name}={own.default!r}`" for own in fields(cls)]
+        listed = [f"`{own.name}={getattr(agent, own.name)!r}`" for own in fields(cls)]
         parts += [f"Parameters: {', '.join(listed)}."] * bool(listed)
         parts += ["\n".join(f"- Preset `{name}`: {summary_of(name)}." for name in further)] * bool(further)
     return "\n\n".join(parts) + "\n"

@@ -22,7 +22,7 @@ _IN_FULL |= {"edge_throughput_mbps", "delay_p99_ms", "satisfied_share", "prb_sha
 _PIPED_WIDTH = 120
 LEGEND = (
     "Agents within the ceiling in every scenario are ranked, and those that cannot be told apart share a rank."
-    " BLER is of first transmissions; Lost is what all retries leave."
+    " BLER is of first transmissions; a block is lost if all its retries fail."
 )
 
 
@@ -59,9 +59,11 @@ def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
     for place, (heading, key) in enumerate(gains.items()):
         columns[heading] = [number(gain, "+.1%") for gain in table[key]]
         columns["95% interval" + " " * place] = list(map(_interval, table[f"{key}_low"], table[f"{key}_high"]))
-    shown = _ALWAYS
-    if board.is_bounded:  # Such a board also has the gain at equal BLER, and the terminal no room for more.
-        shown = {"judged_bler", "bler_bound"} | (_ALWAYS | {"two_in_a_row", "three_in_a_row"} if full else set())
+    shown = set(_ALWAYS)
+    if board.is_bounded:
+        shown |= {"bler_bound", "two_in_a_row", "three_in_a_row"} if full else {"bler_bound"}
+        if not full and "equal_bler_gain" in table:  # A terminal of 80 columns has no room for both.
+            shown.remove("residual_bler")
     for column in COLUMNS:
         if column.key in shown & {*table} or (full and column.key in _IN_FULL and table[column.key].notna().any()):
             columns[column.heading] = [number(value, column.spelling) for value in table[column.key]]

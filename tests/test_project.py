@@ -16,7 +16,7 @@ from lighttune_benchmarks import evaluate
 from lighttune_benchmarks.run.digests import code_digest
 from lighttune_benchmarks.run.suite import choose_suite, load_suite
 from lighttune_gym import ENV_IDS, Scenario
-from tools import manual
+from tools import manual, pages, results
 
 PACKAGES = [ROOT / "lighttune_gym", ROOT / "agents/lighttune_agents", ROOT / "benchmarks/lighttune_benchmarks"]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -194,6 +194,12 @@ def test_the_tutorial_leads_to_its_figures_and_table(tmp_path):
 
 def test_the_reference_of_fields_and_agents_is_current():
     assert [path.name for path, page in manual.pages().items() if path.read_text("utf-8") != page] == []
+
+
+def test_the_manuals_tables_are_those_of_the_published_results():
+    assert [path.name for path, page in pages.filled(results.TABLES).items() if path.read_text("utf-8") != page] == []
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    assert all(text.count(f"<!-- {name} -->") == 1 for name in results.TABLES)
 
 
 @pytest.mark.slow

@@ -46,6 +46,7 @@ def _write_report(runs: Runs, n_periods: int, quick: bool, folder: Path) -> None
     texts = [
         "# LightTune, reproduced",
         f"Episodes of {n_periods} periods on test seeds; ± is a 95 % interval over seeds.",
+        "But for part 7, agents keep the BLER ceiling of 12 % for which they were tuned.",
     ]
     with warnings.catch_warnings(action="ignore", category=CollapseWarning):  # The table shows it.
         digits = list(losses_on_digits(quick))

@@ -12,6 +12,7 @@ from lighttune_benchmarks.run.console import console
 from lighttune_benchmarks.run.enrolment import entrant_of
 from lighttune_benchmarks.run.runner import Plan, Workers
 from lighttune_benchmarks.run.suite import Row, Suite, load_suite, shorten_warm_ups
+from lighttune_gym.config.ceiling import USUAL_CEILING
 
 Scenarios = Mapping[str, tuple[str, dict[str, Any]]]  # name: (preset, fields)
 Runs = dict[str, pd.DataFrame]
@@ -94,7 +95,8 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     def run_rows(name: str, agents: dict[str, str], scenarios: list[Row], snrs_db: Sequence[float]) -> pd.DataFrame:
         console.print(f"Experiment: {name}")
         suite = Suite(
-            bler_ceiling=None,  # The paper has none.
+            # The paper has no ceiling, nor have the untuned cells. Tuned settings count on the loop that keeps it.
+            bler_ceiling=None if name.startswith("control") else USUAL_CEILING,
             name=name,
             snr_db=list(snrs_db[1::3] if quick else snrs_db),
             seeds=2 if quick else 5,

@@ -13,7 +13,7 @@ from lighttune_benchmarks.run.store import BEST_CLASSICAL
 from lighttune_gym.config.ceiling import spelt_bler
 from tools.pages import ROOT, Table, Tables, board_name, spelt_gain, write
 
-_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink", "reliability")
+_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink")
 _HEADLINE_SUITES = ("paper", "field", "cell", "uplink", "reliability")
 _SHOWN, _RL = ("olla", "lighttune", "lighttune-plus"), ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
 

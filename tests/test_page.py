@@ -125,4 +125,6 @@ def test_scenarios_with_different_snrs_are_plotted_apart_until_one_is_chosen(tmp
     page, across = visit(tmp_path / "report.html"), ("#charts .plot", "plot => plot.data[0].x")
     assert page.eval_on_selector(*across) == ["Walk", "City", "Highway", "RedCap", "CellEdge"]
     page.select_option("#scenario", "City")
-    assert page.eval_on_selector(*across) == pytest.approx([-5, 5, 15], abs=1)
+    drawn_db = tables[0][0].rows.query("scenario == 'City'").snr_db
+    means_db = [drawn_db[drawn_db.between(low_db, low_db + 10)].mean() for low_db in (-10, 0, 10)]
+    assert page.eval_on_selector(*across) == pytest.approx(means_db, abs=0.01)

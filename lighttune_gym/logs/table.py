@@ -146,7 +146,8 @@ class Table:
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"it has {len(self.names)} columns, and the limit is {MAX_COLUMNS}")
         self._first_line = 1 if self._is_frame else filled[0]
-        self.sample = pd.DataFrame([rows[line] for line in filled]).reindex(columns=range(len(self.names))).fillna("")
+        blanks = [""] * len(self.names)
+        self.sample = pd.DataFrame([[*rows[line], *blanks][: len(blanks)] for line in filled])
 
     @staticmethod
     def _header(rows: Rows, filled: list[int], is_wanted: Callable[[str], bool]) -> int:

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from functools import cache
 from importlib import import_module
 
 import pytest
@@ -29,6 +30,15 @@ def imports(module):
             yield from ((node.module, alias.name) for alias in node.names)
 
 
+@cache
+def public_names(module):
+    """Only a package is imported to find them, since a module may need an extra."""
+    if MODULES[module].stem == "__init__":
+        return getattr(import_module(module), "__all__", ())
+    assignments = (node for node in ast.parse(MODULES[module].read_text("utf-8")).body if isinstance(node, ast.Assign))
+    return next((ast.literal_eval(node.value) for node in assignments if ast.unparse(node.targets[0]) == "__all__"), ())
+
+
 def test_imports_point_one_way():
     def layer(module):
         return LAYERS.index(max((name for name in LAYERS if f"{module}.".startswith(f"{name}.")), key=len))
@@ -51,7 +61,7 @@ def test_agents_and_benchmarks_import_public_names_only(package):
         for own in MODULES
         for home, name in imports(own)
         if own.startswith(package) and not home.startswith(package)
-        if not hasattr(import_module(home), "__all__") or name not in (None, *import_module(home).__all__)
+        if not public_names(home) or name not in (None, *public_names(home))
     ]
     assert private == []
 

@@ -107,6 +107,13 @@ def test_what_is_ambiguous_is_named(log, spoilt, words):
         score_log(spoilt(log[:200]), "olla")
 
 
+def test_the_scores_of_one_log_do_not_replace_those_of_another(log, tmp_path):
+    for n_rows in 100, 200, 200:
+        log[:n_rows].to_csv(tmp_path / f"{n_rows}.csv", index=False)
+        lighttune("score", f"{n_rows}.csv", "--agent", "olla", cwd=tmp_path)
+    assert len(list(tmp_path.glob("results/*/scores.csv"))) == 2
+
+
 def test_the_command_writes_a_report_in_which_names_stay_text(log, tmp_path):
     log[:300].rename(columns={"ack": "fine"}).to_csv(tmp_path / "log.csv", index=False)
     done = lighttune("score", "log.csv", "--agent", "olla", "--column", "ack=fine", "--out", "out", cwd=tmp_path)

@@ -171,15 +171,17 @@ def score(
     mcs_table: Annotated[int | None, Option(help="By default the log's column of that name, else 1.")] = None,
     direction: Annotated[str, Option(help="downlink or uplink.")] = "downlink",
     skip_ms: Annotated[float, Option(help="The log's start is played, and not scored.")] = 0.0,
-    out: Annotated[Path, Option(help="A folder.")] = _RESULTS / "scores",
+    out: Annotated[Path | None, Option(help="A folder; by default one under results/.")] = None,
 ) -> None:
     """Score agents' BLER predictions on a log's real ACKs."""
     from lighttune_benchmarks.reports.text import print_table, print_words
+    from lighttune_benchmarks.run.digests import digest
     from lighttune_benchmarks.run.options import parse_assignments
     from lighttune_benchmarks.scoring import report, score_log
 
     columns = parse_assignments(column or [])
     link: dict[str, Any] = {"delay_ms": delay_ms, "scs_khz": scs_khz, "mcs_table": mcs_table, "direction": direction}
+    out = out or _RESULTS / f"scores-{digest([str(log.resolve()), agent, columns, link, skip_ms])[:8]}"
     scores = score_log(
         log, agent or ["olla", "lighttune", "lighttune-plus"], columns=columns, skip_ms=skip_ms, out=out, **link
     )

@@ -30,8 +30,10 @@ Tables = list[tuple[Board, pd.DataFrame]]
 def _title(run: Run) -> str:
     suite, seeds = run.about["suite"], run.about["seeds"]
     revision = run.about.get("simulator", {}).get("revision", 1)
+    counts = {"condition": len(run.about["conditions"]), "seed": seeds["count"]}
+    size = ", ".join(f"{count} {thing}{'s' * (count != 1)}" for thing, count in counts.items())
     return (
-        f"Suite {suite['name']} v{suite['version']}: {len(run.about['conditions'])} conditions, {seeds['count']} seeds,"
+        f"Suite {suite['name']} v{suite['version']}: {size},"
         f" simulator revision {revision}{' (since corrected)' * (revision < SIMULATOR_REVISION)}"
     )
 

@@ -44,7 +44,10 @@ def export(
         require("rl")
         return _saved_model(spec, out)
     if not (entrant := entrant_of(spec)).is_built_in:
-        raise ValueError(f"the agent to export must be a built-in one, a .zip model or a .npz file, got {spec!r}")
+        raise ValueError(
+            f"the agent to export must be a built-in one, a .zip model or a .npz file, got {spec!r}; Python cannot be"
+            " turned into C, so write your own rule behind link_agent.h, which any export with --family slot holds"
+        )
     agent = entrant.build()
     inner, is_uplink = getattr(agent, "agent", agent), fields.get("direction") == "uplink"
     env_id, own = base_of(env) if env else ("", {})

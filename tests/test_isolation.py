@@ -40,6 +40,7 @@ def mbps_of(level):
     return make(SISO).link.block_bits[level] / 500
 
 
+@pytest.mark.slow
 def test_each_agent_gets_its_own_helper_and_a_fresh_process_in_every_episode(tmp_path):
     agents = {}
     for name, level, top in ("alice", 3, ""), ("bob", 9, "threading.Timer(99, print).start()"):

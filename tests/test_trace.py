@@ -92,6 +92,7 @@ def test_gaps_hold_and_repeated_timestamps_share_their_step(log):
         ("time_s,cqi\n0,5\n1,16\n", "line 3 must hold a CQI from 0 to 15, got '16'"),
         ("time_s,snr\n0,5\n1,six\n", "line 3"),
         ("time_s,snr\n#DIV/0!,5\n1,6\n2,7\n", "line 2"),
+        ("time_s,snr\nn/a,5\n1,6\n2,7\n", "line 2 must hold a time, got 'n/a'"),
         ("time_s,snr\n0,5\n1,6\n2,7,5\n3,1\n", "more"),
         ("timestamp,snr\n1.69413E+12,5\n1.69413E+12,6\n", "spreadsheet"),
         (b"\x81\x00\x8d\xd8\x90", "no numbers"),

@@ -41,7 +41,7 @@ def stamps_ms(cells: pd.Series, name: str, unit: str | None, commas_are_decimal:
     """Return each row's time since the first row's."""
     refuse_thousands(cells, commas_are_decimal)
     values = numbers(cells)
-    if np.isnan(values.iloc[0]):
+    if np.isnan(values.iloc[0]) and values.isna().mean() > 0.5:  # Else it is one bad cell among numbers.
         return _dates_ms(cells)
     refuse_first(cells, ~np.isfinite(values), "a time")
     rounded = cells.str.fullmatch(r"\d[.,]\d{1,6}[eE]\+?(09|1\d)")

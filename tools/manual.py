@@ -52,7 +52,7 @@ def _agents_page() -> str:
     for algorithm, further in presets().items():
         if not is_built_in(algorithm):
             continue
-        agent: Any = make(algorithm, **({"tuned_for": "none"} if spec_of(algorithm).is_tuned else {}))
+        agent: Any = make(algorithm)
         agent = getattr(agent, "agent", agent)
         cls: Any = type(agent)
         module = sys.modules[cls.__module__]

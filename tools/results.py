@@ -13,7 +13,7 @@ from lighttune_benchmarks.run.store import BEST_CLASSICAL
 from lighttune_gym.config.ceiling import spelt_bler
 from tools.pages import ROOT, Table, Tables, board_name, spelt_gain, write
 
-_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink")
+_OVERVIEW_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink")
 _HEADLINE_SUITES = ("paper", "field", "cell", "uplink", "reliability")
 _SHOWN, _RL = ("olla", "lighttune", "lighttune-plus"), ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
 
@@ -66,7 +66,7 @@ def _reliability() -> Table:
 
 TABLES: Tables = {
     "headline": lambda: _overview(_HEADLINE_SUITES, ()),
-    "overview": lambda: _overview(_SUITES, ("genie",)),
+    "overview": lambda: _overview(_OVERVIEW_SUITES, ("genie",)),
     "uplink": _uplink,
     "reliability": _reliability,
 }

@@ -83,20 +83,23 @@ def _with_fields(**fields: Any) -> Scenarios:
     return {name: (name, fields) for name in CHANNELS}
 
 
+def _rows(scenarios: Scenarios) -> list[Row]:
+    return [Row(env=f"LinkAdapt-{preset}-v0", name=name, fields=fields) for name, (preset, fields) in scenarios.items()]
+
+
 def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers) -> Runs:
     """Return each experiment's episodes; agents go by the labels above."""
 
     def run(name: str, agents: dict[str, str], scenarios: Scenarios, snrs_db: Sequence[float]) -> pd.DataFrame:
-        rows = [
-            Row(env=f"LinkAdapt-{preset}-v0", name=own, fields=fields) for own, (preset, fields) in scenarios.items()
-        ]
-        return run_rows(name, agents, rows, snrs_db)
+        # The paper has no ceiling, but tuned settings count on the loop that keeps it.
+        return run_rows(name, agents, _rows(scenarios), snrs_db, USUAL_CEILING)
 
-    def run_rows(name: str, agents: dict[str, str], scenarios: list[Row], snrs_db: Sequence[float]) -> pd.DataFrame:
+    def run_rows(
+        name: str, agents: dict[str, str], scenarios: list[Row], snrs_db: Sequence[float], bler_ceiling: float | None
+    ) -> pd.DataFrame:
         console.print(f"Experiment: {name}")
         suite = Suite(
-            # The paper has no ceiling, nor have the untuned cells. Tuned settings count on the loop that keeps it.
-            bler_ceiling=None if name.startswith("control") else USUAL_CEILING,
+            bler_ceiling=bler_ceiling,
             name=name,
             snr_db=list(snrs_db[1::3] if quick else snrs_db),
             seeds=2 if quick else 5,
@@ -125,8 +128,10 @@ def run_experiments(folder: Path, n_periods: int, quick: bool, workers: Workers)
     cells |= {on_its_actions(label): f"{spec},scores_frozen=true" for label, spec in CELLS.items() if "tuned," in label}
     shift = load_suite("shift").scenarios
     return {
-        "control": run("control", cells, _UNSEEN, (8, 18, 28)),
-        "control-shift": run_rows("control-shift", cells, shift[3::8] if quick else shift, (8, 18, 28)),
+        "control": run_rows("control", cells, _rows(_UNSEEN), (8, 18, 28), bler_ceiling=None),
+        "control-shift": run_rows(
+            "control-shift", cells, shift[3::8] if quick else shift, (8, 18, 28), bler_ceiling=None
+        ),
         "main": pd.concat(
             [
                 run("main", everyone, _FOUR, _MEDIUM_DB + _HIGH_DB),

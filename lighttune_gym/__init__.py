@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lighttune_gym.decisions.family import Report
     from lighttune_gym.decisions.info import CellInfo, LinkInfo
     from lighttune_gym.decisions.reader import Outcome, Reader
+    from lighttune_gym.envs.appending import AppendObserved
     from lighttune_gym.envs.cells_as_agents import CellsAsAgents
     from lighttune_gym.envs.wrappers import CqiOffsetAction, FixedRankAction, OffsetTable
     from lighttune_gym.simulation.hindsight import CellHindsight, Hindsight
@@ -26,6 +27,7 @@ __all__ = [
     "ENV_IDS",
     "FAMILIES",
     "SIMULATOR_REVISION",
+    "AppendObserved",
     "CellHindsight",
     "CellInfo",
     "CqiOffsetAction",
@@ -58,6 +60,7 @@ _MODULE_OF = {
     **dict.fromkeys(("CellInfo", "LinkInfo"), "decisions.info"),
     **dict.fromkeys(("CellHindsight", "Hindsight"), "simulation.hindsight"),
     **dict.fromkeys(("Scenario", "ScenarioWarning"), "config.scenario"),
+    "AppendObserved": "envs.appending",
     "FAMILIES": "decisions",
     "Report": "decisions.family",
     "Rows": "simulation.rows",

@@ -20,7 +20,7 @@ from lighttune_benchmarks.suites.suite import chosen_first_seed
 from lighttune_benchmarks.workers.pool import Workers
 from lighttune_benchmarks.workers.sandbox import USUAL_TIMEOUT_S
 from lighttune_gym.config.fields import plain
-from lighttune_gym.envs.files import with_saved_table
+from lighttune_gym.envs.files import with_saved_copies
 from lighttune_gym.hints import GivenFields
 
 
@@ -91,7 +91,7 @@ def evaluate(
             snr_db=_listed(plain(snr_db)),
             seeds=plain(seeds),
             first_seed=chosen_first_seed(plain(first_seed), fresh_seeds),
-            fields=with_saved_table(plain(fields) or {}, Path(scratch)),  # Workers get a DataFrame as a file.
+            fields=with_saved_copies(fields or {}, Path(scratch)),  # Workers get a DataFrame or an array as a file.
             sweep=plain(dict(sweep or {})),
             bler_ceiling=None if bler_ceiling == "suite" else "none" if bler_ceiling is None else plain(bler_ceiling),
             warm_up_ms=plain(warm_up_ms),

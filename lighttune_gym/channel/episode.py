@@ -11,7 +11,7 @@ from lighttune_gym.channel.cdl import CdlFading
 from lighttune_gym.channel.fading import Fading, Propagation
 from lighttune_gym.channel.layout import Location
 from lighttune_gym.channel.neighbours import Neighbour, Neighbourhood
-from lighttune_gym.channel.pieces import Pieces, Place
+from lighttune_gym.channel.pieces import LEAST_PART, Pieces, Place, entry_of
 from lighttune_gym.channel.reverse import ReversedCdl
 from lighttune_gym.channel.snr import SnrLog, SnrProcess
 from lighttune_gym.channel.streams import Stream, pick, subkey, uniforms
@@ -43,7 +43,7 @@ def log_pieces(scenario: Scenario, log: SnrLog, n_slots: int, seed: int | None) 
 
 def array_pieces(scenario: Scenario, n_slots: int, seed: int | None) -> Pieces:
     """Cut a seed's part of the scenario's channel array into episodes of so many slots."""
-    n_held = len(array_of(scenario))
+    n_held = array_of(scenario).shape[1]
     return Pieces(np.array([0, n_held]) * scenario.slot_ms, n_held, n_slots * scenario.slot_ms, True, seed)
 
 
@@ -66,6 +66,16 @@ class Stay(NamedTuple):
     end_slot: int
 
 
+class CellSeed(NamedTuple):
+    """Chooses what a cell's users play together, of a channel array or a trace of packets."""
+
+    seed: int  # the episode's, or else a training seed that it has drawn
+    n_users: int
+
+
+_ALONE = CellSeed(0, 1)
+
+
 class WindowCache:
     """Windows that were computed of an episode, for all its copies."""
 
@@ -82,6 +92,7 @@ class ChannelEpisode:
         ue: The user's number in a cell.
         location: The user's in a network.
         stay: The time for which the user is there, if that is not the whole episode.
+        cell_seed: What all users of its cell share.
     """
 
     def __init__(
@@ -94,7 +105,9 @@ class ChannelEpisode:
         ue: int = 0,
         location: Location | None = None,
         stay: Stay | None = None,
+        cell_seed: CellSeed = _ALONE,
     ) -> None:
+        self.cell_seed = cell_seed
         self.scenario = scenario
         self.key = key
         self.n_slots = n_slots
@@ -140,7 +153,7 @@ class ChannelEpisode:
 
     def copy(self, scenario: Scenario | None = None) -> "ChannelEpisode":
         """Return the same channel, to be followed from its start; for a scenario, if given, that has the same."""
-        user = self.ue, self.location, self.stay
+        user = self.ue, self.location, self.stay, self.cell_seed
         twin = ChannelEpisode(scenario or self.scenario, self.key, self.n_slots, self._log, self._seed, *user)
         twin.window_cache = self.window_cache
         return twin
@@ -172,14 +185,27 @@ class ChannelEpisode:
         propagation = self.propagations[number]
         key = subkey(subkey(self.key, Stream.FADING), number)
         if scenario.channel_array:
-            if scenario.channel_array_start_slot is not None:
-                return ArrayFading(scenario, propagation, scenario.channel_array_start_slot)
-            place = self._place(array_pieces(scenario, self.n_slots, self._seed))
-            start_slot, first_slot, end_slot = (round(time_ms / scenario.slot_ms) for time_ms in place)
-            return ArrayFading(scenario, propagation, start_slot, range(first_slot, max(end_slot, first_slot + 1)))
+            return self._array_fading(propagation)
         if propagation.profile in CDL_PROFILES:
             return (ReversedCdl if scenario.is_uplink else CdlFading)(scenario, propagation, key, self.snr.high_db)
         return TdlFading(scenario, propagation, key, last_slot, self.snr.high_db)
+
+    def _array_fading(self, propagation: Propagation) -> ArrayFading:
+        scenario = self.scenario
+        pieces = array_pieces(scenario, self.n_slots, self._seed)
+        n_entries = len(array_of(scenario))
+        entry = 0
+        if n_entries > 1:  # A cell's users play the same time.
+            seed, n_users = self.cell_seed
+            place = pieces.place_of(seed)
+            divides_users = not pieces.is_divided and LEAST_PART * n_entries >= n_users + 1
+            entry = entry_of(seed, self.ue, n_users, n_entries, divides_users)
+        else:
+            place = self._place(pieces)
+        if scenario.channel_array_start_slot is not None:
+            return ArrayFading(scenario, propagation, entry, scenario.channel_array_start_slot)
+        start_slot, first_slot, end_slot = (round(time_ms / scenario.slot_ms) for time_ms in place)
+        return ArrayFading(scenario, propagation, entry, start_slot, range(first_slot, max(end_slot, first_slot + 1)))
 
     def split(self, slots: np.ndarray) -> Iterator[tuple[Stretch, slice]]:
         """Group ascending slots by their stretch."""

@@ -14,6 +14,7 @@ _GOLDEN_64 = 0x9E3779B97F4A7C15  # the same, of 2**64
 _PARTS = {"training": (0.0, 0.5), "tuning": (0.5, 0.7), "testing": (0.7, 1.0)}
 _LEAST_ROUND_MS, _MOST_ROUNDS = 60_000, 10
 _FEW_SAMPLES = 100
+LEAST_PART = 0.2
 
 Span = tuple[float, float]  # from and to, in milliseconds
 
@@ -41,6 +42,13 @@ def _spans_of(use: str, edges_ms: np.ndarray) -> np.ndarray:
     return np.stack([firsts_ms, ends_ms], axis=-1)[ends_ms > firsts_ms + 1e-6]
 
 
+def entry_of(seed: int, ue: int, n_users: int, n_entries: int, is_divided: bool) -> int:
+    """Return which of a source's users a seed gives to one of its own. Each part may have users of its own."""
+    use = use_of(seed)
+    first, end = (round(share * n_entries) for share in _PARTS[use]) if is_divided else (0, n_entries)
+    return first + ((seed - FIRST_SEEDS[use]) * n_users + ue) % (end - first)
+
+
 class Pieces:
     """A part's spans, each cut into as many episodes as fit. Shorter spans are used only if none is long enough.
 
@@ -49,6 +57,7 @@ class Pieces:
         n_samples: Of the source.
         repeats: Whether an episode that reaches its span's end goes on from that span's start.
         seed: Any of those whose part is wanted. None is for training.
+        needs_whole_episodes: Divide it only if each part has room for an episode.
 
     Attributes:
         is_divided: False for a mere sketch of a channel, which all seeds share: it has few samples, and half of it
@@ -56,13 +65,22 @@ class Pieces:
     """
 
     def __init__(
-        self, edges_ms: np.ndarray, n_samples: int, episode_ms: float, repeats: bool, seed: int | None
+        self,
+        edges_ms: np.ndarray,
+        n_samples: int,
+        episode_ms: float,
+        repeats: bool,
+        seed: int | None,
+        needs_whole_episodes: bool = False,
     ) -> None:
         self.episode_ms = episode_ms
         self._repeats = repeats
         self.use = use_of(seed)
         self.is_divided = n_samples > _FEW_SAMPLES or edges_ms[-1] >= 2 * episode_ms
+        if needs_whole_episodes:
+            self.is_divided = all(np.diff(_spans_of(use, edges_ms)).max() >= episode_ms for use in _PARTS)
         self._spans_ms = _spans_of(self.use, edges_ms) if self.is_divided else np.c_[edges_ms[:-1], edges_ms[1:]]
+        self._starts_at_once = needs_whole_episodes and not self.is_divided
         lengths_ms = np.diff(self._spans_ms)[:, 0]
         counts = (lengths_ms / episode_ms + 1e-9).astype(np.int64)
         self._firsts = np.r_[0, np.cumsum(counts if counts.any() else lengths_ms >= lengths_ms.max() / 2)]
@@ -70,6 +88,8 @@ class Pieces:
 
     def place_of(self, seed: int) -> Place:
         """Give neighbouring seeds pieces that lie far apart; once all are taken, shift them for each further lap."""
+        if self._starts_at_once:
+            return Place(0.0, 0.0, self._spans_ms.item(-1))
         lap, place = divmod(seed - FIRST_SEEDS[self.use], self.count)
         strides = range(round(_GOLDEN * self.count), 2 * self.count + 1)
         stride = next(step for step in strides if math.gcd(step, self.count) == 1)

@@ -38,6 +38,8 @@ class Stream:
     POPULATION = 17
     SESSIONS = 18
     LOCATION = 19
+    SUBBANDS = 20
+    ESTIMATE = 21
 
 
 @helper

@@ -45,9 +45,24 @@ class Only:
 
 @dataclass(frozen=True)
 class TableText:
-    """A DataFrame that was given as `trace`, in a form that can neither change nor be misread."""
+    """A DataFrame that was given as a log, in a form that can neither change nor be misread."""
 
     text: str = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldArray:
+    """An array that was given as `channel_array`. It is a copy, so that a later change to the user's does no harm."""
+
+    values: np.ndarray = field(repr=False)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "HeldArray":
+        return self
+
+
+def held(value: Any) -> Any:
+    """Return an array as a HeldArray, and anything else as it is."""
+    return HeldArray(np.array(value)) if isinstance(value, np.ndarray) else value
 
 
 def plain(value: Any) -> Any:

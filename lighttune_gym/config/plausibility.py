@@ -54,9 +54,18 @@ def check_cell(scenario: Scenario) -> None:
         raise ValueError(
             f"episode_ms must be milliseconds above budget_ms={scenario.budget_ms:g}, got {scenario.episode_ms:g}"
         )
-    if scenario.channel_array and scenario.n_ues > 1:
+    if len(scenario.traffics) not in (1, scenario.n_ues):
+        raise ValueError(f"traffic must list one kind for each of n_ues={scenario.n_ues} users, got {scenario.traffic}")
+    if "trace" in scenario.traffics and not scenario.traffic_trace:
+        raise ValueError("traffic='trace' needs traffic_trace, the path of a table of packets or a DataFrame, got none")
+
+
+def check_observed(scenario: Scenario, family: str) -> None:
+    """Refuse what the agent's end of the link cannot know."""
+    if "channel" in scenario.observe and family != "ue" and not scenario.is_uplink:
         raise ValueError(
-            f"channel_array is one user's fading, and each user needs its own; give n_ues=1, got {scenario.n_ues} users"
+            "observe has 'channel', which on the downlink only the UE knows; take a LinkAdapt id, or"
+            " direction='uplink', or observe 'subbands'"
         )
 
 

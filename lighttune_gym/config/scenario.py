@@ -19,6 +19,7 @@ from lighttune_gym.config.subjects import (
     Interference,
     Log,
     Network,
+    Observations,
     Receiver,
     Snr,
     Uplink,
@@ -47,13 +48,30 @@ def warn(message: str) -> None:
     warnings.warn(message, ScenarioWarning, stacklevel=1)
 
 
-class Scenario(Episode, Network, Cell, Uplink, Feedback, Receiver, Carrier, Log, Interference, Snr, Fading):
+class Scenario(
+    Episode, Network, Cell, Uplink, Observations, Feedback, Receiver, Carrier, Log, Interference, Snr, Fading
+):
     """A frozen set of fields. A range or a list is drawn anew for each episode."""
 
     @property
     def profiles(self) -> tuple[str, ...]:
         """The profiles that an episode may draw."""
         return (self.profile,) if isinstance(self.profile, str) else self.profile
+
+    @property
+    def traffics(self) -> tuple[str, ...]:
+        """The kinds of traffic, which the users take in turn."""
+        return (self.traffic,) if isinstance(self.traffic, str) else self.traffic
+
+    @property
+    def traffic_name(self) -> str:
+        """That of all users, or else "mixed"."""
+        return self.traffic if isinstance(self.traffic, str) else "mixed"
+
+    @property
+    def measures_blocks(self) -> bool:
+        """Whether an answer comes with its block's SINR."""
+        return self.is_uplink or "block_sinr" in self.observe
 
     @property
     def is_uplink(self) -> bool:
@@ -179,6 +197,7 @@ class Scenario(Episode, Network, Cell, Uplink, Feedback, Receiver, Carrier, Log,
         self._check_antennas()
         self._check_log()
         self._check_network()
+        self._check_feedback()
         return self
 
     def _check_network(self) -> None:
@@ -193,6 +212,17 @@ class Scenario(Episode, Network, Cell, Uplink, Feedback, Receiver, Carrier, Log,
                     raise ValueError(
                         f"{cause}={getattr(self, cause)!r} needs {name}={value!r}, got {name}={getattr(self, name)!r}"
                     )
+
+    def _check_feedback(self) -> None:
+        if self.feedback_disabled_processes > self.harq_processes:
+            raise ValueError(
+                f"feedback_disabled_processes must be a number of processes up to harq_processes={self.harq_processes},"
+                f" got {self.feedback_disabled_processes}"
+            )
+        if self.is_uplink and "subbands" in self.observe:
+            raise ValueError(
+                "observe has 'subbands', which a UE reports of the downlink; with direction='uplink', observe 'channel'"
+            )
 
     def _take_defaults_from_others(self) -> None:
         def by_default(name: str, value: Any) -> None:

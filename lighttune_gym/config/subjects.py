@@ -12,6 +12,7 @@ from lighttune_gym.config.fields import (
     Drawn,
     Duration,
     Flag,
+    HeldArray,
     Means,
     Needs,
     Only,
@@ -21,8 +22,10 @@ from lighttune_gym.config.fields import (
     among,
     being,
     drawn,
+    held,
     within,
 )
+from lighttune_gym.config.own_scheduler import SCHEDULERS, Scheduler
 from lighttune_gym.nr.codebook import Panel
 from lighttune_gym.nr.propagation import (
     CDL_PROFILES,
@@ -35,10 +38,11 @@ from lighttune_gym.nr.propagation import (
 MAX_TRANSMISSIONS = 8
 MAX_DOPPLER_HZ = 4000
 MAX_BUDGET_MS = 10_000.0
-SCHEDULERS = ("round-robin", "proportional-fair", "deadline")
-TRAFFICS = ("full", "ftp", "xr", "periodic", "sessions")
+MAX_DELAY_SLOTS = 4000
+MAX_UES = 64
+TRAFFICS = ("full", "ftp", "xr", "periodic", "sessions", "trace")
 SECTORS = 3  # cells of a site
-AXES = ("slot", "prb", "rx", "tx")  # of a channel array
+AXES = ("ue", "slot", "prb", "rx", "tx")  # of a channel array
 
 
 def _with(name: str) -> Needs:
@@ -49,14 +53,41 @@ def _where(name: str, *values: str) -> Needs:
     return Needs(f"{name}={' or '.join(map(repr, values))}", lambda scenario: getattr(scenario, name) in values)
 
 
+def _carrying(*traffics: str) -> Needs:
+    return Needs(f"traffic={' or '.join(map(repr, traffics))}", lambda scenario: {*scenario.traffics} & {*traffics})
+
+
+def _listed_names(given: Any) -> Any:
+    """Read a list of names, or one text with commas between them."""
+    names = given.strip("[]").replace(",", " ").split() if isinstance(given, str) else given
+    return tuple(str(name).lower() for name in names) if isinstance(names, list | tuple) else names
+
+
 def _axis_names(given: Any) -> Any:
-    names = given.replace(",", " ").split() if isinstance(given, str) else given
-    if not isinstance(names, list | tuple):
-        return names
-    names = tuple(str(name).lower() for name in names)
-    if not names or len({*names} & {*AXES}) < len(names):
+    names = _listed_names(given)
+    if isinstance(names, tuple) and (not names or len({*names} & {*AXES}) < len(names)):
         raise ValueError
     return names
+
+
+def _observed_names(given: Any) -> Any:
+    names = _listed_names(() if given is None else given)
+    return tuple(sorted({*names})) if isinstance(names, tuple) else names
+
+
+def _traffic_by_user(given: Any) -> Any:
+    names = _listed_names(given)
+    if not isinstance(names, tuple) or not 1 <= len(names) <= MAX_UES or not {*names} <= {*TRAFFICS}:
+        raise ValueError
+    if len({*names}) == 1:
+        return names[0]
+    if "sessions" in names:
+        raise ValueError
+    return names
+
+
+def _pairs(table: Any) -> Any:
+    return tuple(table.items()) if isinstance(table, Mapping) else table
 
 
 def _has_correlated_taps(scenario: Any) -> bool:
@@ -74,9 +105,9 @@ _BURSTS = _with("interference_db")
 _NEIGHBOURS = _with("interferers")
 _LOG = _with("trace")
 _CELL = Only("LinkAdaptCell", ("cell",))
-_PACKETS = _where("traffic", "ftp", "xr", "periodic", "sessions")
+_PACKETS = _carrying("ftp", "xr", "periodic", "sessions", "trace")
 _SESSIONS = _where("traffic", "sessions")
-_FILES = Needs("traffic='ftp', or download_share", lambda s: s.traffic == "ftp" or s.download_share)
+_FILES = Needs("traffic='ftp', or download_share", lambda s: "ftp" in s.traffics or s.download_share)
 _NETWORK = _with("n_sites")
 _ANY_NEIGHBOURS = Needs("interferers or n_sites", lambda s: s.interferers or s.n_sites)
 _GNB = Only("LinkAdaptSlot and LinkAdaptCell", ("slot", "cell"))
@@ -84,6 +115,12 @@ _DOWN = _where("direction", "downlink")
 _UP = _where("direction", "uplink")
 _POWER = Needs("direction='uplink' and p0_dbm", lambda s: s.p0_dbm is not None)
 _Column = Annotated[int | str | None, being("a column's name, or its number from 0")]
+_Table = Annotated[
+    Path | InstanceOf[TableText] | None,
+    BeforeValidator(lambda log: TableText(log["text"]) if isinstance(log, dict) and "text" in log else log),
+    ABSOLUTE,
+    being("the path of a log file, or a DataFrame"),
+]
 _ControlRate = Annotated[Share | Literal["sinr"], being("a share from 0 to 1, or 'sinr'")]
 
 
@@ -121,12 +158,16 @@ class Fading(Subject):
         Means("How often the fading is drawn anew within an episode"),
     ] = 0
     channel_array: Annotated[
-        Path | None, ABSOLUTE, being("the path of a .npy file"), Means("[Your own fading](logs.md#channel-arrays)")
+        Path | InstanceOf[HeldArray] | None,
+        BeforeValidator(held),
+        ABSOLUTE,
+        being("an array, or the path of a .npy file"),
+        Means("[Your own fading](logs.md#channel-arrays)"),
     ] = None
     channel_array_axes: Annotated[
         tuple[str, ...] | None,
         BeforeValidator(_axis_names),
-        being("some of slot, prb, rx and tx, each once, such as 'slot,rx,tx,prb'"),
+        being("some of ue, slot, prb, rx and tx, each once, such as 'slot,rx,tx,prb'"),
         _with("channel_array"),
         Means("In the file's order. An axis that is left out has one entry"),
     ] = None
@@ -201,10 +242,7 @@ class Log(Subject):
     """A measured log"""
 
     trace: Annotated[
-        Path | InstanceOf[TableText] | None,
-        BeforeValidator(lambda log: TableText(log["text"]) if isinstance(log, dict) and "text" in log else log),
-        ABSOLUTE,
-        being("the path of a log file, or a DataFrame"),
+        _Table,
         Means("[The SNR or CQI over time](logs.md). An index of times or with a name counts as a column"),
     ] = None
     trace_column: Annotated[_Column, _LOG, Means("By default the downlink's SNR or SINR, else the CQI")] = None
@@ -222,7 +260,7 @@ class Log(Subject):
     ] = None
     trace_where: Annotated[
         tuple[tuple[int | str, int | float | str], ...] | None,
-        BeforeValidator(lambda table: tuple(table.items()) if isinstance(table, Mapping) else table),
+        BeforeValidator(_pairs),
         being("a table of column: value, such as {'RNTI': 1}"),
         _LOG,
         Means("Picks one link of several"),
@@ -361,7 +399,7 @@ class Feedback(Subject):
     ] = 80.0
     csi_delay_slots: Annotated[
         int,
-        within(0, 1000, "a number of slots"),
+        within(0, MAX_DELAY_SLOTS, "a number of slots"),
         Means("From measuring to use; on the uplink it follows from `k2_slots`"),
     ] = 8
     csi_quantized: Annotated[Flag, _GNB, Means("The gNB gets a CQI, and not the SINR; false on the uplink")] = True
@@ -369,14 +407,19 @@ class Feedback(Subject):
     csi_wideband_mean: Annotated[Flag, Means("Report the linear mean SINR, and not the effective one")] = False
     csi_bias_db: Annotated[Drawn, *drawn(-30, 30, "dB"), Means("Added to every measurement")] = 0.0
     harq_processes: Annotated[int, within(1, 32, "a number of processes"), Means("For each user")] = 16
+    feedback_disabled_processes: Annotated[
+        int,
+        within(0, 32, "a number of processes"),
+        Means("So many of those [send once, and wait for no answer](extending.md#satellites)"),
+    ] = 0
     harq_delay_slots: Annotated[
         int,
-        within(1, 1000, "a number of slots"),
+        within(1, MAX_DELAY_SLOTS, "a number of slots"),
         Means("The least time from a block to the use of its answer. In TDD, [4 by default](environments.md#timing)"),
     ] = 8
     gnb_processing_slots: Annotated[
         int,
-        within(0, 1000, "a number of slots"),
+        within(0, MAX_DELAY_SLOTS, "a number of slots"),
         Needs("a U in tdd_pattern, or direction='uplink'", lambda s: "U" in s.tdd_pattern or s.is_uplink),
         Means(
             "The part of that time after the U slot of the answer or the block: 1, unless you give `harq_delay_slots`"
@@ -395,6 +438,24 @@ class Feedback(Subject):
     gnb_outer_loop: Annotated[
         Flag, Only("UE's LinkAdapt", ("ue",)), Means("The gNB runs its own OLLA on top of the report")
     ] = False
+
+
+class Observations(Subject):
+    """Further observations"""
+
+    observe: Annotated[
+        tuple[Literal["channel", "subbands", "block_sinr"], ...],
+        BeforeValidator(_observed_names),
+        being("a list of 'channel', 'subbands' and 'block_sinr'"),
+        Means("[What `info` also holds](extending.md#more-to-observe)"),
+    ] = ()
+    feedback_bits: Annotated[
+        int,
+        within(1, 16, "a number of bits"),
+        _DOWN,
+        Needs("observe=['block_sinr']", lambda s: "block_sinr" in s.observe),
+        Means("In which a UE tells a block's SINR, in equal steps from -10 to 38 dB"),
+    ] = 6
 
 
 class Uplink(Subject):
@@ -452,26 +513,55 @@ class Cell(Subject):
 
     n_ues: Annotated[
         int,
-        within(1, 64, "a number of users"),
+        within(1, MAX_UES, "a number of users"),
         _CELL,
         Means("The first has the channel that the same seed gives a single link. In a network, the mean for a cell"),
     ] = 10
     episode_ms: Annotated[float, within(1, 1e8, "milliseconds"), _CELL, Means("The episode's length")] = 5000.0
     scheduler: Annotated[
-        Literal["round-robin", "proportional-fair", "deadline"],
-        being("'round-robin', 'proportional-fair' or 'deadline'"),
+        Scheduler,
+        being("'round-robin', 'proportional-fair', 'deadline', a function or 'FILE.py:name'"),
         _CELL,
-        Means("The last serves the oldest packet first"),
+        Means(
+            '"deadline" serves the packet that is due first. You may give [your own](extending.md#your-own-scheduler)'
+        ),
     ] = "proportional-fair"
     fairness_ms: Annotated[
-        Duration, _CELL, _where("scheduler", "proportional-fair"), Means("The time constant of its average")
+        Duration,
+        _CELL,
+        Needs(
+            "scheduler='proportional-fair', or your own",
+            lambda s: s.scheduler == "proportional-fair" or s.scheduler not in SCHEDULERS,
+        ),
+        Means("The time constant of its average"),
     ] = 100.0
     traffic: Annotated[
-        Literal["full", "ftp", "xr", "periodic", "sessions"],
-        being("'full', 'ftp', 'xr', 'periodic' or 'sessions'"),
+        Choice,
+        BeforeValidator(_traffic_by_user),
+        being("'full', 'ftp', 'xr', 'periodic', 'trace' or 'sessions', or a list by user without the last"),
         _CELL,
-        Means("Full buffers, files, video, a machine's packets, or [users who come and go](network.md#sessions)"),
+        Means(
+            "Full buffers, files, video, a machine's packets, yours, or [users who come and go](network.md#sessions)"
+        ),
     ] = "full"
+    traffic_trace: Annotated[
+        _Table, _CELL, _carrying("trace"), Means("[Your own packets](extending.md#your-own-traffic)")
+    ] = None
+    traffic_trace_columns: Annotated[
+        tuple[tuple[str, int | str], ...] | None,
+        BeforeValidator(_pairs),
+        being("a table of role: column, such as {'time_ms': 'Zeit'}"),
+        _CELL,
+        _with("traffic_trace"),
+        Means("Where the names do not say. The roles are `time`, `ue`, `bytes` and `deadline`, with any unit"),
+    ] = None
+    traffic_trace_start_s: Annotated[
+        float | None,
+        within(0, 1e7, "seconds"),
+        _CELL,
+        _with("traffic_trace"),
+        Means("By default [each episode has its own](extending.md#your-own-traffic)"),
+    ] = None
     file_bytes: Annotated[int, within(1, 10**9, "a number of bytes"), _CELL, _FILES, Means("FTP model 3")] = 500_000
     files_per_s: Annotated[
         float,
@@ -484,24 +574,24 @@ class Cell(Subject):
         float,
         within(0.001, 10_000, "Mbit/s"),
         _CELL,
-        _where("traffic", "xr"),
+        _carrying("xr"),
         Means("TR 38.838: a packet a frame, whose size has a deviation of 10.5 % within ±50 %"),
     ] = 30.0
     xr_fps: Annotated[
         float,
         within(1, 1000, "frames a second"),
         _CELL,
-        _where("traffic", "xr"),
+        _carrying("xr"),
         Means("An arrival has a deviation of 2 ms within ±4 ms"),
     ] = 60.0
     packet_bytes: Annotated[
-        int, within(1, 10**9, "a number of bytes"), _CELL, _where("traffic", "periodic"), Means("Of each packet")
+        int, within(1, 10**9, "a number of bytes"), _CELL, _carrying("periodic"), Means("Of each packet")
     ] = 32
     period_ms: Annotated[
         float,
         within(0.1, 1e6, "milliseconds"),
         _CELL,
-        _where("traffic", "periodic"),
+        _carrying("periodic"),
         Means("Between two packets; each user has a phase of its own"),
     ] = 2.0
     session_gap_ms: Annotated[
@@ -569,4 +659,4 @@ class Episode(Subject):
     undelayed_reward: Annotated[Flag, Means("Credit bits in the step that sends them")] = False
 
 
-SUBJECTS = (Fading, Snr, Interference, Log, Carrier, Receiver, Feedback, Uplink, Cell, Network, Episode)
+SUBJECTS = (Fading, Snr, Interference, Log, Carrier, Receiver, Feedback, Observations, Uplink, Cell, Network, Episode)

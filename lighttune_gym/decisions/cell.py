@@ -28,8 +28,7 @@ from lighttune_gym.engine.network.turns import fill_known_loads, row_of
 from lighttune_gym.engine.slots import NEEDS_ACTION, STOPPED, has_windows, run_slots
 from lighttune_gym.engine.state import AWAITING_ACTION, NO_ACTION, PLAYING
 from lighttune_gym.engine.timing import Timing, report_in_force
-from lighttune_gym.engine.traffic.queues import FULL_QUEUE_BITS, head_arrival_ms, score_unfinished
-from lighttune_gym.engine.traffic.sources import SESSIONS
+from lighttune_gym.engine.traffic.queues import FULL_QUEUE_BITS, head_packet, score_unfinished
 from lighttune_gym.engine.traffic.state import Traffic
 from lighttune_gym.engine.turnover import takes_new_user
 from lighttune_gym.engine.world import World, channel_of, link_of, max_prbs_of, note_wants
@@ -120,7 +119,7 @@ def _ends_step(
         if halt != STOPPED:
             return halt == NEEDS_ACTION
         is_over = state["slot"] == world.timing.end_slot
-        if not is_over and (traffic.settings.traffic == SESSIONS or not state["slot"]):
+        if not is_over and (traffic.settings.has_sessions or not state["slot"]):
             if not has_windows(world, cell):  # A new user comes with a new window.
                 return False
             _take_new_users(world, traffic, exchange, cell)
@@ -139,6 +138,7 @@ def _tell_of_user(world: World, network: Network | None, of_user: OfUser, cell: 
     of_user.new_user[cell] = (
         state["is_named"] and world.links.states[link_of(world, cell, state["ue"])]["choice"]["step"] < 0
     )
+    of_user.first_prb[cell] = state["next_prb"]
     if network is not None:
         user = network.channels.users[channel_of(world, cell, state["ue"])]
         of_user.cell[cell] = user["cell"]
@@ -156,10 +156,11 @@ def _observe(world: World, traffic: Traffic, records: np.ndarray, cell: int) -> 
     slot_family.enter_outcomes(seen, world.links, link, world.formats)
     seen["csi_age_slots"] = slot_family.report_age_slots(slot, world.timing)
     seen["new_block"] = state["is_named"]
-    head_delay_ms = slot * traffic.settings.slot_ms - head_arrival_ms(traffic, link, slot)
+    arrival_ms, budget_ms = head_packet(traffic, link, slot)
+    head_delay_ms = slot * traffic.settings.slot_ms - arrival_ms
     seen["queue_bits"] = math.log10(max(user["queue"]["ready_bits"], 1))
     seen["head_delay_ms"] = math.log10(max(head_delay_ms, _SHORTEST_MS))
-    seen["budget_ms"] = math.log10(min(traffic.settings.budget_ms, MAX_BUDGET_MS))
+    seen["budget_ms"] = math.log10(min(budget_ms, MAX_BUDGET_MS))
     seen["free_prbs"] = min(world.windows.n_prb - state["next_prb"], max_prbs_of(world, cell, state["ue"]))
     seen["slots_since_grant"] = slot - user["turn"]["last_grant_slot"]
 

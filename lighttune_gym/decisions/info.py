@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lighttune_gym.config.ceiling import USUAL_CEILING
+from lighttune_gym.config.own_scheduler import scheduler_name
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.engine.grants import level_formats
 from lighttune_gym.engine.timing import Timing
 from lighttune_gym.phy.csi import CQI_STEP_DB
+from lighttune_gym.phy.details import details_of
 from lighttune_gym.phy.formats import thresholds_db
 
 
@@ -89,6 +91,11 @@ class LinkInfo:
     direction: str  # "downlink" or "uplink"
     transform_precoding: bool
     bler_ceiling: float | None = USUAL_CEILING  # within which agents are ranked; None on the open board
+    observed: tuple[str, ...] = ()  # the scenario's `observe`
+    subband_prbs: int = 0  # of each subband but the last, where those or the channel are observed
+    n_rx: int = 1
+    max_feedback: int = 1  # the length of the `harq_*` arrays
+    feedback_disabled_processes: int = 0
 
     @property
     def formats(self) -> np.ndarray:
@@ -182,8 +189,8 @@ def describe_cell(scenario: Scenario, timing: Timing, fields: Iterable[str], siz
     slot_kinds = tuple(timing.phases["slot_kind"].tolist())
     return CellInfo(
         scenario.n_users,
-        scenario.scheduler,
-        scenario.traffic,
+        scheduler_name(scenario.scheduler),
+        scenario.traffic_name,
         scenario.budget_ms,
         tuple(fields),
         slot_kinds,
@@ -196,6 +203,7 @@ def describe_cell(scenario: Scenario, timing: Timing, fields: Iterable[str], siz
 def describe_link(scenario: Scenario, family: Any, peak_bits: float, cell: CellInfo | None) -> LinkInfo:
     """Build the description, from copies: an agent that writes to it changes nothing else."""
     timing = family.timing(scenario)
+    details = details_of(scenario)
     by_cqi = family.level_of_cqi(scenario)
     formats = level_formats(scenario, family.mcs_of_level(scenario))
     # A transport block fails with its first code block, which moves the half point up and narrows the waterfall.
@@ -229,6 +237,11 @@ def describe_link(scenario: Scenario, family: Any, peak_bits: float, cell: CellI
         round_trip_slots=int(timing.phases["feedback_wait_slots"].max()) + timing.agent_lag_slots,
         _formats=formats,
         n_ports=scenario.n_tx,
+        n_rx=scenario.n_rx,
+        max_feedback=timing.max_feedback,
+        observed=scenario.observe,
+        subband_prbs=details.subband_prbs if details.n_words else 0,
+        feedback_disabled_processes=scenario.feedback_disabled_processes,
         peak_bits=peak_bits,
         direction=scenario.direction,
         transform_precoding=scenario.transform_precoding,

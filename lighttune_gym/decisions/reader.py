@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     attempt: int  # from 1
     step: int  # in which that action was chosen
     slot: int  # in which this transmission was sent
-    sinr_db: float | None = None  # that the gNB has measured on it; the uplink alone has one
+    sinr_db: float | None = None  # that was measured on it: on the uplink, or with `observe`
 
 
 class Tally(NamedTuple):
@@ -73,7 +73,7 @@ class Reader:
 
     @property
     def harq_sinr_db(self) -> list[float]:
-        """The SINR of each block that the gNB has received in the last step, on the uplink; oldest first."""
+        """The SINR of each block that was answered in the last step, where it is measured; oldest first."""
         return [outcome.sinr_db for outcome in self.outcomes() if outcome.sinr_db is not None]
 
     def report(self) -> Report:

@@ -40,18 +40,21 @@ class Reward(NamedTuple):
 
 
 class OfUser(NamedTuple):
-    """What `info` tells of the named user in a network, or with sessions. The first axis is that of the results."""
+    """What `info` tells of the named user in some scenarios. The first axis is that of the results."""
 
     cell: np.ndarray
     neighbour_db: np.ndarray
     neighbour_load: np.ndarray
     new_user: np.ndarray
+    first_prb: np.ndarray
 
 
 def new_of_user(*shape: int) -> OfUser:
     """Allocate it."""
     neighbour_db, neighbour_load = np.zeros((2, *shape, N_NEIGHBOURS))
-    return OfUser(np.zeros(shape, np.int64), neighbour_db, neighbour_load, np.zeros(shape, bool))
+    return OfUser(
+        np.zeros(shape, np.int64), neighbour_db, neighbour_load, np.zeros(shape, bool), np.zeros(shape, np.int64)
+    )
 
 
 class Exchange(NamedTuple):
@@ -114,6 +117,10 @@ def takes_report(world: World, cell: int, ue: int, number: int) -> bool:
     if number == heard["report_number"]:
         return False
     heard["report_number"], heard["has_new_report"] = number, True
+    channel = channel_of(world, cell, ue)
+    details = world.links.details[link_of(world, cell, ue)]
+    for word in range(len(details)):
+        details[word] = world.windows.details[channel, number - world.windows.headers[channel]["first_report"], word]
     return True
 
 

@@ -39,7 +39,6 @@ def _tell(sent: np.void, heard: np.void, feedback: np.ndarray) -> None:
     feedback[MCS_ROW, entry] = sent["mcs"]
     if len(feedback) > SINR_ROW:
         feedback[SINR_ROW, entry] = np.float64(sent["sinr_db"]).view(np.int64)
-    heard["n_answered"] += 1
     heard["n_outcomes"] += 1
     heard["acked_bits"] += sent["rewarded_bits"]
     if sent["attempt"] == 1:
@@ -67,11 +66,19 @@ def hear(links: Links, link: int, cell: np.void) -> None:
     while heard["n_answered"] < heard["n_sent"]:
         sent = links.sent[link, heard["n_answered"] & (links.sent.shape[1] - 1)]
         if sent["heard_slot"] > cell["slot"]:
-            return
-        _tell(sent, heard, links.feedback[link])
+            break
+        heard["n_answered"] += 1
         _close_books(sent, state["truth"], links.latencies[link])
-        cell["acked_bits"] += sent["rewarded_bits"]
-        cell["first_nacks"] += sent["attempt"] == 1 and not sent["ack"]
+        if sent["is_unanswered"]:
+            heard["unreported_bits"] += sent["rewarded_bits"]
+        else:
+            _tell(sent, heard, links.feedback[link])
+            cell["acked_bits"] += sent["rewarded_bits"]
+            cell["first_nacks"] += sent["attempt"] == 1 and not sent["ack"]
+    if heard["unreported_bits"] and cell["slot"] % links.status_slots == 0:
+        heard["acked_bits"] += heard["unreported_bits"]
+        cell["acked_bits"] += heard["unreported_bits"]
+        heard["unreported_bits"] = 0
 
 
 @helper

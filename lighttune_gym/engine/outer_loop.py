@@ -23,7 +23,7 @@ def steer(links: Links, link: int, slot: int, timing: Timing) -> None:
             break
         loop["n_answered"] += 1
         # At either end of the table the offset changes nothing and would only wind up.
-        if sent["attempt"] == 1 and sent["mcs"] != (n_mcs - 1 if sent["ack"] else 0):
+        if sent["attempt"] == 1 and not sent["is_unanswered"] and sent["mcs"] != (n_mcs - 1 if sent["ack"] else 0):
             moved_db = loop["offset_db"] + (_ACK_STEP_DB if sent["ack"] else -_NACK_STEP_DB)
             loop["offset_db"] = min(max(moved_db, -_MAX_OFFSET_DB), _MAX_OFFSET_DB)
 

@@ -6,11 +6,12 @@ agent meets the same users.
 
 import math
 
-from lighttune_gym.channel.episode import ChannelEpisode, Stay
+from lighttune_gym.channel.episode import CellSeed, ChannelEpisode, Stay
 from lighttune_gym.channel.layout import draw_location
 from lighttune_gym.channel.snr import SnrLog
 from lighttune_gym.channel.streams import Stream, subkey, uniforms
 from lighttune_gym.config.scenario import Scenario
+from lighttune_gym.config.seeds import FIRST_TUNING_SEED
 from lighttune_gym.engine.traffic.sessions import session_ms, session_table
 
 _LINGER_MS = 200.0  # for which a user stays after its last packet has arrived, at the least
@@ -44,13 +45,14 @@ def first_users(
     # The first user has the channel that the same seed gives a single link, and no user's depends on their number.
     keys = [key, *(subkey(subkey(key, Stream.USERS), ue) for ue in range(1, n_users))]
     cells = {user_key: int(_draw(user_key, _CELL) * scenario.n_cells) for user_key in keys if scenario.n_sites}
+    cell_seed = CellSeed(key % FIRST_TUNING_SEED if seed is None else seed, n_users)
     users = []
     for ue, user_key in enumerate(sorted(keys, key=cells.__getitem__) if cells else keys):
         has_sessions = scenario.traffic == "sessions" and _draw(user_key, _KIND) >= scenario.download_share
         stay = _stay_at_start(scenario, user_key) if has_sessions else None
         channel_key = stay.key if stay else user_key
         location = draw_location(scenario, subkey(channel_key, Stream.LOCATION), cells[user_key]) if cells else None
-        users.append(ChannelEpisode(scenario, channel_key, n_slots, log, seed, ue, location, stay))
+        users.append(ChannelEpisode(scenario, channel_key, n_slots, log, seed, ue, location, stay, cell_seed))
     return users
 
 

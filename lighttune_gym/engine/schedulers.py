@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from lighttune_gym.config.own_scheduler import SCHEDULERS
 from lighttune_gym.config.scenario import SPECIAL_SLOT
-from lighttune_gym.config.subjects import SCHEDULERS
+from lighttune_gym.config.subjects import MAX_BUDGET_MS
 from lighttune_gym.engine.state import NO_USER
 from lighttune_gym.engine.timing import phase_of
-from lighttune_gym.engine.traffic.queues import head_arrival_ms
-from lighttune_gym.engine.traffic.state import Settings, Traffic
+from lighttune_gym.engine.traffic.queues import head_packet
+from lighttune_gym.engine.traffic.state import OWN_SCHEDULER, Settings, Traffic
 from lighttune_gym.engine.transmit import NO_PROCESS, free_process
 from lighttune_gym.engine.world import World, link_of
+from lighttune_gym.kernels._pointers import call_on_records
 from lighttune_gym.kernels.jit import helper
 
 _PROPORTIONAL_FAIR, _DEADLINE = (SCHEDULERS.index(name) for name in ("proportional-fair", "deadline"))
@@ -39,9 +41,50 @@ def _priority(traffic: Traffic, link: int, slot: int) -> float:
     turn = traffic.users[link]["turn"]
     if traffic.settings.scheduler == _PROPORTIONAL_FAIR:
         return turn["reported_bits"] / turn["average_bits"] if turn["average_bits"] else math.inf
-    if traffic.settings.scheduler == _DEADLINE:  # All packets have one budget, so the oldest is due first.
-        return -head_arrival_ms(traffic, link, slot)
+    if traffic.settings.scheduler == _DEADLINE:
+        arrival_ms, budget_ms = head_packet(traffic, link, slot)
+        return -arrival_ms - min(budget_ms, MAX_BUDGET_MS)
+    if traffic.settings.scheduler == OWN_SCHEDULER:
+        return traffic.priorities[link // traffic.settings.n_ues, link % traffic.settings.n_ues]
     return 0.0
+
+
+@helper
+def _fill_candidates(world: World, traffic: Traffic, cell: int) -> bool:
+    """Write what a user's own scheduler is told, and return whether anyone has data."""
+    state = world.cells[cell]
+    has_data = False
+    for ue in range(state["first_ue"], state["end_ue"]):
+        link = link_of(world, cell, ue)
+        user, candidate = traffic.users[link], traffic.candidates[cell, ue]
+        arrival_ms, budget_ms = head_packet(traffic, link, state["slot"])
+        candidate["ue"] = ue
+        candidate["queue_bits"] = user["queue"]["ready_bits"]
+        candidate["head_delay_ms"] = state["slot"] * traffic.settings.slot_ms - arrival_ms
+        candidate["budget_ms"] = budget_ms
+        candidate["reported_bits"] = user["turn"]["reported_bits"]
+        candidate["average_bits"] = user["turn"]["average_bits"]
+        has_data |= user["queue"]["ready_bits"] > 0
+    return has_data
+
+
+@helper
+def has_priorities(world: World, traffic: Traffic, cell: int) -> bool:
+    """Ask a user's own scheduler, once for each slot and band. Return False if Python has to call it first.
+
+    Once is enough, since a grant changes only the record of a user who gets no further one in that slot.
+    """
+    state = world.cells[cell]
+    band = state["slot"] * world.n_ues + state["end_ue"]
+    if traffic.settings.scheduler == OWN_SCHEDULER and state["ranked_band"] != band:
+        state["ranked_band"] = band
+        if _fill_candidates(world, traffic, cell):
+            candidates = traffic.candidates[cell, state["first_ue"] : state["end_ue"]]
+            priorities = traffic.priorities[cell, state["first_ue"] : state["end_ue"]]
+            address = world.scheduler_address
+            state["lacks_priorities"] = not (address and call_on_records(address, candidates, priorities))
+            state["lacking_rank"] = 0
+    return not state["lacks_priorities"]
 
 
 @helper

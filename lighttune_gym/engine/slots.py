@@ -11,7 +11,7 @@ from lighttune_gym.engine.network.receiving import receive_grant
 from lighttune_gym.engine.network.state import Network
 from lighttune_gym.engine.network.turns import announce, passes_turn, row_of
 from lighttune_gym.engine.outer_loop import corrected_format, steer
-from lighttune_gym.engine.schedulers import charge, fade_average, next_retransmission, next_user
+from lighttune_gym.engine.schedulers import charge, fade_average, has_priorities, next_retransmission, next_user
 from lighttune_gym.engine.state import NO_ACTION, NO_USER
 from lighttune_gym.engine.timing import phase_of
 from lighttune_gym.engine.traffic.queues import deliver, give_back, load, refresh
@@ -194,6 +194,9 @@ def _fill_slot(world: World, traffic: Traffic | None, network: Network | None, c
             ue, index = next_retransmission(world, cell, world.windows.n_prb - state["next_prb"])
         is_new = ue == NO_USER
         if is_new:
+            if traffic is not None:  # noqa: SIM102
+                if not has_priorities(world, traffic, cell):
+                    return STALLED
             ue = state["ue"] if state["is_named"] else next_user(world, traffic, cell)
             if ue == NO_USER:
                 break

@@ -13,6 +13,7 @@ from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.engine.control import ControlErrors, control_errors
 from lighttune_gym.engine.grants import Layout
 from lighttune_gym.engine.timing import Timing
+from lighttune_gym.phy.details import details_of
 
 
 def counts(*names: str) -> np.dtype:
@@ -22,7 +23,9 @@ def counts(*names: str) -> np.dtype:
 
 NO_USER = NO_ACTION = -1
 FIRST_BLOCKS = 20
-# What a cell is doing. One that is left PLAYING is stalled, until Python has computed more of its channel.
+LOWEST_TOLD_DB, HIGHEST_TOLD_DB = -10.0, 38.0  # of a block's SINR that a UE tells; our choice
+_STATUS_MS = 50.0  # between two status reports of RLC; our choice
+# What a cell is doing. One that is left PLAYING is stalled, until Python has given it what it lacks.
 UNSTARTED, PLAYING, AWAITING_ACTION, ENDED = range(4)
 CELL = counts(
     "status",
@@ -35,6 +38,8 @@ CELL = counts(
     *("first_ue", "end_ue"),  # those who share the band that is being granted
     "is_named",  # Its block has yet to be sent.
     *("lacking_ue", "lacking_rank"),  # of a stalled cell; rank 0 stands for the next window
+    "ranked_band",  # for which a user's own scheduler was last asked
+    "lacks_priorities",  # Python has yet to call that scheduler.
     # Since the last step.
     *("acked_bits", "first_nacks", "delivered_bits", "first_failed"),
 )
@@ -64,6 +69,7 @@ HEARD = counts(
     # Since the episode began.
     *("n_sent", "n_answered", "n_first_answered"),
     "report_number",  # of the latest; -1 before the first
+    "unreported_bits",  # delivered without an answer, and waiting for the next status report
     # Within the present step.
     *("n_outcomes", "acked_bits", "first_acks", "first_nacks", "n_blocks_started", "has_new_report"),
 )
@@ -118,13 +124,14 @@ SENT = np.dtype(
         ("heard_slot", np.int64),  # the first slot whose action may know the outcome
         ("step", np.int64),
         ("rewarded_bits", np.int64),  # the payload, if it is both decoded and acknowledged
-        ("sinr_db", np.float64),  # as a gNB measures it on the uplink
+        ("sinr_db", np.float64),  # as its receiver measures and tells it
         ("age_slots", np.int32),  # of its block, at the end of the slot
         ("action", np.int16),
         ("rank", np.int8),
         ("attempt", np.int8),  # from 1
         ("mcs", np.int8),
         ("ack", np.bool_),  # as it is heard
+        ("is_unanswered", np.bool_),  # Its process has no feedback.
         ("delivers", np.bool_),  # Its block was decoded by this very transmission.
         ("is_last", np.bool_),
         ("is_lost", np.bool_),  # It is the last, and its block was never decoded.
@@ -143,7 +150,7 @@ FEEDBACK_KEYS = {
     "harq_mcs": -1,
 }
 FEEDBACK_ROW, ACTION_ROW, ATTEMPT_ROW, STEP_ROW, SLOT_ROW, MCS_ROW = range(len(FEEDBACK_KEYS))
-SINR_ROW = len(FEEDBACK_KEYS)  # The uplink has this one more, `harq_sinr_db`, whose numbers are floats.
+SINR_ROW = len(FEEDBACK_KEYS)  # Where blocks are measured there is one more, `harq_sinr_db`, whose numbers are floats.
 # The rows of a soft buffer: information per bit over the attempts so far, and the chance of having been decoded.
 HELD_ROW, PASSED_ROW = range(2)
 
@@ -163,7 +170,11 @@ class Links(NamedTuple):
     sent: np.ndarray  # [link, ring] SENT
     feedback: np.ndarray  # [link, feedback row, entry]: what arrived in this step
     latencies: np.ndarray  # [link, slots]: how many blocks were delivered so long after they were first sent
+    details: np.ndarray  # [link, word]: those of the report in force
     max_transmissions: int
+    n_answered_processes: int  # The others have their feedback disabled.
+    status_slots: int  # between two status reports on the blocks of those others; 0 without any
+    sinr_step_db: float  # in which a UE tells a block's SINR; 0 where the gNB measures it
     layout: Layout
     control: ControlErrors
 
@@ -183,9 +194,13 @@ def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_block
         processes=np.zeros((n_links, scenario.harq_processes), PROCESS),
         soft=np.zeros((n_links, scenario.harq_processes, 2, max_code_blocks), np.float32),
         sent=np.zeros((n_links, ring_size), SENT),
-        feedback=np.zeros((n_links, len(FEEDBACK_KEYS) + scenario.is_uplink, timing.max_feedback), np.int64),
+        feedback=np.zeros((n_links, len(FEEDBACK_KEYS) + scenario.measures_blocks, timing.max_feedback), np.int64),
         latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
+        details=np.zeros((n_links, details_of(scenario).n_words), np.int64),
         max_transmissions=scenario.max_transmissions,
+        n_answered_processes=scenario.harq_processes - scenario.feedback_disabled_processes,
+        status_slots=round(_STATUS_MS / scenario.slot_ms) if scenario.feedback_disabled_processes else 0,
+        sinr_step_db=0.0 if scenario.is_uplink else (HIGHEST_TOLD_DB - LOWEST_TOLD_DB) / 2**scenario.feedback_bits,
         layout=layout,
         control=control_errors(scenario),
     )

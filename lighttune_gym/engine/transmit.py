@@ -7,7 +7,15 @@ import numpy as np
 from lighttune_gym.channel.streams import normal, uniform
 from lighttune_gym.engine.control import chance_of, happens
 from lighttune_gym.engine.memo import copy_soft, next_history
-from lighttune_gym.engine.state import FIRST_BLOCKS, HELD_ROW, PASSED_ROW, SINR_ROW, Links
+from lighttune_gym.engine.state import (
+    FIRST_BLOCKS,
+    HELD_ROW,
+    HIGHEST_TOLD_DB,
+    LOWEST_TOLD_DB,
+    PASSED_ROW,
+    SINR_ROW,
+    Links,
+)
 from lighttune_gym.engine.timing import phase_of
 from lighttune_gym.engine.windows.bank import add_slot_information, received_sinr_db
 from lighttune_gym.engine.world import World
@@ -90,7 +98,7 @@ def _expect(state: np.void, failure: float) -> None:
 
 @helper
 def _measured_sinr_db(world: World, grant: np.void, channel: int, slot: int) -> float:
-    """Return a transmission's SINR as the gNB measures it, with an error as that of a report."""
+    """Return a transmission's SINR as its receiver measures it, with an error as that of a report."""
     header = world.windows.headers[channel]
     block_format = world.formats[grant["format"]]
     sinr_db = received_sinr_db(world.windows, channel, slot, block_format, grant["first_prb"], world.tables)
@@ -98,6 +106,13 @@ def _measured_sinr_db(world: World, grant: np.void, channel: int, slot: int) -> 
         variance = 4.343**2 * (1 + 2 * 10 ** (-sinr_db / 10)) / (_PILOTS_PER_PRB * grant["n_prb"])
         sinr_db += min(math.sqrt(_LEAST_ERROR_DB**2 + variance), 6.0) * normal(header["received_key"], slot)
     return max(sinr_db + header["bias_db"], NO_SIGNAL_DB)
+
+
+@helper
+def _quantised_db(sinr_db: float, step_db: float) -> float:
+    """Return the middle of an SINR's step."""
+    within_db = min(max(sinr_db, LOWEST_TOLD_DB), HIGHEST_TOLD_DB - step_db / 2)
+    return LOWEST_TOLD_DB + step_db * (math.floor((within_db - LOWEST_TOLD_DB) / step_db) + 0.5)
 
 
 @helper
@@ -128,11 +143,12 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
         process["n_received"] += has_grant
         if attempt == 1:
             _expect(state, 1 - chance * (1 - chance_of(control.grant_miss, sinr_lin)))
-    is_misheard = happens(
+    is_unanswered = index >= links.n_answered_processes
+    is_misheard = not is_unanswered and happens(
         control.ack_miss if process["is_decoded"] else control.nack_to_ack, sinr_lin, key, 2 * slot + 1
     )
     ack = has_grant and process["is_decoded"] != is_misheard
-    is_last = ack or attempt == links.max_transmissions
+    is_last = ack or is_unanswered or attempt == links.max_transmissions
 
     if decoded:
         truth["delivered_bits"] += grant["payload_bits"]
@@ -141,14 +157,15 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
         truth["first_sent"] += 1
         truth["first_failed"] += not decoded
 
-    process["ready_slot"] = slot + phase_of(slot, timing)["feedback_wait_slots"]
+    answer_slot = slot + phase_of(slot, timing)["feedback_wait_slots"]
+    process["ready_slot"] = slot + 1 if is_unanswered else answer_slot
     state["n_failed"] += int(not is_last) - int(attempt > 1)
     process["failed_attempts"] = 0 if is_last else attempt
 
     heard["n_sent"] += 1
     sent = latest_sent(links, link)
     sent["slot"] = slot
-    sent["heard_slot"] = process["ready_slot"] + timing.agent_lag_slots
+    sent["heard_slot"] = answer_slot + timing.agent_lag_slots
     sent["step"] = process["step"]
     sent["action"] = process["action"]
     sent["attempt"] = attempt
@@ -156,9 +173,13 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
     sent["mcs"] = block_format["mcs"]
     sent["age_slots"] = slot + 1 - process["first_slot"]
     sent["ack"] = ack
+    sent["is_unanswered"] = is_unanswered
     sent["delivers"] = decoded
     sent["is_last"] = is_last
     if links.feedback.shape[1] > SINR_ROW:
-        sent["sinr_db"] = _measured_sinr_db(world, grant, channel, slot) if has_grant else NO_SIGNAL_DB
+        sent["sinr_db"] = NO_SIGNAL_DB
+        if has_grant and not is_misheard:  # It is lost with the answer that carries it.
+            sinr_db = _measured_sinr_db(world, grant, channel, slot)
+            sent["sinr_db"] = _quantised_db(sinr_db, links.sinr_step_db) if links.sinr_step_db else sinr_db
     sent["is_lost"] = is_last and not process["is_decoded"]
     sent["rewarded_bits"] = grant["payload_bits"] if ack and process["is_decoded"] else 0

@@ -26,6 +26,7 @@ def _forget_user(links: Links, link: int) -> int:
     state["choice"]["action_in_force"] = NO_ACTION
     heard = state["heard"]
     heard["n_sent"] = heard["n_answered"] = heard["n_first_answered"] = 0
+    heard["unreported_bits"] = 0
     heard["report_number"] = -1
     forget_step(heard, links.feedback[link])
     return unsent_bits

@@ -32,6 +32,7 @@ class World(NamedTuple):
     cells_per_group: int
     first_cell: int  # of those that this kernel plays; other threads have the rest
     end_cell: int
+    scheduler_address: int  # of a user's own, if it is compiled; else 0
 
 
 @helper
@@ -64,6 +65,7 @@ def note_wants(world: World) -> int:
             cell = group[place]
             from_slot = min(from_slot, cell["slot"])
             is_stalled = is_stalled or cell["status"] == PLAYING
+            n_wants += cell["lacks_priorities"]
             if cell["status"] == PLAYING and cell["lacking_rank"]:
                 world.wants[channel_of(world, first, cell["lacking_ue"])]["ranks"] |= 1 << cell["lacking_rank"]
         for ue in range(world.n_ues if is_stalled else 0):

@@ -100,6 +100,13 @@ GNB_PRESETS: dict[str, dict[str, Any]] = {
     | _moving("TDL-C", (100.0, 300.0), (30.0, 90.0), csi_period_ms=5.0, snr_db=(3.0, 18.0))
     | {"interferers": 2, "inr_db": (-5.0, 5.0), "interferer_load": 0.3},
 }
+# TR 38.821: a geostationary relay and a handheld in the S band (study case 4). The round trip is 541.46 ms. Its link
+# budget leaves 0 dB after margins of 5.2 dB. The fading, the reports' period and the processes are our choice.
+GNB_PRESETS["Satellite"] = (
+    _moving("TDL-D", 30, 3.0, carrier_ghz=2.0, snr_db=(0.0, 5.2), shadowing_db=2.0)
+    | {"scs_khz": 15, "n_prb": 160, "n_tx": 1, "n_rx": 1, "mcs_table": 1, "csi_period_ms": 40.0}
+    | {"csi_delay_slots": 542, "harq_delay_slots": 542, "harq_processes": 32, "feedback_disabled_processes": 24}
+)
 _OF_A_LONE_CELL = ("snr_db", "interferers", "interferer_load")
 # TR 38.901's urban macro has 80 % of its users indoors, at 3 km/h.
 _CELL_USERS = PRESETS["City"] | {"n_tx": 4, "snr_db": "uma", "pedestrian_share": 0.8}
@@ -133,7 +140,9 @@ _IDS_BY_FAMILY = {
     "slot": _FamilyIds("LinkAdaptSlot", PRESETS | GNB_PRESETS, {"csi_period_ms": 10.0, "episode_steps": 20_000}),
     "cell": _FamilyIds("LinkAdaptCell", CELL_PRESETS, {"episode_steps": 10**9}, "LinkAdaptCellEnv"),
 }
-_OF_FILES = ("trace", "channel_array", "channel_array_axes")
+TABLE_FIELDS = ("trace", "traffic_trace")
+_OF_FILES = (*TABLE_FIELDS, "traffic_trace_columns", "channel_array", "channel_array_axes")
+_ARRAY_SNR_DB = 20.0
 _OF_THE_DOWNLINK = ("grant_miss_rate", "ack_miss_rate", "nack_to_ack_rate", "harq_delay_slots", "dmrs_re_per_prb")
 ENV_IDS = {
     f"{ids.prefix}-{preset}-v0": (family, preset)
@@ -157,14 +166,18 @@ def register(env_id: str, **keywords: Any) -> None:
     )
 
 
-def with_table_text(fields: GivenFields) -> Fields:
-    """Return the fields with a DataFrame for `trace` turned into a scenario's own copy of it."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(fields.get("trace"), pandas.DataFrame | pandas.Series):
-        return dict(fields)
-    from lighttune_gym.logs.frame import text_of
+def with_own_copies(fields: GivenFields) -> Fields:
+    """Return the fields with each DataFrame, and a channel that is an array, turned into a scenario's own copy."""
+    from lighttune_gym.config.fields import held
 
-    return {**fields, "trace": text_of(fields["trace"])}
+    copies = {name: held(value) for name, value in fields.items() if name == "channel_array"}
+    pandas = sys.modules.get("pandas")
+    for name in TABLE_FIELDS if pandas else ():
+        if pandas and isinstance(fields.get(name), pandas.DataFrame | pandas.Series):
+            from lighttune_gym.logs.frame import text_of
+
+            copies[name] = text_of(fields[name])
+    return {**fields, **copies}
 
 
 def scenario_of(env_id: str, /, **fields: Any) -> tuple["Scenario", str]:
@@ -185,7 +198,7 @@ def _overruled(fields: GivenFields, has_log: bool) -> list[str]:
         names += ["speed_kmh", "doppler_hz", "pedestrian_share"]
     if fields.get("n_sites"):
         names += _OF_A_LONE_CELL
-    if fields.get("traffic", "sessions") != "sessions":
+    if fields.get("traffic", "sessions") != "sessions" or fields.get("traffic_trace"):
         names.append("download_share")
     if fields.get("traffic") == "full":
         names.append("budget_ms")
@@ -202,32 +215,59 @@ def _overruled(fields: GivenFields, has_log: bool) -> list[str]:
     return names
 
 
+def _of_array(given: "Scenario", family: str, usual: Fields) -> Fields:
+    """Return the defaults that follow from a channel array."""
+    from lighttune_gym.channel.array import array_of
+    from lighttune_gym.config.subjects import MAX_UES
+
+    n_held, _, *sizes = array_of(given).shape
+    found: Fields = dict(zip(("n_prb", "n_rx", "n_tx"), sizes, strict=True))
+    if family == "cell" and n_held > 1:
+        found |= {"n_ues": n_held} if n_held <= MAX_UES else {}
+        # The array tells how the users differ, so they draw no SINR of their own.
+        found |= {"snr_db": _ARRAY_SNR_DB} if usual.get("snr_db") == "uma" else {}
+    return found
+
+
+def _of_traffic(given: "Scenario", fields: GivenFields) -> Fields:
+    """Return the defaults that follow from a list of traffics, or from a trace of packets."""
+    found: Fields = {}
+    if given.traffic_trace:
+        from lighttune_gym.logs.packets import packets_of
+
+        packets = packets_of(given)
+        found = {"traffic": "trace"} | ({} if fields.get("n_sites") else {"n_ues": packets.n_users})
+        found |= {"budget_ms": packets.longest_budget_ms} if packets.longest_budget_ms else {}
+    listed = fields.get("traffic")
+    listed = listed.split(",") if isinstance(listed, str) and "," in listed else listed
+    return found | ({"n_ues": len(listed)} if isinstance(listed, list | tuple) and len(listed) > 1 else {})
+
+
 def resolve_scenario(family: str, preset: str, fields: GivenFields, least_steps: int | None = None) -> "Scenario":
     """Lay a user's fields over a preset, and lengthen its episodes to so many steps."""
-    from lighttune_gym.channel.array import array_of
+    from lighttune_gym.channel.array import check_array
     from lighttune_gym.config.fields import plain
-    from lighttune_gym.config.plausibility import check_cell, check_fixed_receiver, refuse_idle
+    from lighttune_gym.config.plausibility import check_cell, check_fixed_receiver, check_observed, refuse_idle
     from lighttune_gym.config.scenario import build_scenario
 
     if family not in _IDS_BY_FAMILY or preset not in _IDS_BY_FAMILY[family].presets:
         raise ValueError(f"family and preset come from the env id, got {family!r} and {preset!r}")
-    fields = plain(with_table_text(fields))
+    fields = plain(with_own_copies(fields))
     given = build_scenario({name: fields[name] for name in _OF_FILES if name in fields})
-    from_files: Fields = {"snr_db": None} if given.trace else {}
-    sizes = {}
-    if given.channel_array:
-        sizes = dict(zip(("n_prb", "n_rx", "n_tx"), array_of(given).shape[1:], strict=True))
     overruled = _overruled(fields, bool(given.trace))
     if family == "ue" and fields.get("direction") == "uplink":
         raise ValueError("direction='uplink' needs a LinkAdaptSlot or LinkAdaptCell id, since the gNB decides there")
     usual = {name: value for name, value in _IDS_BY_FAMILY[family].presets[preset].items() if name not in overruled}
-    scenario = build_scenario({**_IDS_BY_FAMILY[family].defaults, **usual, **from_files, **sizes, **fields})
+    implied = _of_array(given, family, usual) if given.channel_array else {}
+    implied |= _of_traffic(given, fields) if family == "cell" else {}
+    implied |= {"snr_db": None} if given.trace else {}
+    scenario = build_scenario({**_IDS_BY_FAMILY[family].defaults, **usual, **implied, **fields})
     if least_steps and least_steps > scenario.episode_steps:
         return resolve_scenario(family, preset, fields | {"episode_steps": least_steps})
-    for name, size in sizes.items():
-        if getattr(scenario, name) != size:
-            raise ValueError(f"{name} must be {size}, as in channel_array [slot, prb, rx, tx], got {fields[name]!r}")
+    if scenario.channel_array:
+        check_array(scenario, scenario.n_ues if family == "cell" else 1)
     refuse_idle(scenario, family, fields, usual)
+    check_observed(scenario, family)
     if family == "cell":
         check_cell(scenario)
     check_fixed_receiver(scenario, was_chosen="channel_estimation" in fields)

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from lighttune_gym.config.fields import TableText, plain
-from lighttune_gym.envs.catalogue import resolve_scenario, with_table_text
+from lighttune_gym.envs.catalogue import resolve_scenario, with_own_copies
 from lighttune_gym.hints import Info
 from lighttune_gym.simulation.simulation import Simulation
 
@@ -41,6 +41,8 @@ def refuse_options(options: Mapping[str, Any] | None, known: tuple[str, ...] = (
 
 def _storable(value: Any) -> Any:
     """Return a keyword of `gym.make` as JSON can hold it."""
+    if isinstance(value, TableText):
+        return {"text": value.text}
     return str(value.absolute()) if isinstance(value, Path) else plain(value)
 
 
@@ -76,9 +78,7 @@ class LinkAdaptEnv(gym.Env):
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        keywords = with_table_text(spec.kwargs) if spec else {}
-        if isinstance(table := keywords.get("trace"), TableText):
-            keywords["trace"] = {"text": table.text}
+        keywords = with_own_copies(spec.kwargs) if spec else {}
         self._spec = spec and replace(spec, kwargs={name: _storable(value) for name, value in keywords.items()})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Info]:

@@ -56,8 +56,8 @@ def _check(action: Any, space: gym.Space) -> None:
         raise ValueError(f"action must be an integer in {space}, got {action!r}")
 
 
-class VectorActions(gym.vector.VectorWrapper):
-    """What `CqiOffsetAction` and `FixedRankAction` return when they are given a vector env.
+class OnNativeVector(gym.vector.VectorWrapper):
+    """What our wrappers return when they are given a vector env.
 
     Attributes:
         single: The same wrapper on one env of that link.
@@ -70,14 +70,22 @@ class VectorActions(gym.vector.VectorWrapper):
             raise ValueError(f"the vector env must be a native one; give any other its wrappers in make_vec, got {env}")
         one: Any = gym.Env()
         one.link, self._simulation = links.link, links.simulation
+        one.observation_space = env.single_observation_space
         self.single = wrapper(one)
-        self.single_action_space = self.single.action_space
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("link", "scenario"):
             raise AttributeError(name)
         return getattr(self.unwrapped, name)
+
+
+class VectorActions(OnNativeVector):
+    """That of `CqiOffsetAction` and `FixedRankAction`."""
+
+    def __init__(self, env: gym.vector.VectorEnv, wrapper: Callable[[gym.Env], Any]) -> None:
+        super().__init__(env, wrapper)
+        self.single_action_space = self.single.action_space
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def step(self, actions: Any) -> Any:
         """Step with the link's own actions."""

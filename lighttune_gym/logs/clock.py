@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from lighttune_gym.logs.cells import numbers, refuse_first, refuse_thousands
 
-_UNIT_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+UNIT_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _ROUNDED = r"\d[.,]\d{1,6}[eE]\+?(09|1\d)"
 _DAY_MS = 86_400_000
 _LATE_ROWS = 5  # So many in a row may be behind the clock; after more, the clock was set back.
@@ -40,10 +40,10 @@ def stamps_ms(cells: pd.Series, unit: str | None, commas_are_decimal: bool, no_u
     large = cells[values >= 1e9]
     refuse_first(large, large.str.fullmatch(_ROUNDED), "a time with all its digits, which a spreadsheet has rounded")
     # Unix times between 2001 and 2096 tell their unit by their size.
-    fitting = [name for name, unit_ms in _UNIT_MS.items() if 1e12 <= values.iloc[0] * unit_ms < 4e12]
+    fitting = [name for name, unit_ms in UNIT_MS.items() if 1e12 <= values.iloc[0] * unit_ms < 4e12]
     if not (unit or fitting):
         raise ValueError(no_unit)
-    return (values - values.iloc[0]) * _UNIT_MS[unit or fitting[0]]
+    return (values - values.iloc[0]) * UNIT_MS[unit or fitting[0]]
 
 
 def _on_24_hours(match: re.Match[str]) -> str:

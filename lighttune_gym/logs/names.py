@@ -16,7 +16,10 @@ class Role(NamedTuple):
 
 
 ROLES = {
-    "time": Role("Of the row", "time, timestamp, datetime, ts, t, epoch, unix_time, sim_time, elapsed, date"),
+    "time": Role(
+        "Of the row",
+        "time, timestamp, datetime, ts, t, arrival, arrival_time, epoch, unix_time, sim_time, elapsed, date",
+    ),
     "frame": Role("The system frame number, which may wrap", "frame, sfn"),
     "subframe": Role("Within its frame", "subframe, subf, sframe"),
     "slot": Role(
@@ -52,6 +55,8 @@ ROLES = {
     "cell": Role("Tells cells apart", "cell, cell_id, cell_index, serving_cell, pci"),
     "carrier": Role("Tells carriers apart", "carrier, carrier_index, cc, cc_id, component_carrier_id, bwp_id"),
     "ue": Role("Tells users apart", "ue, ue_id, ue_index, user, user_id, rnti, c_rnti, imsi, imei, supi, device_id"),
+    "bytes": Role("A packet's size", "bytes, size, size_bytes, packet_bytes, packet_size, length, len, frame_len"),
+    "deadline": Role("The time that a packet may take", "deadline, budget, delay_budget, pdb"),
     "codeword": Role("Tells a user's streams apart", "codeword, cw, cw_index, tb, tb_index, tb_idx, stream, stream_id"),
 }
 LABELS = ("cell", "carrier", "ue", "codeword")  # A log may have several columns of each.
@@ -59,7 +64,7 @@ DIRECTIONS = dict.fromkeys(("dl", "down", "downlink", "pdsch"), "downlink")
 DIRECTIONS |= dict.fromkeys(("ul", "up", "uplink", "pusch"), "uplink")
 TIME_UNITS = {"s": "s", "sec": "s", "seconds": "s", "ms": "ms", "msec": "ms", "millis": "ms", "milliseconds": "ms"}
 TIME_UNITS |= {"us": "us", "usec": "us", "microseconds": "us", "ns": "ns", "nanoseconds": "ns"}
-_UNITS = {"time": TIME_UNITS, "snr": {"db": "db", "lin": "linear", "linear": "linear"}}
+_UNITS = {"time": TIME_UNITS, "deadline": TIME_UNITS, "snr": {"db": "db", "lin": "linear", "linear": "linear"}}
 _MARKS = DIRECTIONS | dict.fromkeys(("ss", "csi", "rs"), "downlink")  # The latter are reference signals.
 _BY_NAME = {
     name.replace("_", ""): (role, place)

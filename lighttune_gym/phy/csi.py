@@ -1,36 +1,26 @@
 """A CSI report, or a gNB's sounding: for each rank the best precoder, an SINR and a CQI, and from those a rank."""
 
 import math
-from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.streams import (
     NORMAL_BITS,
     NORMAL_MASK,
-    Stream,
-    normal_quantiles,
-    normals,
     random_bits,
-    subkey,
 )
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.kernels._lanes import LANES, empty_lanes, load, load_complex, power, rough_log2, spread, total
+from lighttune_gym.kernels._lanes import load, load_complex, power, rough_log2, spread, total
 from lighttune_gym.kernels.jit import brief_kernel, helper, kernel
-from lighttune_gym.phy.beams import BeamSearch, thinned
 from lighttune_gym.phy.decoding import Tables, add_band_information, fill_profiles
 from lighttune_gym.phy.formats import kept_formats
-from lighttune_gym.phy.interference import whitened
-from lighttune_gym.phy.receiver import Receiver, layer_sinr, precoded_at_random, receiver_of
+from lighttune_gym.phy.receiver import Receiver, layer_sinr
 from lighttune_gym.phy.spreading import sinr_db_of
 
 N_CQI = 15
 NO_SIGNAL_DB = -30.0
-_SOUNDED_PRBS = 4  # over which the gNB averages a sounding, at the most
 _ESTIMATE_ERROR = 0.15  # relative standard deviation of the UE's delay spread and Doppler estimates
-_FIRST_CQI = 3  # that a gNB assumes before any report, as srsRAN does
 CQI_STEP_DB = 2.0  # about; CQI 0 is read as this far below CQI 1
 
 _BY_RANK = (4,)
@@ -70,6 +60,9 @@ class Method(NamedTuple):
     ranks: np.ndarray
     is_wideband_mean: bool
     is_quantized: bool
+    n_prb: int
+    n_pilots: int  # of a measurement; 0 if it has no noise
+    subband_prbs: int  # 0 where subbands are not reported
 
 
 def cqi_formats(scenario: Scenario) -> np.ndarray:
@@ -91,8 +84,14 @@ def _normal(normals: np.ndarray, bits: int, part: int) -> float:
     return normals[(bits >> (NORMAL_BITS * part)) & NORMAL_MASK]
 
 
+@helper
+def measuring_error_db(snr_lin: float, n_pilots: float) -> float:
+    """Return its deviation. N pilots give the noise with a relative variance of 1 / N, and the signal 2 / (N snr)."""
+    return min(4.343 * math.sqrt((1 + 2 / snr_lin) / n_pilots), 6.0)
+
+
 @brief_kernel
-def _estimate(
+def start_reports(
     responses: np.ndarray,
     slots: np.ndarray,
     snr_lin: np.ndarray,
@@ -115,9 +114,8 @@ def _estimate(
         report = reports[time]
         report["error_db"], report["delay_spread_ns"], report["doppler_hz"] = truth
         if n_pilots:
-            # N pilots give the noise power with a relative variance of 1 / N, and the signal's with 2 / (N snr).
             bits = random_bits(key, slots[time])
-            deviation_db = min(4.343 * math.sqrt((1 + 2 / received_lin) / n_pilots), 6.0)
+            deviation_db = measuring_error_db(received_lin, n_pilots)
             report["error_db"] = bias_db + deviation_db * _normal(normals, bits, 0)
             report["delay_spread_ns"] = delay_spread_ns * (1 + _ESTIMATE_ERROR * _normal(normals, bits, 1))
             report["doppler_hz"] = doppler_hz * (1 + _ESTIMATE_ERROR * _normal(normals, bits, 2))
@@ -183,7 +181,7 @@ def _effective_sinr_db(formats: np.ndarray, error_db: float, band: Band, tables:
 
 
 @kernel
-def _choose_precoders(
+def choose_precoders(
     responses: np.ndarray,
     candidates: np.ndarray,
     shortlists: np.ndarray,
@@ -254,7 +252,7 @@ def measure_rank(
 
 
 @brief_kernel
-def _measure_ranks(
+def measure_ranks(
     responses: np.ndarray,
     candidates: np.ndarray,
     snr_lin: np.ndarray,
@@ -266,107 +264,3 @@ def _measure_ranks(
     for time in range(len(reports)):
         precoder = candidates[reports[time]["precoder"][candidates.shape[2] - 1]]
         measure_rank(responses[time], precoder, snr_lin[time], method, band, tables, reports[time])
-
-
-class CsiMeter:
-    """Makes a scenario's reports. Report k is due `csi_delay_slots` before it takes effect, in slot k * period.
-
-    Args:
-        lead_slots: For each slot of the TDD pattern, how much earlier a report that is due there is measured.
-    """
-
-    def __init__(self, scenario: Scenario, tables: Tables, lead_slots: np.ndarray) -> None:
-        self._scenario, self._tables = scenario, tables
-        self._lead_slots = lead_slots if lead_slots.any() else None
-        self._ranks = scenario.ranks
-        self._receiver = receiver_of(scenario)
-        self._formats = cqi_formats(scenario)
-        self.method = Method(
-            self._receiver, self._formats, np.array(self._ranks), scenario.csi_wideband_mean, scenario.csi_quantized
-        )
-        # CSI-RS of density 1: one resource element for each port and PRB.
-        self._n_pilots = scenario.n_prb * scenario.n_tx if scenario.csi_noise else 0
-        is_large = scenario.n_tx > 4 and scenario.precoder == "reported"
-        self._beam_search = BeamSearch(scenario) if is_large and not scenario.full_search else None
-        self._bands: dict[tuple[int, int], Band] = {}  # by thread and sampling
-        self._codebooks = {rank: scenario.codebook(rank).matrices for rank in self._ranks}
-        self._everyone = {rank: np.arange(len(matrices))[None] for rank, matrices in self._codebooks.items()}
-
-    def _band(self, n_samples: int) -> Band:
-        if (key := (get_ident(), n_samples)) not in self._bands:
-            n_tiles = -(-n_samples // LANES)
-            shares = ((np.arange(n_tiles * LANES) < n_samples) / n_samples).astype(np.float32).reshape(-1, LANES)
-            profiles = np.empty((2 * (n_samples + 1), 4), np.float32)
-            held = np.empty(self._formats["n_code_blocks"].max())
-            self._bands[key] = Band(n_samples, shares, empty_lanes(4, n_tiles), profiles, held)
-        return self._bands[key]
-
-    def _sounded(
-        self, responses: np.ndarray, snr_lin: np.ndarray, n_samples: int, key: int, slots: np.ndarray
-    ) -> np.ndarray:
-        """Return the responses as the gNB estimates them, given each port's SNR in a PRB; their power stays."""
-        n_prb = min(max(self._scenario.n_prb / n_samples, 1), _SOUNDED_PRBS)
-        variances = (1 / (snr_lin * n_prb)).reshape(-1, 1, 1, 1, 1)
-        noise = np.array([normals(subkey(key, slot), responses[0].size) for slot in slots.tolist()])
-        estimates = empty_lanes(*responses.shape[:-1])
-        # The gNB knows the noise's power, and takes it out of the estimate's.
-        gains = np.square(responses).sum(axis=(1, 2, 3, 4), keepdims=True) / (n_samples * responses.shape[2]) + 1e-12
-        estimates[:] = (responses + np.sqrt(variances / 2) * noise.reshape(responses.shape)) / np.sqrt(
-            1 + variances / gains
-        )
-        return estimates
-
-    def measure(self, episode: ChannelEpisode, first_report: int, out: np.ndarray) -> None:
-        """Fill `out` with the reports from number `first_report` on."""
-        scenario = self._scenario
-        period = self._scenario.csi_period_slots
-        first_slot = first_report * period - scenario.csi_delay_slots
-        all_slots = np.arange(first_slot, first_slot + len(out) * period, period)
-        if self._lead_slots is not None:
-            all_slots -= self._lead_slots[all_slots % len(self._lead_slots)]
-        noise_key = subkey(episode.key, Stream.CSI_NOISE)
-        precoder_key = subkey(episode.key, Stream.PRECODER)
-        for (fading, neighbourhood, _, _), part in episode.split(all_slots):
-            slots = all_slots[part]
-            reports = out[part]
-            band = self._band(fading.n_samples)
-            responses = fading.response(slots)
-            snr_lin = episode.snr.at(slots, for_csi=True)
-            if neighbourhood:
-                responses, _ = whitened(responses, neighbourhood.at(slots), np.ones(len(slots)), scenario.receiver)
-            truth = (episode.snr.csi_bias_db, fading.taps.spread_ns, fading.doppler_hz)
-            pilot_snr_lin = snr_lin
-            if scenario.is_uplink and scenario.csi_noise:  # The ports share the power of one symbol.
-                pilot_snr_lin = snr_lin * 10 ** (episode.snr.power.sounding_db / 10) * 12 / scenario.n_tx
-            noise = self._n_pilots, noise_key, normal_quantiles()
-            _estimate(responses, slots, pilot_snr_lin, band.shares, truth, *noise, reports)
-            if scenario.is_uplink and scenario.csi_noise:
-                key = subkey(episode.key, Stream.SOUNDING)
-                responses = self._sounded(responses, pilot_snr_lin, fading.n_samples, key, slots)
-            if self._beam_search:
-                few, n_few = thinned(responses, fading.n_samples)
-                for rank, shortlists in self._beam_search.shortlists(few).items():
-                    matrices = self._codebooks[rank]
-                    _choose_precoders(
-                        few, matrices, shortlists, rank > 1, snr_lin, self._receiver, self._band(n_few), reports
-                    )
-            for rank in self._ranks:
-                seen, candidates = responses, self._codebooks[rank]
-                if scenario.precoder == "random":
-                    seen, candidates = precoded_at_random(scenario, rank, responses, slots, precoder_key)
-                if len(candidates) > 1 and not self._beam_search:
-                    everyone = self._everyone[rank]
-                    _choose_precoders(seen, candidates, everyone, False, snr_lin, self._receiver, band, reports)
-                _measure_ranks(seen, candidates, snr_lin, self.method, band, self._tables, reports)
-        if episode.stay:
-            first_measured_slot = episode.stay.first_slot + scenario.first_report_ms / scenario.slot_ms
-            self._stand_in(out[: all_slots.searchsorted(first_measured_slot)])
-
-    def _stand_in(self, reports: np.ndarray) -> None:
-        """Replace reports by what a gNB assumes without any: the lowest rank, its first precoder and a low CQI."""
-        rank = self._ranks[0]
-        reports[:] = 0
-        reports["is_stand_in"] = True
-        reports["rank"] = rank
-        reports["cqi"][:, rank - 1] = _FIRST_CQI
-        reports["reported_sinr_db"] = self._formats[rank - 1, _FIRST_CQI - 1]["threshold_db"]

@@ -36,6 +36,7 @@ class _Arrays(NamedTuple):
     max_prbs: np.ndarray
     power_headroom_db: np.ndarray
     of_user: OfUser
+    details: np.ndarray
     active: np.ndarray
     actions: np.ndarray
     predicted: np.ndarray
@@ -70,7 +71,7 @@ def _clear_row(arrays: _Arrays, player: int, row: int) -> None:
 
 
 @helper
-def _show_row(arrays: _Arrays, exchange: Exchange, cell: int, player: int, row: int) -> None:
+def _show_row(arrays: _Arrays, exchange: Exchange, details: np.ndarray, cell: int, player: int, row: int) -> None:
     result = exchange.results[cell]
     arrays.active[player, row] = True
     arrays.new_report[player, row] = result["new_report"]
@@ -80,6 +81,9 @@ def _show_row(arrays: _Arrays, exchange: Exchange, cell: int, player: int, row: 
     arrays.power_headroom_db[player, row] = result["power_headroom_db"]
     arrays.of_user.cell[player, row] = exchange.of_user.cell[cell]
     arrays.of_user.new_user[player, row] = exchange.of_user.new_user[cell]
+    arrays.of_user.first_prb[player, row] = exchange.of_user.first_prb[cell]
+    for word in range(len(details)):
+        arrays.details[player, row, word] = details[word]
     for place in range(exchange.of_user.neighbour_db.shape[1]):
         arrays.of_user.neighbour_db[player, row, place] = exchange.of_user.neighbour_db[cell, place]
         arrays.of_user.neighbour_load[player, row, place] = exchange.of_user.neighbour_load[cell, place]
@@ -93,7 +97,7 @@ def _show_row(arrays: _Arrays, exchange: Exchange, cell: int, player: int, row: 
 @kernel
 def _show(stored: Stored) -> int:
     """Write the rows of the cells that await an action, and count them. A period ends with the step after it."""
-    arrays, exchange, cells, links = unpacked(stored)
+    arrays, exchange, cells, links, details = unpacked(stored)
     n_players, n_channels = arrays.n_ended.shape
     n_active = 0
     for channel in range(n_channels):
@@ -104,7 +108,7 @@ def _show(stored: Stored) -> int:
             for ue in range(arrays.n_ues):
                 row = channel * arrays.n_ues + ue
                 if is_awaiting and ue == state["ue"]:
-                    _show_row(arrays, exchange, cell, player, row)
+                    _show_row(arrays, exchange, details[cell * arrays.n_ues + ue], cell, player, row)
                 elif arrays.active[player, row]:
                     _clear_row(arrays, player, row)
             if is_awaiting or state["status"] == ENDED:
@@ -120,7 +124,7 @@ def _show(stored: Stored) -> int:
 @kernel
 def _take(stored: Stored) -> int:
     """Hand the active rows' actions to the engine. If a player has a wrong one or a wrong BLER, return it instead."""
-    arrays, exchange, cells, _ = unpacked(stored)
+    arrays, exchange, cells, _, _ = unpacked(stored)
     n_players, n_rows = arrays.active.shape
     for player in range(n_players):
         for row in range(n_rows):
@@ -167,6 +171,7 @@ class Rows:
             max_prbs=np.zeros(shape, np.int64),
             power_headroom_db=np.zeros(shape),
             of_user=new_of_user(*shape),
+            details=np.zeros((*shape, simulation.details.n_words), np.int64),
             active=np.zeros(shape, bool),
             actions=np.zeros(shape, np.int64),
             predicted=np.full(shape, np.nan),
@@ -185,12 +190,13 @@ class Rows:
             keys += UPLINK_RESULTS
         self.infos = named_feedback(feedback) | {key: getattr(arrays, key) for key in keys}
         self.infos |= {key: getattr(arrays.of_user, key) for key in simulation.user_keys}
+        self.infos |= simulation.details.named(arrays.details)
         if simulation.family.has_traffic:
             self.infos["ue"] = np.tile(np.arange(simulation.n_ues), cells)
         self.slots = simulation._cells["slot"]
         self._simulation = simulation
         self._hindsights = dict[int, Any]()
-        arguments = arrays, exchange, simulation._cells, simulation._links.states
+        arguments = arrays, exchange, simulation._cells, simulation._links.states, simulation._links.details
         self.show = bind(_show, *arguments)
         self.take = bind(_take, *arguments)
 

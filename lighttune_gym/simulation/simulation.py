@@ -45,14 +45,17 @@ from lighttune_gym.engine.state import (
 )
 from lighttune_gym.engine.timing import data_slots
 from lighttune_gym.engine.traffic.cell_counts import CellCounts, count_cell
-from lighttune_gym.engine.traffic.state import bytes_of_a_queue, new_traffic
+from lighttune_gym.engine.traffic.replay import place_users, read_packets, trace_of
+from lighttune_gym.engine.traffic.state import OWN_SCHEDULER, bytes_of_a_queue, new_traffic
 from lighttune_gym.engine.windows.bank import MAX_WINDOW_SLOTS, ChannelBank
 from lighttune_gym.engine.windows.foresight import GrantForesight
 from lighttune_gym.engine.world import WANT, World
 from lighttune_gym.hints import Info
 from lighttune_gym.logs.snr_log import snr_log_of
+from lighttune_gym.phy.details import details_of
 from lighttune_gym.simulation.hindsight import CellHindsight, Hindsight, NextGrant
 from lighttune_gym.simulation.memory import check_room
+from lighttune_gym.simulation.own_scheduler import OwnScheduler
 from lighttune_gym.simulation.threads import checked_threads, for_each
 
 MAX_LINKS = 16_384
@@ -116,6 +119,11 @@ class Simulation:
         self.user_keys = ["cell", "neighbour_db", "neighbour_load"] if scenario.n_sites else []  # likewise
         if scenario.n_sites or scenario.traffic == "sessions":
             self.user_keys.append("new_user")
+        if "subbands" in scenario.observe:
+            self.user_keys.append("first_prb")
+        self.details = details_of(scenario)
+        self._has_details = bool(self.details.n_words)
+        self._packets = read_packets(scenario) if self.family.has_traffic else None
         self._find_formats()
         self._allocate(window_slots, warm_up_ms)
         self._unbind()
@@ -150,7 +158,9 @@ class Simulation:
         self._wants = np.zeros(self.n_channels * self.n_ues, WANT)
         self._cells = np.zeros(n_cells, CELL)
         self._links = new_links(scenario, self.timing, self._layout, self._max_code_blocks, n_users)
-        self._traffic = new_traffic(scenario, n_cells, self._formats, warm_up_ms) if self.family.has_traffic else None
+        self._traffic = None
+        if self.family.has_traffic:
+            self._traffic = new_traffic(scenario, n_cells, self._formats, trace_of(self._packets), warm_up_ms)
         scaling = scaling_of(self.family.fields(self.timing))
         feedback = self._links.feedback
         self._activity = new_activity(scenario, n_cells) if scenario.n_sites else None
@@ -170,11 +180,13 @@ class Simulation:
     def _unbind(self) -> None:
         self._shares: list[tuple[Callable[[], int], World]] = []  # for the threads: a kernel's call, and its cells
         self._network: Network | None = None
+        is_own = self._traffic and self._traffic.settings.scheduler == OWN_SCHEDULER
+        self._scheduler = OwnScheduler(self.scenario.scheduler) if is_own else None
         self._views: dict[int, tuple[np.ndarray, np.ndarray, memoryview]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy would detach views from their arrays. The formats are large, and follow from the scenario.
-        return self.__dict__ | dict.fromkeys(("_shares", "_network", "_views", "_formats"))
+        return self.__dict__ | dict.fromkeys(("_shares", "_network", "_scheduler", "_views", "_formats"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ |= state
@@ -232,6 +244,9 @@ class Simulation:
         self._links.clear(links)
         if self._traffic:
             self._traffic.begin(cells, [subkey(episode.key, Stream.TRAFFIC) for episode in episodes])
+        if self._traffic and self._packets:
+            sources = self._traffic.users["source"].reshape(self.n_links, -1)[cells]
+            place_users(sources, self.scenario, self._packets, episodes[0].cell_seed.seed)
         if self._activity and isinstance(self._bank, NetworkBank):
             self._activity.clear(cells, links)
             self._bank.sort_into_cells(group)
@@ -291,6 +306,7 @@ class Simulation:
                 cells_per_group=group,
                 first_cell=first * group,
                 end_cell=end * group,
+                scheduler_address=self._scheduler.address if self._scheduler else 0,
             )
             if self._activity and isinstance(self._bank, NetworkBank):  # A cell's steps have only one share.
                 self._network = network_of(world, self._bank, self._activity)
@@ -305,6 +321,8 @@ class Simulation:
     def _serve_wants(self, world: World, threads: int) -> None:
         first, end = (cell // self.links_per_channel * self.n_ues for cell in (world.first_cell, world.end_cell))
         for_each(self._serve, (self._wants["ranks"][first:end].nonzero()[0] + first).tolist(), threads)
+        if self._scheduler and self._traffic:
+            self._scheduler.serve(self._cells, self._traffic)
 
     def _serve(self, channel: int) -> None:
         want = self._wants[channel]
@@ -339,13 +357,16 @@ class Simulation:
         }
         if self._traffic:
             info["ue"] = ue
-            for key in self.user_keys:
-                values = getattr(self._exchange.of_user, key)
-                info[key] = values[link].copy() if values.ndim > 1 else values.item(link)
+        for key in self.user_keys:
+            values = getattr(self._exchange.of_user, key)
+            info[key] = values[link].copy() if values.ndim > 1 else values.item(link)
         if len(feedback) > SINR_ROW:
             info["harq_sinr_db"] = feedback[SINR_ROW].view(np.float64)
-            info["max_prbs"] = max_prbs
-            info["power_headroom_db"] = headroom_db
+            if self.scenario.is_uplink:
+                info["max_prbs"] = max_prbs
+                info["power_headroom_db"] = headroom_db
+        if self._has_details:
+            info |= self.details.named(self._links.details[link * self.n_ues + ue].copy())
         return observation.copy(), reward, info
 
     def _view(self, link: int) -> tuple[np.ndarray, np.ndarray, memoryview]:
@@ -369,6 +390,8 @@ class Simulation:
             infos[key] = results[key].copy()
         for key in self.user_keys:
             infos[key] = getattr(self._exchange.of_user, key).copy()
+        if self._has_details:
+            infos |= self.details.named(self._links.details[np.arange(self.n_links) * self.n_ues + results["ue"]])
         return self.observations.copy(), results["reward"].copy(), infos
 
     @property

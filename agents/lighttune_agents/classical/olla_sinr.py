@@ -47,7 +47,7 @@ def on_slot(state: Record, link: Link, grant: Grant) -> None:
 
 @parameters
 class SinrOlla(Olla):
-    """The rank comes from the sounding. On the downlink, where a gNB measures no block, it goes by the reports.
+    """The rank is the reported one. On the downlink it needs `observe=["block_sinr"]`, and else goes by the reports.
 
     Args:
         csi_weight: Of a new block's SINR in the running mean.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.rules import MAX_NEIGHBOURS
+from lighttune_agents.rules import MAX_NEIGHBOURS, MAX_SUBBANDS
 from lighttune_agents.rules.records import (
     FORMAT,
     MAX_LEVELS,
@@ -62,6 +62,8 @@ REPORT = record(
     **_wholes("age_slots", "rank", "cqi", "is_overtaken"),
     mean_rank=float,
     is_stand_in=np.int32,
+    subband_prbs=np.int32,
+    subband_cqi=(np.int32, MAX_SUBBANDS),
 )
 GRANT = record(
     slot=np.int64,
@@ -74,6 +76,7 @@ GRANT = record(
     neighbour_db=(float, MAX_NEIGHBOURS),
     neighbour_load=(float, MAX_NEIGHBOURS),
     n_neighbours=np.int32,
+    first_prb=np.int32,
 )
 CHOICE = record(predicted_bler=float, **_wholes("rank", "mcs", "do_not_send"))
 OUTCOME = record(slot=np.int64, sinr_db=float, **_wholes("is_ack", "rank", "mcs", "attempt", "mcs_table"))
@@ -106,7 +109,10 @@ def link_struct(link: LinkInfo) -> np.ndarray:
     first_link["n_mcs"] = len(link.levels)
     first_link["has_rank"][np.subtract(link.ranks, 1)] = 1
     first_link["regime"] = regime_of(first_link["bler_ceiling"], first_link["is_uplink"])
-    first_link["traffic"] = TRAFFICS.index(link.cell.traffic if link.cell else None)
+    traffic = link.cell.traffic if link.cell else None
+    first_link["traffic"] = (
+        TRAFFICS.index(traffic) if traffic in TRAFFICS else 0
+    )  # Others have no settings of their own.
     return links
 
 
@@ -131,6 +137,9 @@ def fill_report(given: Record, report: Report) -> None:
     given.is_overtaken = report.is_overtaken
     given.mean_rank = report.mean_rank
     given.is_stand_in = report.is_stand_in
+    given.subband_prbs = report.subband_prbs
+    for subband in range(MAX_SUBBANDS if report.subband_prbs else 0):
+        given.subband_cqi[subband] = report.subband_cqi[subband]
 
 
 @helper
@@ -143,6 +152,7 @@ def fill_grant(given: Record, link: Link, grant: Grant) -> None:
     given.power_headroom_db = grant.power_headroom_db if link.is_uplink else math.nan
     given.slots_since_grant = grant.slots_since_grant
     given.free_prbs = grant.free_prbs
+    given.first_prb = grant.first_prb
     given.queue_bits = grant.queue_bits
     given.has_deadline = not math.isnan(grant.time_left_ms)
     given.time_left_ms = grant.time_left_ms

@@ -14,13 +14,14 @@ _FIELD = np.dtype([("start", np.int64), ("slope", np.float64), ("middle", np.flo
 _FIELDS = (
     *("ri", "cqi", "sinr_db", "average_ri", "average_sinr_db", "past_ri", "past_sinr_db", "csi_age_slots", "new_block"),
     *("capacity_sinr_db", "snr_db", "delay_spread_ns", "doppler_hz"),
-    *("queue_bits", "head_delay_ms", "free_prbs", "slots_since_grant"),
+    *("queue_bits", "head_delay_ms", "budget_ms", "free_prbs", "slots_since_grant"),
 )
 # Where an observation has each field, and which of them are in use.
 LAYOUT = np.dtype(
     [
         *((name, _FIELD) for name in _FIELDS),
-        ("budget_ms", np.float64),  # 0 without one
+        ("every_budget_ms", np.float64),  # of all packets; 0 without one, and NaN where each has its own
+        ("subband_prbs", np.int64),
         ("n_ues", np.int64),
         ("n_cells", np.int64),
         ("has_sessions", np.bool_),
@@ -46,7 +47,7 @@ class Step(NamedTuple):
     mcs: np.ndarray
     slot: np.ndarray
     new_report: np.ndarray
-    # Those of the uplink, which are empty on the downlink.
+    # Those of the uplink, which are empty on the downlink, but for SINRs that are observed there.
     sinr_db: np.ndarray
     max_prbs: np.ndarray
     headroom_db: np.ndarray
@@ -54,6 +55,9 @@ class Step(NamedTuple):
     cell: np.ndarray
     neighbour_db: np.ndarray
     neighbour_load: np.ndarray
+    # Those of subbands, likewise.
+    subband_cqi: np.ndarray
+    first_prb: np.ndarray
 
 
 OUTCOME_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "harq_step", "harq_slot", "harq_mcs")
@@ -65,6 +69,8 @@ OPTIONAL_KEYS = {
     "cell": np.zeros(0, np.int64),
     "neighbour_db": np.zeros((0, 0)),
     "neighbour_load": np.zeros((0, 0)),
+    "subband_cqi": np.zeros((0, 0), np.int64),
+    "first_prb": np.zeros(0, np.int64),
 }
 
 
@@ -84,12 +90,15 @@ def layout_of(link: LinkInfo) -> np.ndarray:
     layouts = np.zeros(1, LAYOUT)
     layout = layouts[0]
     layout["is_ue"] = link.family == "ue"
+    layout["subband_prbs"] = link.subband_prbs * ("subbands" in link.observed)
     layout["n_ues"] = link.cell.n_ues if link.cell else 1
     layout["n_cells"] = link.cell.n_cells if link.cell else 1
     if link.cell:
         layout["is_in_cell"] = True
         layout["has_sessions"] = link.cell.traffic == "sessions"
-        layout["budget_ms"] = link.cell.budget_ms or 0
+        layout["every_budget_ms"] = link.cell.budget_ms or 0
+        if link.cell.budget_ms and link.cell.traffic in ("trace", "mixed"):
+            layout["every_budget_ms"] = np.nan
         layout["has_packets"] = link.cell.traffic != "full" and "queue_bits" in link.fields
     for name in link.fields.keys() & _FIELDS:
         field = link.fields[name]

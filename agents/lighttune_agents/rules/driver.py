@@ -15,6 +15,7 @@ from lighttune_agents.rules.events import Events, as_helper, fingerprint, with_g
 from lighttune_agents.rules.records import (
     GRANT,
     MAX_RANK,
+    MAX_SUBBANDS,
     OUTCOME,
     REPORT,
     Grant,
@@ -105,6 +106,9 @@ def _fill_report(
     report.rank = read_whole(step, row, layout.past_ri if n_later else layout.ri, max(n_later - 1, 0))
     if not 1 <= report.rank <= MAX_RANK:
         raise ValueError("observation must be the env's own, with a report")
+    report.subband_prbs = layout.subband_prbs if len(step.subband_cqi) and not n_later else 0
+    for subband in range(min(step.subband_cqi.shape[1], MAX_SUBBANDS)):
+        report.subband_cqi[subband] = step.subband_cqi[row, subband]
     if link.is_ue:
         _fill_report_at_ue(report, layout, step, row)
         return
@@ -138,6 +142,7 @@ def _fill_grant(grant: Grant, context: Context, layout: Record, step: Step, row:
     grant.is_new_block = link.is_ue or read_whole(step, row, layout.new_block, 0) > 0
     grant.max_prbs = grant.free_prbs = step.max_prbs[row] if len(step.max_prbs) else link.n_prb
     grant.power_headroom_db = step.headroom_db[row] if len(step.headroom_db) else 0.0
+    grant.first_prb = step.first_prb[row] if len(step.first_prb) else 0
     grant.time_left_ms = math.nan
     grant.n_neighbours = min(step.neighbour_db.shape[1], layout.n_cells - 1)
     for place in range(grant.n_neighbours):
@@ -147,8 +152,10 @@ def _fill_grant(grant: Grant, context: Context, layout: Record, step: Step, row:
         grant.queue_bits = np.rint(10 ** read(step, row, layout.queue_bits, 0))
         grant.free_prbs = read_whole(step, row, layout.free_prbs, 0)
         grant.slots_since_grant = read_whole(step, row, layout.slots_since_grant, 0)
-        if layout.budget_ms:
-            grant.time_left_ms = layout.budget_ms - 10 ** read(step, row, layout.head_delay_ms, 0)
+        if budget_ms := layout.every_budget_ms:
+            if math.isnan(budget_ms):
+                budget_ms = 10 ** read(step, row, layout.budget_ms, 0)
+            grant.time_left_ms = budget_ms - 10 ** read(step, row, layout.head_delay_ms, 0)
         for column in range(MAX_RANK):
             grant.data_re_per_prb[column] = context.data_re_per_prb[grant.slot % len(context.data_re_per_prb), column]
 

@@ -18,6 +18,7 @@ MAX_ATTEMPTS = 8
 MAX_PRBS = 275
 N_CQI = 16
 MAX_NEIGHBOURS = 4
+MAX_SUBBANDS = 19
 _BY_FORMAT = (MAX_RANK, MAX_LEVELS)
 
 
@@ -118,6 +119,8 @@ class Report:
     mean_rank: float  # of the recent reports, at a gNB
     is_overtaken: bool  # A later one follows at once. Only a rule that `takes_every_report` is told of these.
     is_stand_in: bool  # for the report of a new user who has not measured yet; it is a low CQI at the lowest rank
+    subband_prbs: int  # of each subband but the last; 0 if the report has none
+    subband_cqi: Annotated[np.ndarray, np.int8, MAX_SUBBANDS]
     mean_sinr_db_by_rank: Annotated[np.ndarray, float, MAX_RANK]  # From here on, only a UE knows them.
     capacity_sinr_db: Annotated[np.ndarray, float, MAX_RANK]
     snr_db: float
@@ -153,6 +156,7 @@ class Grant:
     rank: int  # 0 if the rule may choose it
     max_prbs: int  # that the UE's power allows
     free_prbs: int
+    first_prb: int  # of the free ones; 0 if that is not known
     power_headroom_db: float  # on the uplink
     queue_bits: float  # 0 if the queue is not known, or never ends
     time_left_ms: float  # until the oldest packet's deadline; NaN without one

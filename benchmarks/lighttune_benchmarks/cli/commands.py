@@ -63,6 +63,11 @@ def _with_log_options(
     from lighttune_benchmarks.common.options import parse_assignments, parse_conditions
 
     fields = _fields(assignments)
+    if "traffic_trace" in fields and "trace" not in fields and not where:
+        by_role = parse_assignments(columns or [])
+        if time_unit:
+            by_role[f"time_{time_unit}"] = by_role.pop("time", "time")
+        return ({"traffic_trace_columns": by_role} if by_role else {}) | fields
     of_log: Fields = {"trace_where": parse_conditions(where or []), "trace_time_unit": time_unit}
     for role, name in parse_assignments(columns or []).items():
         if role == "time":

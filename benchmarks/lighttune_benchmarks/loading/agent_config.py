@@ -166,7 +166,7 @@ class AgentConfig:
         if not self.is_built_in:
             return self.defaults | _plain(self.parameters)
         role = FAMILIES[family]
-        cell = SimpleNamespace(traffic=scenario.traffic) if role.has_traffic else None
+        cell = SimpleNamespace(traffic=scenario.traffic_name) if role.has_traffic else None
         link: Any = SimpleNamespace(
             family=role.side, direction=scenario.direction, cell=cell, bler_ceiling=self.bler_ceiling
         )

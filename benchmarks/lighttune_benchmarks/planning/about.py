@@ -19,7 +19,7 @@ ByScenario = dict[str, Parameters]
 def _kinds_of_link(conditions: Sequence[Condition]) -> list[tuple[Condition, Scenario]]:
     """Return one condition for each scenario, direction and traffic. An agent's parameters depend on nothing else."""
     by_kind = {
-        (condition.scenario, condition.fields.get("direction"), condition.fields.get("traffic")): condition
+        (condition.scenario, condition.fields.get("direction"), str(condition.fields.get("traffic"))): condition
         for condition in conditions
     }
     return [(condition, condition.resolved()) for condition in by_kind.values()]
@@ -31,11 +31,11 @@ def _settings(config: AgentConfig, links: list[tuple[Condition, Scenario]]) -> B
     for condition, scenario in links:
         if condition.family not in config.plays_in:
             continue
-        role = condition.family, scenario.direction, scenario.traffic
+        role = condition.family, scenario.direction, scenario.traffic_name
         if role not in by_role:
             by_role[role] = config.settings(condition.family, scenario)
         if found.setdefault(condition.scenario, by_role[role]) != by_role[role]:  # The direction or traffic is swept.
-            found[f"{condition.scenario} ({scenario.direction}, {scenario.traffic})"] = by_role[role]
+            found[f"{condition.scenario} ({scenario.direction}, {scenario.traffic_name})"] = by_role[role]
     return found
 
 

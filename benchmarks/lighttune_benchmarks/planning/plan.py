@@ -73,6 +73,12 @@ class Plan:
         configs = self.configs.values()
         if self._workers.cluster and any(config.make_object for config in configs):
             raise ValueError("a cluster needs agents by name or as FILE.py:Class, got an object")
+        needs_worker = self._workers.cluster or next((config.label for config in configs if config.source), None)
+        if needs_worker and any(condition.has_function for condition in self.conditions):
+            raise ValueError(
+                f"scheduler must be FILE.py:name where episodes are played in other processes, as for {needs_worker!r},"
+                " got a function; or give the agents as objects"
+            )
         check_size(configs, self.conditions, self.suite.seeds, self._record)
         check_weights(self._lineup.named, self.conditions)
         check_unseen(configs, self.suite)
@@ -166,7 +172,8 @@ class Plan:
         is_brief = not self._workers.cluster and self._is_brief()
 
         def belongs_here(task: Task) -> bool:
-            return bool(task.first_agent.make_object) or (is_brief and task.first_agent.is_built_in)
+            is_of_this_process = bool(task.first_agent.make_object) or task.condition.has_function
+            return is_of_this_process or (is_brief and task.first_agent.is_built_in)
 
         files = {path for condition in self.conditions for path in condition.files}
         files |= {path for config in self.configs.values() for path in config.user_files | config.data_files}

@@ -31,9 +31,11 @@ def played_by(conditions: Iterable[Condition], seeds: range) -> Iterator[Played]
             pieces = source.pieces
             given = getattr(scenario, source.start_field)
             if given is not None:
-                starts_ms = np.atleast_1d(given) * (1e3 if source.field == "trace" else scenario.slot_ms)
+                starts_ms = np.atleast_1d(given) * (scenario.slot_ms if source.field == "channel_array" else 1e3)
                 spans_ms = [(float(starts_ms[0]), float(starts_ms[-1]) + pieces.episode_ms)]
-            elif condition.family == "cell" and scenario.n_users > 1:  # Further users draw their places.
+            elif (
+                source.field == "trace" and condition.family == "cell" and scenario.n_users > 1
+            ):  # Further users draw their places.
                 spans_ms = pieces.whole_part_ms()
             else:
                 spans_ms = pieces.played_ms(seeds)

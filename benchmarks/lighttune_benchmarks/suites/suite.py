@@ -20,7 +20,7 @@ from lighttune_gym.config.ceiling import USUAL_CEILING, checked_ceiling
 from lighttune_gym.config.plausibility import IdleFieldError
 from lighttune_gym.config.seeds import FIRST_TEST_SEED, fresh_seed
 from lighttune_gym.envs.catalogue import GNB_PRESETS
-from lighttune_gym.envs.files import PATH_FIELDS, anchored, lower_keys, read_scenario, read_toml, sources_of
+from lighttune_gym.envs.files import PATH_FIELDS, anchored, files_of, lower_keys, read_scenario, read_toml, sources_of
 from lighttune_gym.hints import Fields, GivenFields
 
 SUITES = Path(__file__).parent
@@ -113,6 +113,11 @@ class Condition(NamedTuple):
         """The env's family."""
         return ENV_IDS[self.env_id][0]
 
+    @property
+    def has_function(self) -> bool:
+        """Whether its scheduler exists only in this process."""
+        return callable(self.fields.get("scheduler"))
+
     def resolved(self) -> Scenario:
         """Return every field in force."""
         return scenario_of(self.env_id, **self.fields)[0]
@@ -130,7 +135,9 @@ class Condition(NamedTuple):
         fields = self.resolved().model_dump(mode="json")
         preset = Scenario().model_dump(mode="json")
         changed = {name: value for name, value in fields.items() if value != preset[name]}
-        contents = {name: self.files[self.fields[name]] for name in PATH_FIELDS if fields[name]}
+        contents = {name: self.files[path] for name, path in files_of(self.fields).items()}
+        if "scheduler" in contents:
+            contents["scheduler"] = f"{fields['scheduler'].rpartition(':')[2]} {contents['scheduler']}"
         swept = {"swept": self.swept} if self.swept else {}
         changed |= {"warm_up_ms": self.warm_up_slots * self.resolved().slot_ms} if self.warm_up_slots else {}
         return {"scenario": self.scenario, "snr": self.snr, "env_id": self.env_id, **changed, **contents, **swept}
@@ -267,7 +274,7 @@ def choose_suite(
 
 
 def count_pieces(suite: Suite, seed: int) -> int:
-    """Return how many episodes fill a seed's part of the suite's longest log or channel array, up to a limit."""
+    """Return how many episodes fill a seed's part of the suite's longest log, trace or array, up to a limit."""
     named = [
         *suite.fields,
         *suite.sweep,
@@ -341,6 +348,12 @@ def _warm_up_slots(warm_up_ms: float, most_share: float | None, scenario: Scenar
     return n_slots
 
 
+def _digest_of(field: str, path: str) -> str:
+    if not Path(path).is_file():
+        raise ValueError(f"{field} must name a file that exists, got {path!r}")
+    return file_digest(path)
+
+
 def conditions_of(suite: Suite) -> list[Condition]:
     """Expand a suite, checking every field and file. A field must have an effect in some condition."""
     n_points = count_points(suite.sweep, "") * sum(
@@ -366,7 +379,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
             _check_length(scenario, family, given)
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label
-            files = {given[key]: file_digest(given[key]) for key in PATH_FIELDS if given.get(key)}
+            files = {path: _digest_of(name, path) for name, path in files_of(given).items()}
             n_warm_slots = _warm_up_slots(warm_up_ms, most_share, scenario, family)
             condition = Condition(storable(name), label, env_id, given, files, swept, n_warm_slots)
             if conditions.setdefault(condition.name, condition) != condition:

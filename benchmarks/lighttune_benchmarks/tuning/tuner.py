@@ -78,7 +78,9 @@ def _by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
     rows: dict[tuple[str, str], list[Row]] = {}
     for row in suite.scenarios:
         condition = conditions_of(suite.model_copy(update={"scenarios": [row]}))[0]
-        rows.setdefault((condition.family, role_of(condition.family, condition.resolved().traffic)), []).append(row)
+        rows.setdefault((condition.family, role_of(condition.family, condition.resolved().traffic_name)), []).append(
+            row
+        )
     return {
         key: suite.model_copy(update={"scenarios": scenarios, "further_ceilings": []})
         for key, scenarios in rows.items()

@@ -16,6 +16,7 @@ from distributed import Client, WorkerPlugin, as_completed, get_worker
 from lighttune_benchmarks.loading.agent_config import AgentConfig
 from lighttune_benchmarks.playing.task import Player, Result, Task
 from lighttune_benchmarks.workers.sandbox import Sandbox
+from lighttune_gym.envs.files import files_of
 
 MAX_SHIPPED_BYTES = 2_000_000_000
 _QUEUED_TASKS = 4096
@@ -58,9 +59,10 @@ class _Workshop(WorkerPlugin):
         )
 
     def play(self, task: Task) -> list[Result]:
-        condition = task.condition._replace(
-            fields=self._moved(task.condition.fields), files=self._moved(task.condition.files)
-        )
+        fields = dict(task.condition.fields)
+        for name, path in files_of(fields).items():
+            fields[name] = self._copies[path] + str(fields[name]).removeprefix(path)
+        condition = task.condition._replace(fields=fields, files=self._moved(task.condition.files))
         players = [Player(self._with_copies(config), training) for config, training in task.players]
         if threading.get_ident() not in self._sandboxes:
             self._sandboxes[threading.get_ident()] = Sandbox(self._timeout_s, self._code)

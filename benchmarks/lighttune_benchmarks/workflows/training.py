@@ -11,7 +11,7 @@ from lighttune_benchmarks.common.console import progress_bar
 from lighttune_benchmarks.common.digests import digest, file_digest, installed_version, software
 from lighttune_benchmarks.suites.suite import base_of
 from lighttune_gym import scenario_of
-from lighttune_gym.envs.files import PATH_FIELDS
+from lighttune_gym.envs.files import files_of
 from lighttune_gym.hints import Fields
 
 _MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
@@ -50,14 +50,14 @@ def train(
         raise ValueError(f"seed must be a number from 0 to {2**31 - 1}, got {seed}")
     env_id, env_fields = base_of(env or spec.training_env)
     fields = env_fields | fields
-    scenario, family = scenario_of(env_id, **fields)
+    _, family = scenario_of(env_id, **fields)
     mixed = mixed or (name in ("ppo-mixed", "lolla", "lighttune") and env_id in _MIXABLE)
     if mixed and env_id not in _MIXABLE:
         raise ValueError(f"--mixed draws its links over one of {', '.join(_MIXABLE)}, got env {env_id!r}")
     if family == "cell" and is_built_in(name) and name not in _CELL_LEARNERS:
         raise ValueError(f"{name} trains on a single link, and then also plays in cells; got env {env_id!r}")
     # Samples and checkpoints are found again only by a training that would make the same ones.
-    files = {key: file_digest(getattr(scenario, key)) for key in PATH_FIELDS if getattr(scenario, key)}
+    files = {name: file_digest(path) for name, path in files_of(fields).items()}
     origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
     folder = work / f"{name}-{digest(origin)[:8]}"
     command = digest([env_id, fields | files, seed, steps, mixed, settings])

@@ -18,6 +18,7 @@ from lighttune_gym.kernels._lanes import LANES, load, load_complex, power, sprea
 from lighttune_gym.kernels.jit import helper, large_helper
 from lighttune_gym.phy.csi import Band, measure_rank
 from lighttune_gym.phy.decoding import fill_profiles
+from lighttune_gym.phy.details import measure_subbands
 from lighttune_gym.phy.estimation import Model, fill_advantages_at, fill_symbols
 from lighttune_gym.phy.interference import whitening_scale
 from lighttune_gym.phy.receiver import layer_sinr
@@ -212,3 +213,9 @@ def measure_report(world: World, network: Network, cell: int, ue: int, number: i
     for rank in network.method.ranks:
         precoder = network.channels.precoders[rank - 1, report["precoder"][rank - 1], rank - 1, :, :rank]
         measure_rank(work.whitened[: part.end_tile], precoder, snr_lin, network.method, band, world.tables, report)
+    if network.method.subband_prbs:
+        rank = report["rank"]
+        precoder = network.channels.precoders[rank - 1, report["precoder"][rank - 1], rank - 1, :, :rank]
+        layer_sinr(work.whitened[: part.end_tile], precoder, snr_lin, network.method.receiver, band.sinr_lin)
+        key = world.windows.headers[channel]["subband_key"]
+        measure_subbands(report, network.method, band, world.tables, key, number, world.links.details[link])

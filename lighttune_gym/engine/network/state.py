@@ -93,6 +93,7 @@ def _one_window(bank: NetworkBank) -> Windows:
         places=np.zeros((1, 1), PLACE),
         mean_sinr_lin=np.zeros((1, 1), np.float32),
         reports=np.zeros((1, 0), REPORT),
+        details=np.zeros((1, 0, 0), np.int64),
         profiles=np.zeros((1, n_ranks, 2 * len(bank.tables.information) * (scenario.n_prb + 1), 4), np.float32),
         by_symbol=by_symbol,
         n_prb=scenario.n_prb,

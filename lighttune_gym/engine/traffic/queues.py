@@ -24,8 +24,14 @@ def _packet(traffic: Traffic, link: int, number: int) -> np.void:
 
 
 @helper
-def _score(traffic: Traffic, link: int, arrival_ms: float, delay_ms: float, bits: int, is_whole: bool) -> None:
-    """Enter a packet of which so many bits were delivered, and no more will be."""
+def _is_late(packet: np.void, now_ms: float) -> bool:
+    return now_ms - packet["arrival_ms"] > packet["budget_ms"] + _TIME_SLACK_MS
+
+
+@helper
+def _score(traffic: Traffic, link: int, packet: np.void, delay_ms: float, bits: int, is_whole: bool) -> None:
+    """Enter a PACKET, or a SOURCE's next one, of which so many bits were delivered, and no more will be."""
+    arrival_ms = packet["arrival_ms"]
     fate = traffic.users[link]["fate"]
     state = traffic.states[link // traffic.settings.n_ues]
     settings = traffic.settings
@@ -39,15 +45,15 @@ def _score(traffic: Traffic, link: int, arrival_ms: float, delay_ms: float, bits
         fate["finished_packets"] += 1
         fate["delay_sum_ms"] += delay_ms
     # Later packets are left out even if they made it, so that every agent is judged on the same ones.
-    if arrival_ms + settings.budget_ms <= settings.episode_ms:
+    if arrival_ms + packet["budget_ms"] <= settings.episode_ms:
         fate["due_packets"] += 1
-        fate["on_time_packets"] += is_whole
+        fate["on_time_packets"] += is_whole and delay_ms <= packet["budget_ms"] + _TIME_SLACK_MS
 
 
 @helper
 def _score_packet(traffic: Traffic, link: int, packet: np.void, now_ms: float) -> None:
     is_whole = packet["delivered_bits"] == packet["end_bit"] - packet["first_bit"]
-    _score(traffic, link, packet["arrival_ms"], now_ms - packet["arrival_ms"], packet["delivered_bits"], is_whole)
+    _score(traffic, link, packet, now_ms - packet["arrival_ms"], packet["delivered_bits"], is_whole)
 
 
 @helper
@@ -66,10 +72,11 @@ def _admit(traffic: Traffic, link: int, slot: int) -> None:
             fate["dropped_bits"] += source["size_bits"]
             # It would have waited at least as long as the oldest one has.
             delay_ms = (slot + 1) * slot_ms - _packet(traffic, link, queue["first_packet"])["arrival_ms"]
-            _score(traffic, link, source["arrival_ms"], delay_ms, 0, False)
+            _score(traffic, link, source, delay_ms, 0, False)
         else:
             packet = _packet(traffic, link, queue["end_packet"])
             packet["arrival_ms"] = source["arrival_ms"]
+            packet["budget_ms"] = source["budget_ms"]
             packet["first_bit"] = queue["end_bit"]
             packet["delivered_bits"] = 0
             packet["open_bits"] = source["size_bits"]
@@ -87,8 +94,7 @@ def _retire(traffic: Traffic, link: int, slot: int) -> None:
     slot_end_ms = (slot + 1) * traffic.settings.slot_ms
     while queue["first_packet"] < queue["end_packet"]:
         packet = _packet(traffic, link, queue["first_packet"])
-        is_late = slot_end_ms - packet["arrival_ms"] > traffic.settings.budget_ms + _TIME_SLACK_MS
-        if not is_late and (packet["open_bits"] or packet["known_slot"] > slot):
+        if not _is_late(packet, slot_end_ms) and (packet["open_bits"] or packet["known_slot"] > slot):
             break
         if packet["open_bits"]:
             fate["late_packets"] += 1
@@ -128,7 +134,7 @@ def refresh(traffic: Traffic, link: int, slot: int) -> None:
     """Bring a queue to the start of a slot."""
     queue = traffic.users[link]["queue"]
     fate = traffic.users[link]["fate"]
-    if traffic.settings.traffic == FULL:
+    if traffic.users[link]["source"]["traffic"] == FULL:
         fate["arrived_bits"] = queue["end_bit"] = queue["next_bit"] + FULL_QUEUE_BITS
     else:
         _retire(traffic, link, slot)  # first, to make room
@@ -138,8 +144,11 @@ def refresh(traffic: Traffic, link: int, slot: int) -> None:
 
 
 @helper
-def head_arrival_ms(traffic: Traffic, link: int, slot: int) -> float:
-    """Return when the oldest packet arrived of which a grant could take something; without one, the present time."""
+def head_packet(traffic: Traffic, link: int, slot: int) -> tuple[float, float]:
+    """Return when the oldest packet arrived of which a grant could take something, and its budget in milliseconds.
+
+    Without one, they are the present time and the scenario's budget.
+    """
     queue = traffic.users[link]["queue"]
     head_bit = queue["next_bit"]
     for place in range(queue["n_returned"]):
@@ -147,9 +156,10 @@ def head_arrival_ms(traffic: Traffic, link: int, slot: int) -> float:
         if piece["ready_slot"] <= slot and piece["first_bit"] < piece["end_bit"]:
             head_bit = min(head_bit, piece["first_bit"])
     for number in range(queue["first_packet"], queue["end_packet"]):
-        if _packet(traffic, link, number)["end_bit"] > head_bit:
-            return _packet(traffic, link, number)["arrival_ms"]
-    return slot * traffic.settings.slot_ms
+        packet = _packet(traffic, link, number)
+        if packet["end_bit"] > head_bit:
+            return packet["arrival_ms"], packet["budget_ms"]
+    return slot * traffic.settings.slot_ms, traffic.settings.budget_ms
 
 
 @helper
@@ -177,20 +187,28 @@ def load(traffic: Traffic, link: int, process: int, slot: int, size_bits: int) -
 
 
 @helper
-def _settle(traffic: Traffic, link: int, piece: np.void, is_delivered: bool, slot: int, heard_slot: int) -> None:
-    """Tell the packets in a piece that those bits have been delivered, or never will be."""
+def _settle(traffic: Traffic, link: int, piece: np.void, is_delivered: bool, slot: int, heard_slot: int) -> int:
+    """Tell the packets in a piece that those bits have been delivered, or never will be.
+
+    Return how many are of late packets, which are still queued behind one that has more time.
+    """
     queue = traffic.users[link]["queue"]
+    slot_end_ms = (slot + 1) * traffic.settings.slot_ms
+    late_bits = 0
     for number in range(queue["first_packet"], queue["end_packet"]):
         packet = _packet(traffic, link, number)
         if packet["first_bit"] >= piece["end_bit"]:
-            return
+            break
         bits = min(packet["end_bit"], piece["end_bit"]) - max(packet["first_bit"], piece["first_bit"])
         if bits > 0:
             packet["open_bits"] -= bits
             packet["delivered_bits"] += bits * is_delivered
+            late_bits += bits * _is_late(packet, slot_end_ms)
             if not packet["open_bits"]:
                 packet["known_slot"] = heard_slot
-                _score_packet(traffic, link, packet, (slot + 1) * traffic.settings.slot_ms)
+                traffic.users[link]["fate"]["late_packets"] += _is_late(packet, slot_end_ms)
+                _score_packet(traffic, link, packet, slot_end_ms)
+    return late_bits
 
 
 @helper
@@ -203,7 +221,7 @@ def deliver(traffic: Traffic, link: int, process: int, slot: int, heard_slot: in
         if piece["first_bit"] == piece["end_bit"]:
             break
         timely_bits += max(piece["end_bit"] - max(piece["first_bit"], first_wanted), 0)
-        _settle(traffic, link, piece, True, slot, heard_slot)
+        timely_bits -= _settle(traffic, link, piece, True, slot, heard_slot)
     return timely_bits
 
 

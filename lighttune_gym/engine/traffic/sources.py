@@ -1,4 +1,4 @@
-"""When packets arrive, and how large they are. Both follow from a user's key and the packet's number alone."""
+"""When packets arrive, and how large they are. Both follow from a key and the packet's number, or from a trace."""
 
 import math
 
@@ -10,7 +10,7 @@ from lighttune_gym.engine.traffic.sessions import count_packets, packet_bytes, p
 from lighttune_gym.engine.traffic.state import Settings
 from lighttune_gym.kernels.jit import helper
 
-FULL, FTP, PERIODIC, SESSIONS = (TRAFFICS.index(name) for name in ("full", "ftp", "periodic", "sessions"))
+FULL, FTP, PERIODIC, SESSIONS, TRACE = map(TRAFFICS.index, ("full", "ftp", "periodic", "sessions", "trace"))
 # TR 38.838 5.1.1: truncated Gaussians. A frame's size is in shares of the mean.
 _SIZE_DEVIATION, _SIZE_LIMIT = 0.105, 0.5
 _JITTER_DEVIATION_MS, _JITTER_LIMIT_MS = 2.0, 4.0
@@ -31,24 +31,35 @@ def draw_packet(source: np.void, settings: Settings) -> None:
     """Replace a source's next packet by the one after."""
     source["n_drawn"] += 1
     key, number = source["key"], source["n_drawn"]
-    if settings.traffic == FULL:
+    traffic = source["traffic"]
+    mean_bits = settings.packet_bits[traffic]
+    gap_ms = settings.packet_gaps_ms[traffic]
+    source["budget_ms"] = settings.budget_ms
+    if traffic == FULL or (traffic == TRACE and source["next_row"] == source["end_row"]):
         source["arrival_ms"] = math.inf
+    elif traffic == TRACE:
+        row = source["next_row"]
+        source["next_row"] += 1
+        source["arrival_ms"] = settings.trace.times_ms[row] - source["start_ms"]
+        source["size_bits"] = settings.trace.sizes_bits[row]
+        if not math.isnan(settings.trace.budgets_ms[row]):
+            source["budget_ms"] = settings.trace.budgets_ms[row]
     elif source["is_session"]:
         is_over = number > count_packets(settings.sessions, key)
         source["arrival_ms"] += math.inf if is_over else pause_before_ms(settings.sessions, key, number)
         source["size_bits"] = 8 * packet_bytes(settings.sessions, key, number)
-    elif settings.traffic in (FTP, SESSIONS):  # FTP model 3: files of one size, as a Poisson process.
-        source["arrival_ms"] -= settings.packet_gap_ms * math.log(1 - uniform(key, number))
-        source["size_bits"] = int(settings.packet_bits)
-    elif settings.traffic == PERIODIC:
-        source["arrival_ms"] = (number - 1 + uniform(key, 0)) * settings.packet_gap_ms
-        source["size_bits"] = int(settings.packet_bits)
+    elif traffic in (FTP, SESSIONS):  # FTP model 3: files of one size, as a Poisson process.
+        source["arrival_ms"] -= gap_ms * math.log(1 - uniform(key, number))
+        source["size_bits"] = int(mean_bits)
+    elif traffic == PERIODIC:
+        source["arrival_ms"] = (number - 1 + uniform(key, 0)) * gap_ms
+        source["size_bits"] = int(mean_bits)
     else:
-        due_ms = (number - 1 + uniform(key, 0)) * settings.packet_gap_ms
+        due_ms = (number - 1 + uniform(key, 0)) * gap_ms
         jitter_ms = _truncated_normal(random_bits(key, 2 * number), _JITTER_DEVIATION_MS, _JITTER_LIMIT_MS)
         share = 1 + _truncated_normal(random_bits(key, 2 * number + 1), _SIZE_DEVIATION, _SIZE_LIMIT)
         source["arrival_ms"] = max(due_ms + jitter_ms, source["arrival_ms"])  # Frames keep their order.
-        source["size_bits"] = 8 * math.ceil(share * settings.packet_bits / 8)
+        source["size_bits"] = 8 * math.ceil(share * mean_bits / 8)
 
 
 @helper

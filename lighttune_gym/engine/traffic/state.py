@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lighttune_gym.config.own_scheduler import SCHEDULERS
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.config.subjects import SCHEDULERS, TRAFFICS
+from lighttune_gym.config.subjects import TRAFFICS
 from lighttune_gym.engine.state import counts
+from lighttune_gym.engine.traffic.replay import Trace
 from lighttune_gym.engine.traffic.sessions import SessionTable, session_table
 
+OWN_SCHEDULER = len(SCHEDULERS)
 PIECES_PER_BLOCK = 16
 MAX_RETURNED_PIECES = 4096  # of one user
 SLOTS_REMEMBERED = 128  # for pictures; a power of two
@@ -31,10 +34,16 @@ SOURCE = np.dtype(
     [
         ("key", np.int64),
         ("n_drawn", np.int64),
+        ("traffic", np.int64),  # index into TRAFFICS
         ("is_session", np.bool_),
+        # The user's rows of a trace, and the trace's time as the episode starts.
+        ("next_row", np.int64),
+        ("end_row", np.int64),
+        ("start_ms", np.float64),
         # The next packet, which has not arrived yet.
         ("arrival_ms", np.float64),
         ("size_bits", np.int64),
+        ("budget_ms", np.float64),  # infinite where there is none
     ],
     align=True,
 )
@@ -71,12 +80,20 @@ USER = np.dtype([("source", SOURCE), ("queue", QUEUE), ("turn", TURN), ("fate", 
 PACKET = np.dtype(
     [
         ("arrival_ms", np.float64),
+        ("budget_ms", np.float64),
         *counts(
             *("first_bit", "end_bit"),
             "delivered_bits",
             "open_bits",  # that may still be delivered
             "known_slot",  # from which the gNB knows that none is open
         ).descr,
+    ]
+)
+# What a user's own scheduler is told of each user.
+CANDIDATE = np.dtype(
+    [
+        ("ue", np.int64),
+        *[(name, np.float64) for name in ("queue_bits", "head_delay_ms", "budget_ms", "reported_bits", "average_bits")],
     ]
 )
 PIECE = counts("first_bit", "end_bit", "ready_slot")
@@ -88,12 +105,14 @@ class Settings(NamedTuple):
     n_ues: int
     slot_ms: float
     episode_ms: float
-    scheduler: int  # index into SCHEDULERS
+    scheduler: int  # index into SCHEDULERS, or OWN_SCHEDULER
     fairness_weight: float  # of one slot in the proportional-fair average
     special_share: float  # what a special slot carries, of a full one
-    traffic: int  # index into TRAFFICS
-    packet_bits: float  # on average
-    packet_gap_ms: float  # on average
+    traffics: np.ndarray  # [ue]: index into TRAFFICS
+    packet_bits: np.ndarray  # [kind of traffic], on average
+    packet_gaps_ms: np.ndarray  # likewise
+    has_sessions: bool
+    trace: Trace
     budget_ms: float  # infinite where there is none
     rlc_delay_slots: int
     report_slots: int  # between two buffer reports of a user; 1 where the queue is the gNB's own
@@ -114,6 +133,8 @@ class Traffic(NamedTuple):
     cargo: np.ndarray  # [link, process, place] PIECE: what each block carries, up to the first empty piece
     reported_bits: np.ndarray  # [rank, CQI]
     block_bits: np.ndarray  # [kind of slot, action, PRBs]
+    candidates: np.ndarray  # [cell, ue] CANDIDATE
+    priorities: np.ndarray  # [cell, ue]: what a user's own scheduler has made of those
     settings: Settings
 
     def begin(self, cells: slice, keys: list[int]) -> None:
@@ -121,23 +142,28 @@ class Traffic(NamedTuple):
         users = self.users.reshape(len(self.states), -1)[cells]
         self.states[cells], self.owners[cells], users[:] = 0, 0, 0
         users["source"]["key"] = keys
+        users["source"]["traffic"] = self.settings.traffics
 
 
-def _settings(scenario: Scenario, warm_up_ms: float) -> Settings:
-    packet_bits, packet_gap_ms = {
+def _settings(scenario: Scenario, trace: Trace, warm_up_ms: float) -> Settings:
+    of_files = 8.0 * scenario.file_bytes, 1e3 / scenario.files_per_s
+    of_others = {
         "xr": (1e6 * scenario.xr_mbps / scenario.xr_fps, 1e3 / scenario.xr_fps),
         "periodic": (8.0 * scenario.packet_bytes, scenario.period_ms),
-    }.get(scenario.traffic, (8.0 * scenario.file_bytes, 1e3 / scenario.files_per_s))
+    }
+    packet_bits, packet_gaps_ms = np.array([of_others.get(name, of_files) for name in TRAFFICS]).T.copy()
     return Settings(
         n_ues=scenario.n_users,
         slot_ms=scenario.slot_ms,
         episode_ms=scenario.episode_slots * scenario.slot_ms,
-        scheduler=SCHEDULERS.index(scenario.scheduler),
+        scheduler=SCHEDULERS.index(scenario.scheduler) if scenario.scheduler in SCHEDULERS else OWN_SCHEDULER,
         fairness_weight=-math.expm1(-scenario.slot_ms / scenario.fairness_ms),
         special_share=scenario.data_res(1, scenario.n_slot_kinds - 1) / scenario.data_res(1),
-        traffic=TRAFFICS.index(scenario.traffic),
+        traffics=np.resize([TRAFFICS.index(name) for name in scenario.traffics], scenario.n_users),
         packet_bits=packet_bits,
-        packet_gap_ms=packet_gap_ms,
+        packet_gaps_ms=packet_gaps_ms,
+        has_sessions=scenario.traffic == "sessions",
+        trace=trace,
         budget_ms=scenario.budget_ms or math.inf,
         rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
         report_slots=math.ceil(scenario.buffer_report_ms / scenario.slot_ms - 1e-9) if scenario.is_uplink else 1,
@@ -153,7 +179,7 @@ def bytes_of_a_queue(scenario: Scenario) -> int:
     return scenario.queue_packets * PACKET.itemsize + MAX_RETURNED_PIECES * PIECE.itemsize
 
 
-def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray, warm_up_ms: float) -> Traffic:
+def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray, trace: Trace, warm_up_ms: float) -> Traffic:
     """Allocate the queues, given the formats of every width."""
     sizes_bits = formats["size_bits"].reshape(scenario.n_slot_kinds, scenario.n_prb, -1)
     block_bits = np.pad(sizes_bits.swapaxes(1, 2), [(0, 0), (0, 0), (1, 0)]).astype(np.int32, "C")
@@ -170,5 +196,7 @@ def new_traffic(scenario: Scenario, n_cells: int, formats: np.ndarray, warm_up_m
         cargo=np.zeros((n_links, scenario.harq_processes, PIECES_PER_BLOCK), PIECE),
         reported_bits=reported_bits,
         block_bits=block_bits,
-        settings=_settings(scenario, warm_up_ms),
+        candidates=np.zeros((n_cells, scenario.n_users), CANDIDATE),
+        priorities=np.zeros((n_cells, scenario.n_users)),
+        settings=_settings(scenario, trace, warm_up_ms),
     )

@@ -22,7 +22,7 @@ from lighttune_gym.kernels.jit import helper
 from lighttune_gym.nr.propagation import CDL_PROFILES
 from lighttune_gym.nr.slot import SYMBOLS_PER_SLOT
 from lighttune_gym.phy.by_symbol import add_information_by_symbol, information_slopes
-from lighttune_gym.phy.csi import REPORT, CsiMeter
+from lighttune_gym.phy.csi import REPORT
 from lighttune_gym.phy.decoding import (
     Profile,
     Span,
@@ -35,7 +35,9 @@ from lighttune_gym.phy.decoding import (
     profile_at,
     span_of,
 )
+from lighttune_gym.phy.details import details_of
 from lighttune_gym.phy.estimation import Estimator
+from lighttune_gym.phy.meter import CsiMeter
 from lighttune_gym.phy.spreading import add_spread_information, sinr_db_of
 
 MAX_WINDOW_SLOTS = 1024
@@ -52,6 +54,7 @@ WINDOW = np.dtype(
         ("decoding_key", np.int64),
         ("control_key", np.int64),
         ("received_key", np.int64),  # 0 where the SINR of a received block is measured without an error
+        ("subband_key", np.int64),
         ("bias_db", np.float64),
         ("headroom_db", np.float64),
         ("back_offs_db", np.float64, (4,)),  # by modulation: how much weaker than QPSK a UE at its limit sends it
@@ -78,6 +81,7 @@ class Windows(NamedTuple):
     places: np.ndarray  # [channel, slot - start] PLACE
     mean_sinr_lin: np.ndarray  # [channel, slot - start]: before fading, over the neighbours' mean power
     reports: np.ndarray  # [channel, report - first_report]; includes the one that is due at `end`
+    details: np.ndarray  # [channel, report - first_report, word]
     profiles: np.ndarray  # [channel, rank - 1, row, 4]
     by_symbol: BySymbol | None
     n_prb: int
@@ -137,7 +141,7 @@ def add_slot_information(
 def _mean_advantage_db(by_symbol: BySymbol | None, channel: int, knot: int, block_format: np.void) -> float:
     if by_symbol is None:
         return 0.0
-    advantages_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, 0]
+    advantages_db = by_symbol.advantages_db[channel, block_format["rank"] - 1, knot, block_format["slot_kind"]]
     summed_db = 0.0
     for symbol in range(SYMBOLS_PER_SLOT):
         summed_db += advantages_db[symbol] * block_format["data_res_by_symbol"][symbol]
@@ -195,6 +199,7 @@ class ChannelBank:
             places=np.zeros((n_channels, window_slots), PLACE),
             mean_sinr_lin=np.zeros((n_channels, window_slots), np.float32),
             reports=np.zeros((n_channels, n_reports), REPORT),
+            details=np.zeros((n_channels, n_reports, self.meter.details.n_words), np.int64),
             profiles=np.zeros((n_with_profiles, self._ranks[-1], self._growth * _PROFILE_ROWS, 4), np.float32),
             by_symbol=by_symbol,
             n_prb=scenario.n_prb,
@@ -209,12 +214,14 @@ class ChannelBank:
         profiles = scenario.ranks[-1] * _PROFILE_ROWS * 16
         responses = _RESPONSE_BYTES * (1 + scenario.interferers / 4) if len(scenario.ranks) > 1 else 0
         by_symbol = scenario.ranks[-1] * scenario.n_slot_kinds * MAX_WINDOW_SLOTS * SYMBOLS_PER_SLOT * 4
-        return int(_growth(scenario) * (profiles + responses) + by_symbol * (scenario.channel_estimation == "wiener"))
+        by_symbol *= scenario.channel_estimation == "wiener"
+        details = 8 * details_of(scenario).n_words * (MAX_WINDOW_SLOTS // scenario.csi_period_slots + 3)
+        return int(_growth(scenario) * (profiles + responses) + by_symbol + details)
 
     def begin(self, channel: int, episode: ChannelEpisode, first_slot: int) -> None:
         """Open the window of a new episode that holds its first slot."""
         self._take_user(channel, episode)
-        self._open(channel, 0, self.windows.reports[channel, :0])
+        self._open(channel, 0, slice(0))
         while self.windows.headers[channel]["end"] < first_slot:
             self.advance(channel)
 
@@ -224,6 +231,7 @@ class ChannelBank:
         header["decoding_key"] = subkey(episode.key, Stream.DECODING)
         header["control_key"] = subkey(episode.key, Stream.CONTROL)
         header["received_key"] = subkey(episode.key, Stream.RECEIVED_SINR) * self.scenario.csi_noise
+        header["subband_key"] = self.meter.subband_key(episode)
         header["bias_db"] = episode.snr.csi_bias_db
         power = episode.snr.power
         header["headroom_db"] = power.headroom_db
@@ -242,7 +250,7 @@ class ChannelBank:
         if (stay := self.episodes[channel].stay) and end == stay.end_slot:
             self._take_user(channel, next_user(self.episodes[channel]))
             still_needed = slice(0)
-        self._open(channel, end, self.windows.reports[channel, still_needed])
+        self._open(channel, end, still_needed)
 
     def _in_force(self, slots: Any) -> Any:
         """Return the number of the gNB's report, for a slot or an array of them."""
@@ -263,8 +271,8 @@ class ChannelBank:
 
     def _arrays_of(self, channel: int) -> list[np.ndarray]:
         windows = self.windows
-        arrays = [windows.headers[:, None], windows.places, windows.mean_sinr_lin, windows.reports, windows.profiles]
-        return [array[channel] for array in (*arrays, *(windows.by_symbol or ())[:1])]
+        arrays = [windows.headers[:, None], windows.places, windows.mean_sinr_lin, windows.reports, windows.details]
+        return [array[channel] for array in (*arrays, windows.profiles, *(windows.by_symbol or ())[:1])]
 
     def keep(self, channel: int) -> None:
         """Put a window that has all its ranks in its episode's cache, if there is room."""
@@ -274,8 +282,8 @@ class ChannelBank:
         if window_cache.room_bytes > 0 and key not in window_cache.windows:
             n_knots = self.windows.places["knot"][channel, header["end"] - header["start"] - 1] + 1
             n_rows = n_knots * len(self.tables.information) * (header["n_samples"] + 1)
-            *small, profiles = self._arrays_of(channel)[:5]
-            advantages_db = [array[:, :n_knots] for array in self._arrays_of(channel)[5:]]
+            *small, profiles = self._arrays_of(channel)[:6]
+            advantages_db = [array[:, :n_knots] for array in self._arrays_of(channel)[6:]]
             window_cache.windows[key] = [array.copy() for array in (*small, profiles[:, :n_rows], *advantages_db)]
             window_cache.room_bytes -= sum(array.nbytes for array in window_cache.windows[key])
 
@@ -302,7 +310,8 @@ class ChannelBank:
         n_knots, end = place_knots(start, limits, (self._period_slots, spacing), snr_lin, breaks, knots, places)
         return knots[:n_knots], end, snr_lin
 
-    def _open(self, channel: int, start: int, known_reports: np.ndarray) -> None:
+    def _open(self, channel: int, start: int, known: slice) -> None:
+        """Compute the window from a slot on. It keeps the `known` reports of the one before."""
         episode, windows = self.episodes[channel], self.windows
         if kept := episode.window_cache.windows.get((self._window_slots, start)):
             for array, values in zip(self._arrays_of(channel), kept, strict=True):
@@ -315,7 +324,7 @@ class ChannelBank:
         windows.mean_sinr_lin[channel, : len(snr_lin) - 2] = snr_lin[1:-1] / (1 + episode.mean_inr_lin)
 
         first_report = int(self._in_force(start))
-        n_known = len(known_reports)
+        n_known = len(windows.reports[channel, known])
         header = windows.headers[channel]
         header["start"] = start
         header["end"] = end
@@ -323,8 +332,10 @@ class ChannelBank:
         header["n_samples"] = stretch.fading.n_samples
         header["has_rank"] = 0
         reports = windows.reports[channel, : end // self._period_slots - first_report + 1]
-        reports[:n_known] = known_reports
-        self.meter.measure(episode, first_report + n_known, reports[n_known:])
+        details = windows.details[channel, : len(reports)]
+        reports[:n_known] = windows.reports[channel, known]
+        details[:n_known] = windows.details[channel, known]
+        self.meter.measure(episode, first_report + n_known, reports[n_known:], details[n_known:])
         self._prepare(channel, stretch, knots, snr_lin[knots - (start - 1)])
 
     def _prepare(self, channel: int, stretch: Stretch, knots: np.ndarray, snr_lin: np.ndarray) -> None:

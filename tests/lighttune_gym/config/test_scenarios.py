@@ -72,6 +72,7 @@ CHANGES = {
     "full_sampling": (True, {"n_prb": 273, "csi_quantized": False}),
     "prb_bundle": (4, {"precoder": "random"}),
     "inr_spread_db": (6, {"interferers": 1}),
+    "feedback_disabled_processes": (12, {}),
     "direction": ("uplink", {}),
     **{name: (value, UPLINK) for name, value in {"srs_period_ms": 5, "k2_slots": 1}.items()},
     "transform_precoding": (True, UPLINK),
@@ -100,8 +101,10 @@ CELL_CHANGES = {
 
 
 def test_every_field_is_tried_here_or_with_the_files():
-    fields = {name for name in Scenario.model_fields if not name.startswith(("trace", "channel_array"))}
-    assert fields == {*CHANGES, *CELL_CHANGES}
+    fields = {
+        name for name in Scenario.model_fields if not name.startswith(("trace", "traffic_trace", "channel_array"))
+    }
+    assert fields == {*CHANGES, *CELL_CHANGES, "observe", "feedback_bits"}  # Those two change only `info`.
 
 
 @pytest.mark.parametrize("name", CELL_CHANGES)

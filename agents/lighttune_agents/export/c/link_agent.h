@@ -20,6 +20,7 @@ extern "C" {
 #define LA_VERSION 2
 #define LA_MAX_RANK 4
 #define LA_MAX_NEIGHBOURS 4
+#define LA_MAX_SUBBANDS 19
 #define LA_MAX_MCS 29
 #define LA_MAX_ATTEMPTS 8
 #define LA_UNKNOWN (-1) /* for a whole number; a real one that is not known is NAN */
@@ -90,6 +91,8 @@ typedef struct {
     int32_t is_overtaken; /* It is told late, and a newer one follows at once. */
     double mean_rank;     /* of the recent reports */
     int32_t is_stand_in;  /* The UE has sent none yet, and this is what the scheduler assumes. */
+    int32_t subband_prbs; /* of each subband but the last; 0 if the report has none */
+    int32_t subband_cqi[LA_MAX_SUBBANDS]; /* the wideband CQI plus each one's offset level */
 } la_report;
 
 /* What the scheduler knows when it asks for a new block. */
@@ -109,6 +112,7 @@ typedef struct {
     double neighbour_db[LA_MAX_NEIGHBOURS];   /* other cells' power at the UE over this one's, the strongest first */
     double neighbour_load[LA_MAX_NEIGHBOURS]; /* the share of the band that each has announced, or last used */
     int32_t n_neighbours;
+    int32_t first_prb; /* of the free ones */
 } la_grant;
 
 typedef struct {
@@ -120,7 +124,7 @@ typedef struct {
 /* An ACK/NACK or a CRC. All but is_ack and mcs may be unknown. */
 typedef struct {
     int64_t slot;   /* of that transmission */
-    double sinr_db; /* measured on it, on the uplink */
+    double sinr_db; /* measured on it */
     int32_t is_ack, rank, mcs;
     int32_t attempt;   /* from 1 */
     int32_t mcs_table; /* if it is another than the link's */

@@ -24,7 +24,7 @@ from lighttune_agents.rules import (
     record,
 )
 from lighttune_agents.rules.driver import fill_other_ranks
-from lighttune_agents.rules.records import GRANT, MAX_ATTEMPTS, MAX_PRBS, N_CQI, OUTCOME, REPORT
+from lighttune_agents.rules.records import GRANT, MAX_ATTEMPTS, MAX_PRBS, MAX_SUBBANDS, N_CQI, OUTCOME, REPORT
 from lighttune_gym.config.ceiling import HIGHEST, LOWEST
 
 _N_TRAFFICS = len(TRAFFICS)
@@ -125,6 +125,7 @@ def _fill_grant(user: Record, given: Record, grant: Grant) -> None:
     grant.rank = given.rank if has_rank(link, given.rank) else 0
     grant.max_prbs = given.max_prbs if 1 <= given.max_prbs <= link.n_prb else link.n_prb
     grant.free_prbs = given.free_prbs if 1 <= given.free_prbs <= link.n_prb else grant.max_prbs
+    grant.first_prb = given.first_prb if 0 <= given.first_prb <= link.n_prb - grant.free_prbs else 0
     grant.power_headroom_db = given.power_headroom_db if -100 <= given.power_headroom_db <= 100 else 0.0
     grant.queue_bits = given.queue_bits if 1 <= given.queue_bits <= 1e12 else 0.0
     grant.time_left_ms = given.time_left_ms if given.has_deadline and abs(given.time_left_ms) <= 1e6 else math.nan
@@ -209,6 +210,10 @@ def take_report(user: Record, given: Record) -> None:
     report.is_overtaken = given.is_overtaken
     report.cqi = given.cqi if has_cqi else -1
     report.sinr_db = given.sinr_db if has_sinr else link.cqi_sinr_db[given.rank - 1, given.cqi]
+    if 0 < given.subband_prbs <= MAX_PRBS and link.n_prb <= MAX_SUBBANDS * given.subband_prbs:
+        report.subband_prbs = given.subband_prbs
+        for subband in range(MAX_SUBBANDS):
+            report.subband_cqi[subband] = min(max(given.subband_cqi[subband], 0), N_CQI - 1)
     report.is_stand_in = given.is_stand_in
     if report.is_stand_in:
         report.sinr_db += user.first_offset_db

@@ -24,7 +24,13 @@ from lighttune_gym.envs.files import with_saved_copies
 from lighttune_gym.hints import GivenFields
 
 
-def _listed(value: Any) -> list[Any]:
+def ceiling_option(bler_ceiling: float | str | None) -> float | str | None:
+    """Return a `Request`'s ceiling, given that of a call."""
+    return None if bler_ceiling == "suite" else "none" if bler_ceiling is None else plain(bler_ceiling)
+
+
+def listed(value: Any) -> list[Any]:
+    """Return one value, several or none as a list."""
     return [] if value is None else [value] if isinstance(value, str | Path | int | float) else list(value)
 
 
@@ -87,13 +93,13 @@ def evaluate(
             agents=labelled,
             wrappers=wrappers,
             suite=suite,
-            envs=_listed(envs),
-            snr_db=_listed(plain(snr_db)),
+            envs=listed(envs),
+            snr_db=listed(plain(snr_db)),
             seeds=plain(seeds),
             first_seed=chosen_first_seed(plain(first_seed), fresh_seeds),
             fields=with_saved_copies(fields or {}, Path(scratch)),  # Workers get a DataFrame or an array as a file.
             sweep=plain(dict(sweep or {})),
-            bler_ceiling=None if bler_ceiling == "suite" else "none" if bler_ceiling is None else plain(bler_ceiling),
+            bler_ceiling=ceiling_option(bler_ceiling),
             warm_up_ms=plain(warm_up_ms),
             reference=reference,
             only=only,

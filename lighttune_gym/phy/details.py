@@ -57,7 +57,7 @@ def measure_subbands(
 ) -> None:
     """Write each subband's CQI, as the gNB can tell it, given the band's SINR at the rank of that numbered report."""
     rank = report["rank"]
-    wideband_cqi = np.int64(report["cqi"][rank - 1])
+    wideband_cqi = int(report["cqi"][rank - 1])
     fill_profiles(band.sinr_lin, rank, band.n_samples, tables.information, band.profiles, 0)
     for subband in range(-(-method.n_prb // method.subband_prbs)):
         first_prb = subband * method.subband_prbs

@@ -30,6 +30,12 @@ class Training:
     folder: Path  # for checkpoints; what it holds came from this very training
     progress: Callable[[int, int], None]  # takes (done, total)
     mixed: bool = False  # whether each episode draws a link from the whole range of `links`
+    n_checkpoints: int = 0  # A trainer may write so many on its way, each to `checkpoint(steps)`.
+
+    def checkpoint(self, steps: int) -> Path:
+        """Return the weights file for a checkpoint after so many steps."""
+        (self.folder / "checkpoints").mkdir(exist_ok=True)
+        return self.folder / "checkpoints" / f"{steps}.npz"
 
     def episode(self, number: int) -> tuple[int, dict[str, Any]]:
         """Return the seed and the fields of the training's episode with that number."""

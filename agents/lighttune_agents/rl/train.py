@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -123,9 +124,21 @@ def train_policy(algorithm: str, training: Training, bler_ceiling: float | None 
         with whole_file(checkpoint) as partial_path:
             torch.save(state, partial_path)
 
+    def write(path: Path) -> None:
+        origin = {"algorithm": algorithm, "env_id": training.env_id, "seed": seed, "bler_ceiling": bler_ceiling}
+        save_policy(model, path, steps=model.num_timesteps, **origin, **about)
+
+    def count_due(done: int) -> int:
+        return min(done * training.n_checkpoints // total, training.n_checkpoints)
+
+    n_kept = count_due(model.num_timesteps)
+
     def report(done: int) -> None:
-        nonlocal saved_at
+        nonlocal saved_at, n_kept
         training.progress(done, total)
+        if count_due(done) > n_kept:
+            n_kept = count_due(done)
+            write(training.checkpoint(done))
         if time.monotonic() - saved_at > _CHECKPOINT_S:
             save()
             saved_at = time.monotonic()
@@ -135,16 +148,9 @@ def train_policy(algorithm: str, training: Training, bler_ceiling: float | None 
     model.learn(max(total - model.num_timesteps, 0), _Reporter(report), log_interval, reset_num_timesteps=False)
     model.logger.close()
     save()
-    save_policy(
-        model,
-        training.out,
-        algorithm=algorithm,
-        env_id=training.env_id,
-        seed=seed,
-        steps=model.num_timesteps,
-        bler_ceiling=bler_ceiling,
-        **about,
-    )
+    write(training.out)
+    if training.n_checkpoints:
+        write(training.checkpoint(model.num_timesteps))
 
 
 def offset_policy(training: Training, bler_ceiling: float = USUAL_CEILING) -> None:

@@ -152,9 +152,9 @@ def _fill_grant(grant: Grant, context: Context, layout: Record, step: Step, row:
         grant.queue_bits = np.rint(10 ** read(step, row, layout.queue_bits, 0))
         grant.free_prbs = read_whole(step, row, layout.free_prbs, 0)
         grant.slots_since_grant = read_whole(step, row, layout.slots_since_grant, 0)
-        if budget_ms := layout.every_budget_ms:
-            if math.isnan(budget_ms):
-                budget_ms = 10 ** read(step, row, layout.budget_ms, 0)
+        if layout.every_budget_ms:
+            has_own_budget = math.isnan(layout.every_budget_ms)
+            budget_ms = 10 ** read(step, row, layout.budget_ms, 0) if has_own_budget else layout.every_budget_ms
             grant.time_left_ms = budget_ms - 10 ** read(step, row, layout.head_delay_ms, 0)
         for column in range(MAX_RANK):
             grant.data_re_per_prb[column] = context.data_re_per_prb[grant.slot % len(context.data_re_per_prb), column]

@@ -295,10 +295,13 @@ def train(
     bler_ceiling: Annotated[
         str | None, Option(metavar="SHARE", help="RL agents learn to keep this BLER, by a Lagrange multiplier.")
     ] = None,
+    checkpoints: Annotated[
+        int, Option(help="Also keep the weights at so many equal shares of the steps, for learning-curve.")
+    ] = 0,
     out: Annotated[Path | None, Option(help="The .npz file to write; by default results/AGENT.npz.")] = None,
 ) -> None:
     """Train an agent and write its weights as plain arrays. The same command resumes."""
-    from lighttune_benchmarks.workflows.training import train
+    from lighttune_benchmarks.workflows.training import checkpoints_beside, train
     from lighttune_gym.config.ceiling import checked_ceiling
 
     out = out or _RESULTS / f"{agent}.npz"
@@ -319,9 +322,55 @@ def train(
         out,
         _RESULTS / "training",
         mixed,
+        checkpoints,
         **settings,
     )
     print(f"Checkpoints and logs are in {folder}. Run it with: --agent {agent}:weights={out}")
+    if checkpoints:
+        pattern = shlex.quote(f"{agent}:weights={checkpoints_beside(out)}/*.npz")
+        print(f"Draw its learning curve with: lighttune learning-curve --env {env or 'ENV'} --agent {pattern}")
+
+
+@app.command()
+def learning_curve(
+    agent: Annotated[
+        list[str],
+        Option(
+            help="As for bench, with a pattern for its checkpoints, as in 'Mine=runs/*/*.zip'. A file's steps are the"
+            " last number in its path, or where the pattern has {step}. Repeatable."
+        ),
+    ],
+    suite: _Suite = None,
+    env: _Envs = None,
+    snr: _Snrs = None,
+    seeds: Annotated[int | None, Option(help="How many; by default as for bench.")] = None,
+    first_seed: Annotated[int | None, Option(help="By default the first validation seed, 3000000.")] = None,
+    fields: _Fields = None,
+    reference: Annotated[str | None, Option(help="The agent over which gains are taken.")] = None,
+    bler_ceiling: _Ceiling = None,
+    jobs: _Jobs = None,
+    cluster: _Cluster = None,
+    out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
+) -> None:
+    """Draw the gain and the BLER against training steps, over several trainings. The same command resumes."""
+    from lighttune_benchmarks.learning.curve import play_curves, print_points
+    from lighttune_benchmarks.planning.request import Request
+    from lighttune_benchmarks.workers.pool import Workers
+
+    request = Request(
+        suite=suite,
+        envs=env or (),
+        snr_db=snr or (),
+        seeds=seeds,
+        first_seed=first_seed,
+        fields=_fields(fields),
+        bler_ceiling=bler_ceiling,
+        reference=reference,
+    )
+    with Workers(jobs, cluster) as workers:
+        points, folder = play_curves([(None, text) for text in agent], request, workers, out, _command())
+    print_points(points)
+    console.print(f"{folder} has learning.png, learning.pdf and learning.csv")
 
 
 @app.command()

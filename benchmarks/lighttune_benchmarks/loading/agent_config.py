@@ -19,6 +19,7 @@ from lighttune_agents.protocol.batching import batched_form, has_batched_form, u
 from lighttune_benchmarks.common.digests import check_unchanged, digest, file_digest
 from lighttune_benchmarks.loading.adapters import as_agent
 from lighttune_benchmarks.loading.modules import FromSource
+from lighttune_benchmarks.loading.sizes import sizes_of
 from lighttune_benchmarks.results.schema import OBJECT
 from lighttune_gym import FAMILIES, LinkInfo, Scenario
 from lighttune_gym.config.ceiling import USUAL_CEILING
@@ -62,6 +63,7 @@ class AgentConfig:
     may_follow_ceiling: bool = True
     frontier_of: str | None = None  # the agent of which it is one more point
     defaults: Parameters = field(default_factory=dict)  # of its parameters
+    sizes: dict[str, int] = field(default_factory=dict)  # as far as they can be told without a link
     make_object: Callable[..., Any] | None = None  # makes an agent that exists only in this process
 
     @property
@@ -134,6 +136,7 @@ class AgentConfig:
         known = replace(self, families=spec.families, track=spec.track, oracle=spec.oracle)
         known.search_space = dict(spec.search_space)
         known.whole_cell = bool(spec.whole_cell)
+        known.sizes = sizes_of(agent)
         known.batched = has_batched_form(agent)
         known.is_rule = known.batched and getattr(agent, "is_all_compiled", False) and not self.make_object
         values = {key: getattr(agent, key, None) for key in known.search_space}
@@ -175,6 +178,14 @@ class AgentConfig:
             agent, tuning = agent.for_link(link), {"tuned_for": agent.tuning_on(link)}
         target = {"bler_target": agent.target(link) or None} if hasattr(agent, "bler_target") else {}
         return _plain(vars(agent) | target | tuning)
+
+    def sizes_on(self, link: LinkInfo) -> dict[str, int]:
+        """Return its `n_parameters` and `state_bytes`, where they are known."""
+        return sizes_of(self.build(), self.shown(link)) if self.is_built_in else self.sizes
+
+    def count_changes(self) -> int:
+        """Return how many of its parameters were given another value than their default."""
+        return sum(self.defaults.get(name, ...) != value for name, value in self.parameters.items())
 
     def identity(self) -> dict[str, Any]:
         """Return what a run records of it."""

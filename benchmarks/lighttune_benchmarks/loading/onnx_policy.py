@@ -1,6 +1,7 @@
 """Plays a policy in an .onnx file: observations [row, field] in, and actions [row] or scores [row, action] out."""
 
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,7 @@ class OnnxPolicy:
         self._session = _session(path)
         graph = onnx.load(path, "protobuf", load_external_data=False).graph
         self.data_files = _weights_files(graph, Path(path).parent)
+        self.n_parameters = sum(math.prod(tensor.dims) for tensor in graph.initializer)
         used, operations = _behind_first_output(graph)
         if drawing := sorted(operations.intersection(_DRAWING)):
             raise ValueError(

@@ -10,7 +10,7 @@ from lighttune_benchmarks.loading.agent_config import AgentConfig
 from lighttune_benchmarks.planning.lineup import Lineup
 from lighttune_benchmarks.results.store import About
 from lighttune_benchmarks.suites.suite import Condition, Suite
-from lighttune_gym import SIMULATOR_REVISION, Scenario
+from lighttune_gym import SIMULATOR_REVISION, Scenario, Simulation
 
 _OF_THE_RANKING = {"overall", "best_classical", "further_ceilings", "sweeps_snr"}
 ByScenario = dict[str, Parameters]
@@ -58,6 +58,13 @@ def describe_run(suite: Suite, conditions: Sequence[Condition], lineup: Lineup, 
     """Return the record. All but "reference" and "made" must be the same for a run to be resumed."""
     links = _kinds_of_link(conditions)
     settings = {label: _settings(config, links) for label, config in lineup.configs.items()}
+    by_family = {condition.family: scenario for condition, scenario in reversed(links)}
+    described = {family: Simulation(scenario, family).describe() for family, scenario in by_family.items()}
+    agents = {label: config for label, config in lineup.configs.items() if not config.frontier_of}
+    sizes = {
+        label: {family: config.sizes_on(link) for family, link in described.items() if family in config.plays_in}
+        for label, config in agents.items()
+    }
     ranking = suite.model_dump(include=_OF_THE_RANKING, exclude_defaults=True)
     return {
         "suite": {"name": suite.name, "version": suite.version, "bler_ceiling": suite.bler_ceiling, **ranking},
@@ -72,6 +79,8 @@ def describe_run(suite: Suite, conditions: Sequence[Condition], lineup: Lineup, 
             "named": [config.label for config in lineup.named],
             "settings": {label: _grouped(by_scenario) for label, by_scenario in settings.items()},
             "tunings": {label: _tunings(by_scenario) for label, by_scenario in settings.items()},
+            "sizes": sizes,
+            "changes": {config.label: config.count_changes() for config in lineup.named},
             "frontier": frontier,
         },
     }

@@ -90,11 +90,11 @@ def leaderboard(title: str, board: Board, table: pd.DataFrame) -> str:
     return _agents_table(board, table, caption.strip(), {"Gain": "equal_bler_gain" if is_equal else "gain"})
 
 
-def ablation(board: Board, table: pd.DataFrame) -> str:
-    """Return the user's agents beside the first of them, on the same episodes."""
-    comparison, (first, *_) = board.comparison(), board.named
-    changes = [comparison.gain(name, first) if first in comparison.means else [np.nan] * 3 for name in board.named]
-    shown = table.loc[board.named].assign(rank=np.nan)
+def ablation(board: Board, table: pd.DataFrame, variants: Sequence[str]) -> str:
+    """Return an agent's variants beside the first, which is the full one, on the same episodes."""
+    comparison, first = board.comparison(), variants[0]
+    changes = [comparison.gain(name, first) if first in comparison.means else [np.nan] * 3 for name in variants]
+    shown = table.loc[list(variants)].assign(rank=np.nan)
     shown[["gain", "gain_low", "gain_high"]] = changes
     shown.loc[shown.note.str.startswith("further "), "note"] = ""
     caption = f"Ablation. {board.title}. Change from {readable(first)}, with its 95% interval."

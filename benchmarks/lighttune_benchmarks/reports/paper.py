@@ -100,7 +100,8 @@ def write_paper(
         needed = list(dict.fromkeys([*board.featured(table, _N_BEST), *table.index]))[:_MOST_ROWS]
         texts = {"leaderboard": latex.leaderboard(title, board, table[table.index.isin(needed)])}
         texts["scenarios"] = latex.scenarios(board, board.featured(table, _N_BEST)[:_MOST_AGENTS])
-        texts |= {"ablation": latex.ablation(board, table)} if len(board.named) > 1 else {}
+        if groups := board.variants():
+            texts["ablation"] = "\n".join(latex.ablation(board, table, variants) for variants in groups)
         for name, text in texts.items():
             (folder / f"{stem}-{name}.tex").write_text(text, "utf-8")
             lines.append(rf"\input{{{stem}-{name}}}")

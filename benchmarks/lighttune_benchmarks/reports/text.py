@@ -14,7 +14,7 @@ from lighttune_gym.config.ceiling import spelt_bler
 
 _ALWAYS = {"judged_bler", "residual_bler"}
 _IN_FULL = {"iqm", "chance_better", "settled_throughput_mbps", "act_us", "recovery_loss_mbit", "worst_bler"}
-_IN_FULL |= {"bler_bound"}
+_IN_FULL |= {"bler_bound", "n_parameters", "state_bytes"}
 _IN_FULL |= {"edge_throughput_mbps", "delay_p99_ms", "satisfied_share", "prb_share"}
 LEGEND = (
     "An agent is ranked if the upper 95 % bound of its BLER is within the ceiling in every scenario. Those that"
@@ -39,7 +39,8 @@ def number(value: float, spelling: str) -> str:
     return format(value, spelling)
 
 
-def _interval(low: float, high: float) -> str:
+def interval(low: float, high: float) -> str:
+    """Spell that of a gain, in percent."""
     return "" if np.isnan(low) or low == high else f"{100 * low:+.1f} to {100 * high:+.1f}"
 
 
@@ -56,7 +57,7 @@ def cells(board: Board, table: pd.DataFrame, full: bool) -> list[list[str]]:
         gains[f"Over {BEST_CLASSICAL}"] = "classical_gain"
     for place, (heading, key) in enumerate(gains.items()):
         columns[heading] = [number(gain, "+.1%") for gain in table[key]]
-        columns["95% interval" + " " * place] = list(map(_interval, table[f"{key}_low"], table[f"{key}_high"]))
+        columns["95% interval" + " " * place] = list(map(interval, table[f"{key}_low"], table[f"{key}_high"]))
     shown = set(_ALWAYS)
     if board.has_rare_errors:
         shown |= {"bler_bound", "two_in_a_row", "three_in_a_row"} if full else {"bler_bound"}

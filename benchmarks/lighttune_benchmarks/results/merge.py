@@ -54,7 +54,7 @@ def merge_runs(runs: Mapping[str, Run]) -> Run:
             }
         named = (name for side in (merged, run) for name in side.about.get("made", {}).get("named", ()))
         about["made"] = {"command": "", "named": list(dict.fromkeys(named))}
-        for key in "settings", "tunings":
+        for key in "settings", "tunings", "sizes", "changes":
             first, second = (side.about.get("made", {}).get(key, {}) for side in (merged, run))
             about["made"][key] = second | first
         if run.about["packages"] != about["packages"]:  # No run resumes from rows of mixed origin.

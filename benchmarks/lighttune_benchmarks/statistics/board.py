@@ -137,6 +137,26 @@ class Board:
         names = [name for scenario, name in by_scenario.items() if scenario in self.scenarios]
         return " and ".join(dict.fromkeys(names))
 
+    def sizes_of(self, agent: str) -> dict[str, float]:
+        """Return an agent's parameters and bytes of state; NaN for what is not known."""
+        known = self.about.get("made", {}).get("sizes", {}).get(agent, {}).get(self.family, {})
+        return {name: known.get(name, np.nan) for name in ("n_parameters", "state_bytes")}
+
+    def variants(self) -> list[list[str]]:
+        """Return each named agent that has variants: first its form with the fewest changes, and then the others.
+
+        A user's agents of different names count as one, if none of them has variants of its own.
+        """
+        by_name: dict[str, list[str]] = {}
+        for label in self.named:
+            by_name.setdefault(self.agents[label]["name"], []).append(label)
+        of_user = [labels for name, labels in by_name.items() if not is_built_in(name)]
+        groups = list(by_name.values())
+        if all(len(labels) == 1 for labels in of_user):
+            groups.insert(0, [labels[0] for labels in of_user])
+        changes = self.about.get("made", {}).get("changes", {})
+        return [sorted(labels, key=lambda label: changes.get(label, 0)) for labels in groups if len(labels) > 1]
+
     def featured(self, table: pd.DataFrame, n_best: int, rank: str = "rank") -> list[str]:
         """Return the user's agents, the reference and the best ranked, in that order of need."""
         best = table[rank].dropna().sort_values(kind="stable").index[:n_best]

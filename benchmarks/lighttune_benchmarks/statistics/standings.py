@@ -88,6 +88,7 @@ def standings(board: Board, conditions: Sequence[str] | None = None) -> dict[str
             "note": _note(board, label, label in ranks, label in comparison.means, verdict),
             "is_within": label in within,
             "verdict": verdict.status if verdict else "",
+            **board.sizes_of(label),
             "tuning": board.tuning_of(label),
             "rank": ranks.get(label, np.nan),
             "open_rank": open_ranks.get(label, np.nan),

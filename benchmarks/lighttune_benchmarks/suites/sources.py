@@ -71,7 +71,7 @@ def announce_sources(played: Sequence[Played], n_seeds: int, tuned_on: Mapping[s
         console.print(line)
     doubts = []
     for one in played:
-        if one.is_spread and n_seeds > one.source.pieces.count:
+        if one.is_spread and n_seeds > one.source.pieces.count and one.source.field != "traffic_trace":
             doubts.append(
                 f"{one.source.name} lasts {one.source.duration_ms / 1e3:g} s, too short for {n_seeds} seeds; their"
                 " episodes overlap, so the intervals leave out some of the channel's own variation"

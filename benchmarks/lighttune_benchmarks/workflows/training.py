@@ -2,6 +2,10 @@
 
 import shutil
 import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,8 @@ from lighttune_gym.hints import Fields
 
 _MIXABLE = ("LinkAdapt-Random-v0", "LinkAdaptSlot-Random-v0", "LinkAdaptCell-FullBuffer-v0")
 _CELL_LEARNERS = ("ppo", "ppo-mixed", "dqn")
+_RL_AGENTS = (*_CELL_LEARNERS, "recurrent-ppo", "lolla")
+_MAX_CHECKPOINTS = 100
 
 
 def _trainer_digest(name: str, trainer: Any) -> list[str]:
@@ -28,6 +34,27 @@ def _trainer_digest(name: str, trainer: Any) -> list[str]:
     return states
 
 
+def checkpoints_beside(weights: Path) -> Path:
+    """Return the folder for the checkpoints of a training that writes those weights."""
+    return weights.with_name(f"{weights.stem}-checkpoints")
+
+
+def _checkpoints(training: Training, trainer: Callable[[Training], None]) -> list[Path]:
+    """Return a finished training's. A trainer that has written none is run again for each, on its steps."""
+    folder = training.checkpoint(0).parent
+    if training.steps and (not any(folder.iterdir()) or any(training.folder.glob("steps-*"))):
+        for share in range(1, training.n_checkpoints):
+            steps = max(training.steps * share // training.n_checkpoints, 1)
+            shorter = replace(
+                training, steps=steps, out=training.checkpoint(steps), folder=training.folder / f"steps-{steps}"
+            )
+            shorter.folder.mkdir(exist_ok=True)
+            if not shorter.out.exists():
+                trainer(replace(shorter, n_checkpoints=0))
+        shutil.copyfile(training.out, training.checkpoint(training.steps))
+    return list(folder.glob("*.npz"))
+
+
 def train(
     name: str,
     env: str | None,
@@ -37,6 +64,7 @@ def train(
     out: Path,
     work: Path,
     mixed: bool = False,
+    n_checkpoints: int = 0,
     **settings: Any,
 ) -> Path:
     """Write an agent's weights to `out`, and return the folder under `work` that holds its checkpoints and logs."""
@@ -48,6 +76,10 @@ def train(
         raise ValueError(f"steps must be a count from 1, got {steps}")
     if not 0 <= seed < 2**31:
         raise ValueError(f"seed must be a number from 0 to {2**31 - 1}, got {seed}")
+    if not 0 <= n_checkpoints <= _MAX_CHECKPOINTS:
+        raise ValueError(f"checkpoints must be a count from 0 to {_MAX_CHECKPOINTS}, got {n_checkpoints}")
+    if n_checkpoints and not (steps or name in _RL_AGENTS):
+        raise ValueError(f"{name} is trained anew for each of its checkpoints, so they need --steps, got none")
     env_id, env_fields = base_of(env or spec.training_env)
     fields = env_fields | fields
     _, family = scenario_of(env_id, **fields)
@@ -59,6 +91,7 @@ def train(
     # Samples and checkpoints are found again only by a training that would make the same ones.
     files = {name: file_digest(path) for name, path in files_of(fields).items()}
     origin = [env_id, fields | files, seed, steps, mixed, software(), _trainer_digest(name, spec.trainer)]
+    origin += [n_checkpoints, settings] if n_checkpoints else []
     folder = work / f"{name}-{digest(origin)[:8]}"
     command = digest([env_id, fields | files, seed, steps, mixed, settings])
 
@@ -70,7 +103,13 @@ def train(
         return any(work.glob(f"{name}-*/{receipt(path)}"))
 
     check_file(out, is_own, f"weights that this command has written with {work} as its folder")
-    with claimed_folder(folder, "a training"), progress_bar(f"Training {name}") as show:
+    with (
+        claimed_folder(checkpoints_beside(out), f"the checkpoints of training {command}")
+        if n_checkpoints
+        else nullcontext() as kept,
+        claimed_folder(folder, "a training"),
+        progress_bar(f"Training {name}") as show,
+    ):
         training = Training(
             env_id=env_id,
             family=family,
@@ -81,9 +120,14 @@ def train(
             folder=folder,
             progress=show,
             mixed=mixed,
+            n_checkpoints=n_checkpoints,
         )
         spec.trainer(training, **settings)
+        if kept:
+            with kept.writing() as stage:
+                for path in _checkpoints(training, partial(spec.trainer, **settings)):
+                    shutil.copyfile(path, stage / path.name)
         (folder / receipt(training.out)).touch()
-        with whole_file(out) as partial:
-            shutil.copyfile(training.out, partial)
+        with whole_file(out) as unfinished:
+            shutil.copyfile(training.out, unfinished)
     return folder

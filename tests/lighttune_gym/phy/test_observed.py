@@ -108,7 +108,7 @@ def test_a_networks_subbands_show_the_prbs_on_which_the_neighbours_send():
 
 def test_first_prb_is_where_the_grant_lies():
     env = make("LinkAdaptCell-Xr-v0", observe=["subbands"], episode_ms=60, xr_mbps=3, xr_fps=500)
-    observation, info = env.reset(seed=0)
+    _, info = env.reset(seed=0)
     firsts, truncated = set(), False
     while not truncated:
         slot, ue, first_prb = info["slot"], info["ue"], info["first_prb"]

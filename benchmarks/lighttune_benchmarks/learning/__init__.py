@@ -1,0 +1,1 @@
+"""Learning curves: an agent's gain and BLER against the steps for which it was trained."""

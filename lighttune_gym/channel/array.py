@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from lighttune_gym.channel.fading import Propagation
-from lighttune_gym.channel.tiles import to_tiles
+from lighttune_gym.channel.tiles import count_tiles
 from lighttune_gym.config.fields import HeldArray
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.config.subjects import AXES
+from lighttune_gym.kernels._lanes import LANES, empty_lanes
+from lighttune_gym.kernels.jit import kernel
 from lighttune_gym.nr.codebook import PANELS
 from lighttune_gym.nr.propagation import delay_profile
 
@@ -111,6 +113,20 @@ def _rms_gain(source: Path | HeldArray, axes: tuple[str, ...] | None, stamp: tup
     return float(np.sqrt(energy / array.size))
 
 
+@kernel
+def _fill_tiles(responses: np.ndarray, scale: float, tiles: np.ndarray) -> None:
+    """Lay [slot, prb, rx, tx] out as [slot, tile, antenna pair, 2, LANES], padded with zeros."""
+    n_slots, n_prb, n_rx, n_tx = responses.shape
+    for slot in range(n_slots):
+        for prb in range(tiles.shape[1] * LANES):
+            tile, lane = tiles[slot, prb // LANES], prb % LANES
+            is_in_band = prb < n_prb
+            for rx in range(n_rx):
+                for tx in range(n_tx):
+                    tile[tx * n_rx + rx, 0, lane] = responses[slot, prb, rx, tx].real * scale if is_in_band else 0
+                    tile[tx * n_rx + rx, 1, lane] = responses[slot, prb, rx, tx].imag * scale if is_in_band else 0
+
+
 class ArrayFading:
     """Plays the array in a loop, scaled to unit mean gain over all its users so that `snr_db` keeps its meaning.
 
@@ -144,5 +160,8 @@ class ArrayFading:
         """Return the response at the given slots, laid out as `Fading.response` does."""
         array, first_slot = array_of(self._scenario)[self._entry], self._span.start
         played = np.minimum(first_slot + (slots + self._start_slot - first_slot) % len(self._span), len(array) - 1)
-        pairs = (array[played] / self._gain).transpose(0, 3, 2, 1).reshape(len(slots), -1, self.n_samples)
-        return np.ascontiguousarray(to_tiles(pairs).swapaxes(1, 2))
+        n_rx, n_tx = array.shape[2:]
+        tiles = empty_lanes(len(slots), count_tiles(self.n_samples), n_tx * n_rx, 2)
+        precision = np.complex64 if array.itemsize == 8 else np.complex128
+        _fill_tiles(np.ascontiguousarray(array[played], precision), 1 / np.real(precision(self._gain)), tiles)
+        return tiles

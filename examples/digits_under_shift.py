@@ -1,4 +1,4 @@
-"""LightTune away from radio: digits that move a pixel to the right after training. Needs the sklearn extra."""
+"""LightTune away from radio: digits that move a pixel to the right after training."""
 
 import numpy as np
 from sklearn.datasets import load_digits

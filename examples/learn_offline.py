@@ -1,4 +1,4 @@
-"""Learns from a data set alone, and is ranked beside its teacher. Needs the offline and sklearn extras."""
+"""Learns from a data set alone, and is ranked beside its teacher. Needs the offline extra."""
 
 import gymnasium as gym
 import numpy as np

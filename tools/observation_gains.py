@@ -28,27 +28,20 @@ class Case(NamedTuple):
     fields: Fields
 
 
+_CHANNEL, _SUBBANDS = {"observe": ["channel"]}, {"observe": ["subbands"]}
 _BITS = [{"observe": ["block_sinr"], "feedback_bits": bits} for bits in (2, 3, 4, 6)]
-_SMALL_PACKETS = {"xr_mbps": 4.0, "n_ues": 12, "n_prb": 106, "episode_ms": 1000.0, "budget_ms": None}
+_ONE_ANTENNA: Fields = {"n_tx": 1, "n_rx": 1, "n_prb": 24, "csi_period_ms": 5.0, "episode_steps": 800}
+_VIDEO: Fields = {"xr_mbps": 4.0, "n_ues": 12, "n_prb": 106, "episode_ms": 1000.0, "budget_ms": None}
+_SMALL_PACKETS: Fields = {"traffic": "periodic", "packet_bytes": 120, "n_ues": 20, "n_prb": 52, "episode_ms": 1000.0}
+_SMALL_PACKETS |= {"n_tx": 1, "n_rx": 1, "speed_kmh": 3.0, "interferers": 0, "snr_db": 12.0}
+_RARE_REPORTS: Fields = {"csi_period_ms": 20.0, "doppler_hz": 30.0, "episode_steps": 4000}
 CASES = [
-    Case(
-        "olla-channel",
-        "LinkAdapt-TDLB50-v0",
-        {"observe": ["channel"]},
-        {"csi_period_ms": 10.0, "n_prb": 52, "episode_steps": 400},
-    ),
-    Case("olla-channel", "LinkAdapt-TDLB50-v0", {"observe": ["channel"]}, {"n_prb": 52}),
-    Case("olla-subband", "LinkAdaptCell-Xr-v0", {"observe": ["subbands"]}, _SMALL_PACKETS),
-    *(
-        Case(
-            "olla-sinr",
-            "LinkAdaptSlot-Siso-v0",
-            bits,
-            {"csi_period_ms": 20.0, "doppler_hz": 30.0, "episode_steps": 4000},
-        )
-        for bits in _BITS
-    ),
+    Case("olla-channel", "LinkAdapt-TDLB50-v0", _CHANNEL, _ONE_ANTENNA),
+    Case("olla-channel", "LinkAdapt-TDLB50-v0", _CHANNEL, {"n_prb": 52}),
+    Case("olla-subband", "LinkAdaptCell-Xr-v0", _SUBBANDS, _VIDEO),
+    *(Case("olla-sinr", "LinkAdaptSlot-Siso-v0", bits, _RARE_REPORTS) for bits in _BITS),
     *(Case("olla-sinr", "LinkAdaptSlot-Interference-v0", bits, {"n_prb": 52}) for bits in _BITS),
+    Case("olla-subband", "LinkAdaptCell-Xr-v0", _SUBBANDS, _SMALL_PACKETS),
 ]
 
 

@@ -8,13 +8,15 @@ if TYPE_CHECKING:
     from lighttune_benchmarks.learning.curve import learning_curve
     from lighttune_benchmarks.loading.adapters import as_agent
     from lighttune_benchmarks.scoring import score_log, simulate_log
+    from lighttune_benchmarks.twin.fitting import fit
     from lighttune_benchmarks.workflows.collecting import collect
 
-__all__ = ["as_agent", "collect", "evaluate", "learning_curve", "read_curves", "score_log", "simulate_log"]
+__all__ = ["as_agent", "collect", "evaluate", "fit", "learning_curve", "read_curves", "score_log", "simulate_log"]
 _MODULE_OF = {
     "as_agent": "loading.adapters",
     "collect": "workflows.collecting",
     "evaluate": "api",
+    "fit": "twin.fitting",
     "learning_curve": "learning.curve",
     "read_curves": "api",
 }

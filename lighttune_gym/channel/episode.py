@@ -125,7 +125,8 @@ class ChannelEpisode:
             Neighbour(scenario, subkey(subkey(key, Stream.NEIGHBOURS), number))
             for number in range(scenario.interferers)
         ]
-        self.mean_inr_lin = scenario.interferer_load * sum(10 ** (one.inr_db / 10) for one in self._neighbours)
+        occupied_share = scenario.interferer_load * scenario.interferer_band_share
+        self.mean_inr_lin = occupied_share * sum(10 ** (one.inr_db / 10) for one in self._neighbours)
         log_place = self._place(log_pieces(scenario, log, n_slots, seed)) if log else None
         self.snr = SnrProcess(scenario, key, n_slots, log, log_place, self.mean_inr_lin, location and location.snr_db)
         pedestrian_share = scenario.pedestrian_share

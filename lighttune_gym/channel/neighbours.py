@@ -12,7 +12,7 @@ from lighttune_gym.channel.streams import normals, pick, subkey, uniforms
 from lighttune_gym.channel.tdl import TdlFading
 from lighttune_gym.channel.tiles import count_tiles, to_tiles
 from lighttune_gym.config.scenario import Scenario
-from lighttune_gym.kernels._lanes import empty_lanes
+from lighttune_gym.kernels._lanes import LANES, empty_lanes
 from lighttune_gym.nr.propagation import CDL_PROFILES
 
 _LEVEL, _BURSTS, _FADING, _SPREAD = range(4)  # streams of a neighbour's key
@@ -83,6 +83,10 @@ class Neighbourhood:
         self._neighbours = neighbours
         self._n_samples = serving.n_samples
         self._fadings = [one.fading(serving, stretch, last_slot) for one in neighbours if scenario.interferer_fading]
+        self._band_amplitudes = None  # [tile, rx, 2, LANES]
+        if scenario.interferer_band_share < 1:  # A sample on the edge gets the mean power over its PRBs.
+            samples = np.arange(count_tiles(self._n_samples) * LANES).reshape(-1, 1, 1, LANES)
+            self._band_amplitudes = np.sqrt((scenario.interferer_band_share * self._n_samples - samples).clip(0, 1))
 
     def changes(self, slots: np.ndarray) -> np.ndarray:
         """Return whether some interferer changes abruptly between each of consecutive slots and the next."""
@@ -102,4 +106,6 @@ class Neighbourhood:
             else:
                 weights = amplitude / np.sqrt(2) * np.exp(2j * np.pi * np.outer(turns[times, number], [0, 1]))
                 vectors[times, number] = self._fadings[number].one_stream(slots[times], weights.astype(np.complex64))
+            if self._band_amplitudes is not None:
+                vectors[times, number] *= self._band_amplitudes
         return Interference(is_on, vectors)

@@ -97,6 +97,8 @@ class SnrProcess:
             draws = uniforms(subkey(self._key, Stream.INTERFERENCE), int(bursts[-1]) - first + 1, first)
             share = scenario.interference_duty * (scenario.interference_seen if for_csi else 1.0)
             snr_lin[draws[bursts - first] < share] *= 10 ** (-scenario.interference_db / 10)
+        if scenario.slot_noise_rise_db and not for_csi:
+            snr_lin *= 10 ** (-np.take(scenario.slot_noise_rise_db, slots % len(scenario.slot_noise_rise_db)) / 10)
         return snr_lin
 
     def played_db(self, n_slots: int) -> float:

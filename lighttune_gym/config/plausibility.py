@@ -7,15 +7,18 @@ import numpy as np
 
 from lighttune_gym.config.fields import Needs, Only
 from lighttune_gym.config.scenario import Scenario, warn
+from lighttune_gym.config.subjects import Interference, Snr
 from lighttune_gym.hints import GivenFields
 from lighttune_gym.nr.propagation import FIXED_PROFILES, delay_profile
 from lighttune_gym.nr.slot import CYCLIC_PREFIX
 
-__all__ = ["IdleFieldError"]
+__all__ = ["OF_AN_EPISODE", "IdleFieldError"]
 
 # Past these, the error between two pilots reaches the EVM floor, and late taps leave the cyclic prefix.
 _CREDIBLE_DOPPLER = 0.008  # of the subcarrier spacing
 _CREDIBLE_SPREAD = 0.25  # of the cyclic prefix
+OF_AN_EPISODE = {*Snr.model_fields, *Interference.model_fields, "csi_bias_db", "path_loss_db", "switches"}
+OF_AN_EPISODE |= {"profile", "delay_spread_ns", "doppler_hz", "speed_kmh", "pedestrian_share", "correlation"}
 
 
 class IdleFieldError(ValueError):
@@ -58,6 +61,13 @@ def check_cell(scenario: Scenario) -> None:
         raise ValueError(f"traffic must list one kind for each of n_ues={scenario.n_ues} users, got {scenario.traffic}")
     if "trace" in scenario.traffics and not scenario.traffic_trace:
         raise ValueError("traffic='trace' needs traffic_trace, the path of a table of packets or a DataFrame, got none")
+
+
+def check_variant(scenario: Scenario, variant: Scenario) -> None:
+    """Refuse a scenario that differs from another in more than the fields of an episode's channel."""
+    for name in Scenario.model_fields.keys() - OF_AN_EPISODE:
+        if getattr(variant, name) != getattr(scenario, name):
+            raise ValueError(f"a variant must keep {name}={getattr(scenario, name)!r}, got {getattr(variant, name)!r}")
 
 
 def check_observed(scenario: Scenario, family: str) -> None:

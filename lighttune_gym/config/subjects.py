@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from lighttune_gym.config.fields import (
     ABSOLUTE,
@@ -223,12 +223,23 @@ class Interference(Subject):
     interference_db: Annotated[float, within(0, 60, "dB of noise rise"), Means("Bursts of white noise")] = 0.0
     interference_duty: Annotated[Share, _BURSTS, Means("Their share of the time")] = 0.3
     interference_seen: Annotated[Share, _BURSTS, Means("The share of them that reports see")] = 0.1
+    slot_noise_rise_db: Annotated[
+        tuple[Annotated[float, Field(ge=0, le=60)], ...],
+        being("a list of up to 160 rises from 0 to 60 dB", max_length=160),
+        Means("For each slot of a repeating pattern, as from a neighbour's periodic signals. Reports do not see it"),
+    ] = ()
     interferers: Annotated[int, within(0, 16, "a number of neighbours"), Means("Each has a channel of its own")] = 0
     inr_db: Annotated[Drawn, *drawn(-30, 50, "dB"), _NEIGHBOURS, Means("Each one's power over the noise")] = (0.0, 10.0)
     inr_spread_db: Annotated[
         float, within(0, 15, "dB"), _NEIGHBOURS, Means("The deviation of that from burst to burst; 6 on the uplink")
     ] = 0.0
     interferer_load: Annotated[Share, _NEIGHBOURS, Means("Each one's share of the time")] = 0.5
+    interferer_band_share: Annotated[
+        float,
+        within(0.01, 1, "a share"),
+        _NEIGHBOURS,
+        Means("They send on so much of the band from its lowest PRB, as lightly loaded cells do"),
+    ] = 1.0
     interferer_fading: Annotated[Flag, _ANY_NEIGHBOURS, Means("Otherwise static, as in the standard's tests")] = True
     interference_burst_ms: Annotated[
         float,
@@ -563,6 +574,13 @@ class Cell(Subject):
         Means("By default [each episode has its own](extending.md#your-own-traffic)"),
     ] = None
     file_bytes: Annotated[int, within(1, 10**9, "a number of bytes"), _CELL, _FILES, Means("FTP model 3")] = 500_000
+    file_spread: Annotated[
+        float,
+        within(0, 4, "a deviation of the natural logarithm"),
+        _CELL,
+        _FILES,
+        Means("Of log-normal sizes, whose mean is then `file_bytes`"),
+    ] = 0.0
     files_per_s: Annotated[
         float,
         within(0.001, 10_000, "files a second"),
@@ -606,6 +624,13 @@ class Cell(Subject):
     budget_ms: Annotated[
         float | None, within(0.1, MAX_BUDGET_MS, "milliseconds"), _CELL, _PACKETS, Means("Each packet's deadline")
     ] = None
+    least_grant_prbs: Annotated[
+        int,
+        within(0, 275, "a number of PRBs"),
+        _CELL,
+        _PACKETS,
+        Means("A smaller queue gets so many all the same, at the lowest MCS that holds it, as in commercial cells"),
+    ] = 0
     rlc_delay_ms: Annotated[
         float, within(0, 1000, "milliseconds"), _CELL, Means("Until a lost block is back in the queue")
     ] = 20.0

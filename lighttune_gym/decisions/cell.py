@@ -95,7 +95,7 @@ def _take_reports(world: World, traffic: Traffic, network: Network | None, recor
                 records[link]["ri"] = 0
                 state["first_report_number"] = number
             state["has_reported"] = state["heard"]["has_new_report"] = not report["is_stand_in"]
-            slot_family.enter_report(records[link], report, number - state["first_report_number"])
+            slot_family.enter_report(records[link], state, report, number - state["first_report_number"])
             rank = report["rank"]
             traffic.users[link]["turn"]["reported_bits"] = traffic.reported_bits[rank, report["cqi"][rank - 1]]
 

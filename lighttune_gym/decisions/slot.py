@@ -76,9 +76,11 @@ def _read_report(link: LinkInfo, observation: np.ndarray) -> Report:
 
 
 @helper
-def enter_report(seen: np.void, report: np.void, number: int) -> None:
-    """Enter a new report."""
+def enter_report(seen: np.void, state: np.void, report: np.void, number: int) -> None:
+    """Enter a new report, in the observation and in the link's state."""
     rank, sinr_db = report["rank"], report["reported_sinr_db"]
+    state["reported_rank"] = rank
+    state["reported_cqi"] = report["cqi"][rank - 1]
     is_first = seen["ri"] == 0  # It also stands for those before it.
     push(seen["past_ri"], 1)
     push(seen["past_sinr_db"], 1)
@@ -145,7 +147,7 @@ def _step(stored: Stored) -> int:
             enter_outcomes(seen, world.links, link, world.formats)
             number = report_in_force(slot, world.timing)
             if takes_report(world, link, 0, number):
-                enter_report(seen, report_of(world, link, 0, number), number)
+                enter_report(seen, state, report_of(world, link, 0, number), number)
             seen["new_block"] = _starts_block(world, link)
             seen["csi_age_slots"] = report_age_slots(slot, world.timing)
             publish(world, exchange, link)

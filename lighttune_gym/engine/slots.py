@@ -109,8 +109,13 @@ def _start_block(world: World, traffic: Traffic | None, cell: int) -> int:
         grant["payload_bits"] = world.formats[grant["format"]]["size_bits"]
     else:
         user = traffic.users[link]
+        queue_bits = user["queue"]["ready_bits"]
+        n_prb = _prbs_for(traffic.block_bits[slot_kind, action], queue_bits, free_prbs)
+        if n_prb <= traffic.settings.least_grant_prbs:
+            n_prb = min(traffic.settings.least_grant_prbs, free_prbs)
+            while action % links.layout.n_levels and traffic.block_bits[slot_kind, action - 1, n_prb] >= queue_bits:
+                action -= 1
         block_bits = traffic.block_bits[slot_kind, action]
-        n_prb = _prbs_for(block_bits, user["queue"]["ready_bits"], free_prbs)
         grant["format"] = first_format + (n_prb - 1) * links.layout.per_prb + action
         grant["n_prb"] = world.formats[grant["format"]]["n_prb"]  # fewer, where that many are not allowed
         grant["payload_bits"] = load(traffic, link, index, slot, block_bits[n_prb])

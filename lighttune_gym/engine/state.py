@@ -83,6 +83,9 @@ LINK = np.dtype(
         ("last_failure", np.float64),  # the chance that the latest first transmission has failed
         ("last_two_failures", np.float64),
         ("has_reported", np.bool_),  # in a cell
+        ("reported_rank", np.int8),  # These two are those of the report in force.
+        ("reported_cqi", np.int8),
+        ("n_users", np.int64),  # that it has had
         ("first_report_number", np.int64),
         ("n_blocks", np.int64),  # that its present user has been sent
         ("n_failed", np.int64),  # processes that hold a block to be sent again
@@ -139,6 +142,19 @@ SENT = np.dtype(
     align=True,
 )
 
+# A first transmission, as a gNB would log it.
+LOGGED = np.dtype(
+    [
+        ("slot", np.int64),
+        ("user", np.int32),  # counts those that its link has had
+        ("sinr_db", np.float32),  # NaN if it was not measured
+        ("prbs", np.int16),
+        *[(name, np.int8) for name in ("mcs", "rank", "ri", "cqi")],
+        ("ack", np.bool_),
+    ],
+    align=True,
+)
+
 # The `harq_*` arrays of `info`, with what their unused entries hold. They are the rows of one array, so that a step
 # copies them at once.
 FEEDBACK_KEYS = {
@@ -171,6 +187,7 @@ class Links(NamedTuple):
     feedback: np.ndarray  # [link, feedback row, entry]: what arrived in this step
     latencies: np.ndarray  # [link, slots]: how many blocks were delivered so long after they were first sent
     details: np.ndarray  # [link, word]: those of the report in force
+    log: np.ndarray  # [link, block] LOGGED: the episode's first ones, if any are kept
     max_transmissions: int
     n_answered_processes: int  # The others have their feedback disabled.
     status_slots: int  # between two status reports on the blocks of those others; 0 without any
@@ -184,7 +201,9 @@ class Links(NamedTuple):
             array.view(np.uint8).reshape(len(array), -1)[link] = 0
 
 
-def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int) -> Links:
+def new_links(
+    scenario: Scenario, timing: Timing, layout: Layout, max_code_blocks: int, n_links: int, n_logged: int = 0
+) -> Links:
     """Allocate links."""
     round_trip_slots = int(timing.phases["feedback_wait_slots"].max())
     longest_wait_slots = round_trip_slots + scenario.harq_processes * len(scenario.tdd_pattern)
@@ -197,6 +216,7 @@ def new_links(scenario: Scenario, timing: Timing, layout: Layout, max_code_block
         feedback=np.zeros((n_links, len(FEEDBACK_KEYS) + scenario.measures_blocks, timing.max_feedback), np.int64),
         latencies=np.zeros((n_links, (scenario.max_transmissions - 1) * longest_wait_slots + 2), np.int64),
         details=np.zeros((n_links, details_of(scenario).n_words), np.int64),
+        log=np.zeros((n_links, n_logged), LOGGED),
         max_transmissions=scenario.max_transmissions,
         n_answered_processes=scenario.harq_processes - scenario.feedback_disabled_processes,
         status_slots=round(_STATUS_MS / scenario.slot_ms) if scenario.feedback_disabled_processes else 0,

@@ -116,6 +116,19 @@ def _quantised_db(sinr_db: float, step_db: float) -> float:
 
 
 @helper
+def _log(logged: np.void, state: np.void, sent: np.void, n_prb: int, is_measured: bool) -> None:
+    logged["slot"] = sent["slot"]
+    logged["user"] = state["n_users"]
+    logged["sinr_db"] = sent["sinr_db"] if is_measured and sent["sinr_db"] > NO_SIGNAL_DB else math.nan
+    logged["prbs"] = n_prb
+    logged["mcs"] = sent["mcs"]
+    logged["rank"] = sent["rank"]
+    logged["ri"] = state["reported_rank"]
+    logged["cqi"] = state["reported_cqi"]
+    logged["ack"] = sent["ack"]
+
+
+@helper
 def transmit(world: World, link: int, index: int, channel: int, slot: int) -> None:
     """Send the grant of a link's process, and put its outcome on the way."""
     links = world.links
@@ -183,3 +196,5 @@ def transmit(world: World, link: int, index: int, channel: int, slot: int) -> No
             sent["sinr_db"] = _quantised_db(sinr_db, links.sinr_step_db) if links.sinr_step_db else sinr_db
     sent["is_lost"] = is_last and not process["is_decoded"]
     sent["rewarded_bits"] = grant["payload_bits"] if ack and process["is_decoded"] else 0
+    if attempt == 1 and truth["first_sent"] <= links.log.shape[1]:
+        _log(links.log[link, truth["first_sent"] - 1], state, sent, grant["n_prb"], links.feedback.shape[1] > SINR_ROW)

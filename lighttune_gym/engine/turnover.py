@@ -20,6 +20,7 @@ def _forget_user(links: Links, link: int) -> int:
             unsent_bits += process["grant"]["payload_bits"]
         process["failed_attempts"] = process["ready_slot"] = 0
     state["n_failed"] = state["n_blocks"] = 0
+    state["n_users"] += 1
     state["has_reported"] = False
     state["last_failure"] = state["last_two_failures"] = 0.0
     state["choice"]["step"] = -1

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lighttune_gym.config.scenario import Scenario
 
 __all__ = [
+    "FORMAT_VERSION",
     "PATH_FIELDS",
     "Source",
     "anchored",

@@ -55,6 +55,7 @@ ROLES = {
     "cell": Role("Tells cells apart", "cell, cell_id, cell_index, serving_cell, pci"),
     "carrier": Role("Tells carriers apart", "carrier, carrier_index, cc, cc_id, component_carrier_id, bwp_id"),
     "ue": Role("Tells users apart", "ue, ue_id, ue_index, user, user_id, rnti, c_rnti, imsi, imei, supi, device_id"),
+    "speed": Role("The phone's, in km/h", "speed, speed_kmh, speed_kph"),
     "bytes": Role("A packet's size", "bytes, size, size_bytes, packet_bytes, packet_size, length, len, frame_len"),
     "deadline": Role("The time that a packet may take", "deadline, budget, delay_budget, pdb"),
     "codeword": Role("Tells a user's streams apart", "codeword, cw, cw_index, tb, tb_index, tb_idx, stream, stream_id"),

@@ -14,6 +14,7 @@ from gymnasium.utils import seeding
 from lighttune_gym.channel.episode import ChannelEpisode
 from lighttune_gym.channel.layout import Location
 from lighttune_gym.channel.streams import Stream, subkey
+from lighttune_gym.config.plausibility import check_variant
 from lighttune_gym.config.scenario import Scenario
 from lighttune_gym.decisions import FAMILIES
 from lighttune_gym.decisions.cell import QUEUE_FIELDS
@@ -75,6 +76,7 @@ class Simulation:
         window_slots: The most slots of a channel that are computed at once. It changes no result.
         threads: So many compute channels at once. It changes no result either.
         warm_up_ms: `census` counts no packet that arrives earlier.
+        logged_blocks: So many of each user's first transmissions are kept for `blocks`.
 
     Attributes:
         observations: [link, element], overwritten by each step.
@@ -89,6 +91,7 @@ class Simulation:
         window_slots: int = MAX_WINDOW_SLOTS,
         threads: int = 1,
         warm_up_ms: float = 0.0,
+        logged_blocks: int = 0,
     ) -> None:
         n_channels = operator.index(n_channels)
         links_per_channel = operator.index(links_per_channel)
@@ -125,7 +128,7 @@ class Simulation:
         self._has_details = bool(self.details.n_words)
         self._packets = read_packets(scenario) if self.family.has_traffic else None
         self._find_formats()
-        self._allocate(window_slots, warm_up_ms)
+        self._allocate(window_slots, warm_up_ms, logged_blocks)
         self._unbind()
 
     def _find_formats(self) -> None:
@@ -148,7 +151,7 @@ class Simulation:
         """Return about how much each channel takes, or each set of a cell's."""
         return self.n_ues * self._bank_class.bytes_of_a_channel(self.scenario)
 
-    def _allocate(self, window_slots: int, warm_up_ms: float) -> None:
+    def _allocate(self, window_slots: int, warm_up_ms: float, logged_blocks: int) -> None:
         scenario = self.scenario
         n_cells = self.n_links
         n_users = self.n_links * self.n_ues
@@ -157,7 +160,7 @@ class Simulation:
         self._bank = self._bank_class(scenario, self.timing, self.n_channels * self.n_ues, window_slots)
         self._wants = np.zeros(self.n_channels * self.n_ues, WANT)
         self._cells = np.zeros(n_cells, CELL)
-        self._links = new_links(scenario, self.timing, self._layout, self._max_code_blocks, n_users)
+        self._links = new_links(scenario, self.timing, self._layout, self._max_code_blocks, n_users, logged_blocks)
         self._traffic = None
         if self.family.has_traffic:
             self._traffic = new_traffic(scenario, n_cells, self._formats, trace_of(self._packets), warm_up_ms)
@@ -217,12 +220,15 @@ class Simulation:
         self.put(actions)
         self.run()
 
-    def prepare(self, seed: Seed, channel: int, seeded_by: int | None = None) -> None:
+    def prepare(self, seed: Seed, channel: int, seeded_by: int | None = None, variant: Scenario | None = None) -> None:
         """Let the next `run` reset a channel's links, in place of their step.
 
         Args:
             seeded_by: The seed that a generator has just been given, which chooses the piece of a log.
+            variant: For this episode, a scenario that has other fading, SNR or interference, and is otherwise the same.
         """
+        if variant:
+            check_variant(self.scenario, variant)
         if isinstance(seed, np.random.Generator):
             rng = seed
         else:
@@ -231,7 +237,8 @@ class Simulation:
         if seeded_by is None and channel in self._unstarted:
             seeded_by = channel
         key = int(rng.bit_generator.random_raw()) >> 1
-        self._begin(channel, first_users(self.scenario, key, self.n_ues, self.timing.end_slot, self._log, seeded_by))
+        users = first_users(variant or self.scenario, key, self.n_ues, self.timing.end_slot, self._log, seeded_by)
+        self._begin(channel, users)
 
     def _begin(self, group: int, episodes: list[ChannelEpisode]) -> None:
         for ue, episode in enumerate(episodes):
@@ -420,6 +427,11 @@ class Simulation:
         """Return [(sent, failed), user's link] of the truth, quickly."""
         truth = self._links.states["truth"]
         return np.array([truth["first_sent"], truth["first_failed"]])
+
+    def blocks(self, link: int = 0, ue: int = 0) -> np.ndarray:
+        """Return a record for each of a user's logged first transmissions, with its report and its outcome."""
+        number = link * self.n_ues + ue
+        return self._links.log[number, : self._links.states["truth"]["first_sent"][number]].copy()
 
     def latencies(self) -> np.ndarray:
         """Return [link, slots]: how many blocks were delivered so long after they were first sent."""

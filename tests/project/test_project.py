@@ -148,7 +148,6 @@ def run_small(code, folder, monkeypatch):
     """Run a script here, with less training and fewer seeds."""
     for module, sign in {
         "stable_baselines3": "PPO",
-        "sklearn": "sklearn",
         "sionna": "sionna",
         "onnx": "onnx",
         "torch": ".fit(",

@@ -12,7 +12,6 @@ import numpy as np
 
 from lighttune_agents.classical.olla import LOOP, OF_THE_LOOP, Olla, choice_of_loop, outcome_to_loop, slot_to_loop
 from lighttune_agents.protocol.batching import decisions
-from lighttune_agents.protocol.extras import require
 from lighttune_agents.protocol.spec import Training
 from lighttune_agents.rules import Grant, Link, Outcome, Record, SearchSpace, Share, helper, parameters, record
 from lighttune_agents.rules.records import packed
@@ -135,7 +134,6 @@ def _episode_frames(training: Training, episode: int) -> list[list[float]]:
 
 def train(training: Training) -> None:
     """Train on so many frames."""
-    require("sklearn")
     from sklearn.ensemble import GradientBoostingClassifier
 
     if training.family != "slot":

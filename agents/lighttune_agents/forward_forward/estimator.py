@@ -1,4 +1,4 @@
-"""The forward-forward classifier as a scikit-learn estimator. Needs the `sklearn` extra."""
+"""The forward-forward classifier as a scikit-learn estimator."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Self

@@ -6,15 +6,13 @@ from lighttune_agents.forward_forward.dense import Optimiser
 from lighttune_agents.forward_forward.model import CollapseWarning, ForwardForward
 from lighttune_agents.forward_forward.online import OnlineTuner
 from lighttune_agents.lighttune.cqi_tune import CqiTune
-from lighttune_agents.protocol.extras import require
 
-# Those of `__getattr__` are public too. They need extras, which `import *` must not.
+# Those of `__getattr__` are public too. They are slow to import or need an extra, which `import *` must not.
 __all__ = ["CollapseWarning", "CqiTune", "ForwardForward", "OnlineTuner", "Optimiser"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "ForwardForwardClassifier":
-        require("sklearn")
         from lighttune_agents.forward_forward.estimator import ForwardForwardClassifier
 
         return ForwardForwardClassifier

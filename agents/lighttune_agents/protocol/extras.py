@@ -7,7 +7,6 @@ _MODULES = {
     "cluster": ("distributed",),
     "offline": ("minari", "h5py", "PIL"),
     "onnx": ("onnx", "onnxruntime"),
-    "sklearn": ("sklearn",),
     "calibration": ("sionna",),
 }
 

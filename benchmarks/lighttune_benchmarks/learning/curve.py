@@ -49,8 +49,7 @@ def _points(board: Board, checkpoints: Sequence[Checkpoint]) -> Iterator[dict[st
     first, last = max(map(min, trainings.values())), min(map(max, trainings.values()))
     for steps in sorted({one.steps for one in checkpoints if first <= one.steps <= last}):
         own_scores, own_blers = np.stack([_at_steps(by_steps, steps) for by_steps in trainings.values()], axis=1)
-        scenarios = board.scenarios.tolist() if board.is_geometric else None
-        comparison = Comparison({"own": own_scores, "reference": scores[board.reference]}, scenarios)
+        comparison = board.compared({"own": own_scores, "reference": scores[board.reference]})
         of_bler = Comparison({"own": own_blers})
         point = {"steps": steps, "trainings": len(trainings), "score": comparison.means.get("own", np.nan)}
         point |= zip(("gain", "gain_low", "gain_high"), comparison.gain("own", "reference"), strict=True)

@@ -12,7 +12,7 @@ from lighttune_benchmarks.results.store import About
 from lighttune_benchmarks.suites.suite import Condition, Suite
 from lighttune_gym import SIMULATOR_REVISION, Scenario, Simulation
 
-_OF_THE_RANKING = {"overall", "best_classical", "further_ceilings", "sweeps_snr"}
+_OF_THE_RANKING = {"overall", "are_alternatives", "best_classical", "further_ceilings", "sweeps_snr"}
 ByScenario = dict[str, Parameters]
 
 

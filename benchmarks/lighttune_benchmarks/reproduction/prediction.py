@@ -1,7 +1,6 @@
 """The paper's claims about the predictor itself: its error, its theorem and its loss."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 
 import numpy as np
 
@@ -57,9 +56,6 @@ def theorem(runs: Runs) -> Iterator[Part]:
 def losses_on_digits(quick: bool) -> Iterator[Part]:
     """Yield the two losses' accuracy on a task without radio, as the paper's appendix validates its loss."""
     yield "## 5. The quadratic loss against softplus, on digits"
-    if not find_spec("sklearn"):
-        yield "This needs the `sklearn` extra, for its data."
-        return
     from sklearn.datasets import load_digits
 
     images, labels = load_digits(return_X_y=True)

@@ -18,6 +18,7 @@ from lighttune_benchmarks.statistics.verdict import Verdict, judged_blers, verdi
 from lighttune_gym import ENV_IDS, FAMILIES
 from lighttune_gym.config.ceiling import RARE, spelt_bler
 
+_ALL = slice(None)
 _DERIVED = {"name": BEST_CLASSICAL, "oracle": False, "track": "derived", "trainings": 1}
 
 
@@ -181,7 +182,13 @@ class Board:
         """Compare the agents that played every episode, over all conditions or the given ones."""
         is_chosen = self._is_chosen(conditions)
         scores = {name: score[:, is_chosen] for name, score in self.figures.column(self.measure.column).items()}
-        return Comparison(scores, self.scenarios[is_chosen].tolist() if self.is_geometric else None)
+        return self.compared(scores, is_chosen)
+
+    def compared(self, scores: dict[str, np.ndarray], is_chosen: np.ndarray | slice = _ALL) -> Comparison:
+        """Compare any scores [training, chosen condition, seed] as this board does."""
+        scenarios = self.scenarios[is_chosen].tolist()
+        are_alternatives = self.about["suite"].get("are_alternatives", False)
+        return Comparison(scores, scenarios if self.is_geometric else None, scenarios if are_alternatives else None)
 
     def verdicts(self, conditions: Sequence[str] | None = None) -> dict[str, Verdict]:
         """Judge the agents that played every episode, over all conditions or the given ones."""

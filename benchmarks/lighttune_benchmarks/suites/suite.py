@@ -67,6 +67,7 @@ class Suite(BaseModel):
     tuned_for: str | None = None
     all_trainings: bool = False
     overall: Literal["mean", "geometric"] = "mean"  # how the scenarios are joined
+    are_alternatives: bool = False  # One of the scenarios is the true one, so intervals include their spread.
     best_classical: bool = False  # whether that derived row is shown
     bler_ceiling: Annotated[float | None, BeforeValidator(checked_ceiling)] = USUAL_CEILING
     further_ceilings: list[Annotated[float, BeforeValidator(checked_ceiling)]] = []  # each with a board of its own
@@ -322,7 +323,7 @@ def _check_length(scenario: Scenario, family: str, fields: GivenFields) -> None:
         )
 
 
-def _without_idle(env_id: str, fields: Fields, idle: dict[str, IdleFieldError]) -> tuple[Scenario, str]:
+def without_idle(env_id: str, fields: Fields, idle: dict[str, IdleFieldError]) -> tuple[Scenario, str]:
     """Take out of the fields those that have no effect, and note them."""
     while True:
         try:
@@ -375,7 +376,7 @@ def conditions_of(suite: Suite) -> list[Condition]:
         snrs_db: Sequence[Any] = (suite.snr_db if row.snr_db is None else row.snr_db) or [None]
         for snr_db, swept in product(snrs_db, field_points(suite.sweep)):
             given = fields | anchored(swept, Path()) | ({} if snr_db is None else {"snr_db": snr_db})
-            scenario, family = _without_idle(env_id, given, idle)
+            scenario, family = without_idle(env_id, given, idle)
             _check_length(scenario, family, given)
             label = f"{scenario.snr_db:g} dB" if isinstance(scenario.snr_db, float) else "own SNR"
             label = "{:g} to {:g} dB".format(*snr_db) if isinstance(snr_db, tuple) else label

@@ -14,6 +14,7 @@ FULL, FTP, PERIODIC, SESSIONS, TRACE = map(TRAFFICS.index, ("full", "ftp", "peri
 # TR 38.838 5.1.1: truncated Gaussians. A frame's size is in shares of the mean.
 _SIZE_DEVIATION, _SIZE_LIMIT = 0.105, 0.5
 _JITTER_DEVIATION_MS, _JITTER_LIMIT_MS = 2.0, 4.0
+_FILE_LIMIT = 20.0  # of a size's logarithm, so that its bits can be counted
 
 
 @helper
@@ -51,6 +52,9 @@ def draw_packet(source: np.void, settings: Settings) -> None:
     elif traffic in (FTP, SESSIONS):  # FTP model 3: files of one size, as a Poisson process.
         source["arrival_ms"] -= gap_ms * math.log(1 - uniform(key, number))
         source["size_bits"] = int(mean_bits)
+        if settings.file_spread:
+            deviation = _truncated_normal(random_bits(key, -number), settings.file_spread, _FILE_LIMIT)
+            source["size_bits"] = 8 * math.ceil(mean_bits / 8 * math.exp(deviation - settings.file_spread**2 / 2))
     elif traffic == PERIODIC:
         source["arrival_ms"] = (number - 1 + uniform(key, 0)) * gap_ms
         source["size_bits"] = int(mean_bits)

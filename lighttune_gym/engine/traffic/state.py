@@ -111,9 +111,11 @@ class Settings(NamedTuple):
     traffics: np.ndarray  # [ue]: index into TRAFFICS
     packet_bits: np.ndarray  # [kind of traffic], on average
     packet_gaps_ms: np.ndarray  # likewise
+    file_spread: float
     has_sessions: bool
     trace: Trace
     budget_ms: float  # infinite where there is none
+    least_grant_prbs: int
     rlc_delay_slots: int
     report_slots: int  # between two buffer reports of a user; 1 where the queue is the gNB's own
     report_delay_slots: int  # from one of those to the first block that it can bring about
@@ -162,9 +164,11 @@ def _settings(scenario: Scenario, trace: Trace, warm_up_ms: float) -> Settings:
         traffics=np.resize([TRAFFICS.index(name) for name in scenario.traffics], scenario.n_users),
         packet_bits=packet_bits,
         packet_gaps_ms=packet_gaps_ms,
+        file_spread=scenario.file_spread,
         has_sessions=scenario.traffic == "sessions",
         trace=trace,
         budget_ms=scenario.budget_ms or math.inf,
+        least_grant_prbs=scenario.least_grant_prbs,
         rlc_delay_slots=math.ceil(scenario.rlc_delay_ms / scenario.slot_ms - 1e-9),
         report_slots=math.ceil(scenario.buffer_report_ms / scenario.slot_ms - 1e-9) if scenario.is_uplink else 1,
         report_delay_slots=scenario.harq_delay_slots * scenario.is_uplink,

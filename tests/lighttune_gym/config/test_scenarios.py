@@ -61,6 +61,8 @@ CHANGES = {
     "dmrs_symbols": (1, {}),
     "interferers": (1, {}),
     "inr_db": (20, {"interferers": 1}),
+    "slot_noise_rise_db": ((0, 9), {}),
+    "interferer_band_share": (0.3, {"interferers": 1}),
     "interferer_load": (1, {"interferers": 1}),
     "interferer_fading": (False, {"interferers": 1}),
     "receiver": ("irc", {"interferers": 1}),
@@ -84,6 +86,8 @@ SESSIONS = {"traffic": "sessions", "episode_ms": 1000}
 NETWORK = {"n_sites": 1, "n_ues": 2, "coordination": "none"}
 CELL_CHANGES = {
     **{name: (value, {"traffic": "periodic"}) for name, value in {"packet_bytes": 500, "period_ms": 5}.items()},
+    "file_spread": (1, {"traffic": "ftp", "files_per_s": 50}),
+    "least_grant_prbs": (20, {"traffic": "periodic"}),
     "buffer_report_ms": (1, {"traffic": "periodic", "direction": "uplink"}),
     **{name: (value, {}) for name, value in {"n_ues": 3, "episode_ms": 50, "scheduler": "round-robin"}.items()},
     **{name: (value, {}) for name, value in {"fairness_ms": 2, "traffic": "xr"}.items()},

@@ -8,11 +8,23 @@ if TYPE_CHECKING:
     from lighttune_benchmarks.learning.curve import learning_curve
     from lighttune_benchmarks.loading.adapters import as_agent
     from lighttune_benchmarks.scoring import score_log, simulate_log
+    from lighttune_benchmarks.twin.advising import advise
     from lighttune_benchmarks.twin.fitting import fit
     from lighttune_benchmarks.workflows.collecting import collect
 
-__all__ = ["as_agent", "collect", "evaluate", "fit", "learning_curve", "read_curves", "score_log", "simulate_log"]
+__all__ = [
+    "advise",
+    "as_agent",
+    "collect",
+    "evaluate",
+    "fit",
+    "learning_curve",
+    "read_curves",
+    "score_log",
+    "simulate_log",
+]
 _MODULE_OF = {
+    "advise": "twin.advising",
     "as_agent": "loading.adapters",
     "collect": "workflows.collecting",
     "evaluate": "api",

@@ -10,8 +10,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from lighttune_benchmarks.cli import log_commands
+from lighttune_benchmarks.cli.options import (
+    AGENT_HELP,
+    RESULTS,
+    Assignments,
+    Ceiling,
+    Cluster,
+    Columns,
+    Envs,
+    Jobs,
+    Quick,
+    Reference,
+    Snrs,
+    SuiteName,
+    TimeUnit,
+    Where,
+    fields_of,
+    typed_command,
+    with_log_options,
+)
 from lighttune_benchmarks.common.console import console
-from lighttune_gym.hints import Fields
 
 if TYPE_CHECKING:
     from lighttune_agents.stored.writing import Folder
@@ -22,72 +41,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-_RESULTS = Path("results")
 _MAINTAINERS: dict[str, Any] = {"hidden": True, "add_help_option": False}
 _MAINTAINERS["context_settings"] = {"allow_extra_args": True, "ignore_unknown_options": True}
-
-_Suite = Annotated[
-    str | None, Option(help="quick, paper, slot, shift, field, cell, uplink, reliability or a TOML file.")
-]
-_Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
-_Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]
-_Fields = Annotated[list[str] | None, Option("--set", metavar="FIELD=VALUE", help="A scenario field. Repeatable.")]
-_Columns = Annotated[
-    list[str] | None,
-    Option(metavar="ROLE=NAME", help="A log's column, such as time=Zeit. No NAME leaves the role out. Repeatable."),
-]
-_Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Keeps those rows of a log. Repeatable.")]
-_TimeUnit = Annotated[str | None, Option(help="s, ms, us or ns, for a log's times that are bare numbers.")]
-_Jobs = Annotated[int | None, Option(help="Local processes; all cores by default.")]
-_Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")]
-_Reference = Annotated[str | None, Option(help="The agent over which gains are taken, or best-classical.")]
-_Ceiling = Annotated[
-    str | None,
-    Option(metavar="SHARE", help="Rank within this first-attempt BLER, 1e-5 to 0.5, or 'none'; usually 0.12."),
-]
-_Quick = Annotated[bool, Option("--quick", help="A small subset.")]
-_AGENT_HELP = "NAME, NAME:key=value,..., FILE.py:Class, a Stable-Baselines3 MODEL.zip, POLICY.onnx or LIBRARY.so."
-
-
-def _fields(assignments: list[str] | None) -> dict[str, Any]:
-    from lighttune_benchmarks.common.options import parse_assignments, parse_value
-
-    texts = parse_assignments(assignments or [])
-    return {key: text if key == "codebook_subset" else parse_value(text) for key, text in texts.items()}
-
-
-def _with_log_options(
-    assignments: list[str] | None, columns: list[str] | None, where: list[str] | None, time_unit: str | None
-) -> dict[str, Any]:
-    """Return the fields, with the options of a log as the `trace_` fields that they stand for."""
-    from lighttune_benchmarks.common.options import parse_assignments, parse_conditions
-
-    fields = _fields(assignments)
-    if "traffic_trace" in fields and "trace" not in fields and not where:
-        by_role = parse_assignments(columns or [])
-        if time_unit:
-            by_role[f"time_{time_unit}"] = by_role.pop("time", "time")
-        return ({"traffic_trace_columns": by_role} if by_role else {}) | fields
-    of_log: Fields = {"trace_where": parse_conditions(where or []), "trace_time_unit": time_unit}
-    for role, name in parse_assignments(columns or []).items():
-        if role == "time":
-            of_log["trace_time_column"] = name
-        elif role in ("snr", "snr_linear", "cqi") and "trace_column" not in of_log:
-            of_log |= {"trace_column": name, "trace_kind": role}
-        else:
-            raise ValueError(
-                f"--column takes for a trace the role time, and one of snr, snr_linear and cqi, got {role!r}"
-            )
-    of_log = {name: value for name, value in of_log.items() if value}
-    if twice := [name for name, value in of_log.items() if fields.get(name, value) != value]:
-        raise ValueError(f"{twice[0]} is given twice, by --set and by an option of the log; give it once")
-    return fields | of_log
-
-
-def _command() -> str:
-    from lighttune_benchmarks.common.options import storable
-
-    return storable(shlex.join(["lighttune", *sys.argv[1:]]))
 
 
 def _report(run: "Run", folder: "Folder") -> None:
@@ -120,22 +75,22 @@ def common(
 
 @app.command()
 def bench(
-    suite: _Suite = None,
-    env: _Envs = None,
+    suite: SuiteName = None,
+    env: Envs = None,
     agent: Annotated[
         list[str] | None,
-        Option(help=f"{_AGENT_HELP} LABEL= before it names its row. Joins the suite's agents. Repeatable."),
+        Option(help=f"{AGENT_HELP} LABEL= before it names its row. Joins the suite's agents. Repeatable."),
     ] = None,
-    snr: _Snrs = None,
+    snr: Snrs = None,
     seeds: Annotated[int | None, Option(help="How many; by default the suite's, or what the ceiling needs.")] = None,
     first_seed: Annotated[
         int | None, Option(help="Test seeds count from 4000000, and tuning seeds from 2000000.")
     ] = None,
     fresh_seeds: Annotated[bool, Option("--fresh-seeds", help="Seeds that no one has played or can guess.")] = False,
-    fields: _Fields = None,
-    column: _Columns = None,
-    where: _Where = None,
-    time_unit: _TimeUnit = None,
+    fields: Assignments = None,
+    column: Columns = None,
+    where: Where = None,
+    time_unit: TimeUnit = None,
     sweep: Annotated[
         list[str] | None,
         Option(
@@ -144,8 +99,8 @@ def bench(
     ] = None,
     warm_up_ms: Annotated[float | None, Option(help="Each episode's start, which is played and not scored.")] = None,
     record: Annotated[bool, Option("--record", help="Keep curves over time.")] = False,
-    reference: _Reference = None,
-    bler_ceiling: _Ceiling = None,
+    reference: Reference = None,
+    bler_ceiling: Ceiling = None,
     frontier: Annotated[
         bool, Option("--frontier", help="Play at several ceilings, for the gain at equal BLER.")
     ] = False,
@@ -153,8 +108,8 @@ def bench(
     rerun: Annotated[
         bool, Option("--rerun", help="Play the suite's agents instead of using published results.")
     ] = False,
-    jobs: _Jobs = None,
-    cluster: _Cluster = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
     timeout: Annotated[float, Option(help="Seconds after which a step counts as hung.")] = 30.0,
     out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
 ) -> None:
@@ -171,7 +126,7 @@ def bench(
         snr_db=snr or (),
         seeds=seeds,
         first_seed=chosen_first_seed(first_seed, fresh_seeds),
-        fields=_with_log_options(fields, column, where, time_unit),
+        fields=with_log_options(fields, column, where, time_unit),
         sweep={name: parse_values(text) for name, text in parse_assignments(sweep or []).items()},
         bler_ceiling=bler_ceiling,
         warm_up_ms=warm_up_ms,
@@ -182,7 +137,7 @@ def bench(
         frontier=frontier,
     )
     with Workers(jobs, cluster, timeout) as workers:
-        plan = request.plan(workers, _command())
+        plan = request.plan(workers, typed_command())
         with plan.open(out) as store:
             _report(plan.complete(store), store.folder)
 
@@ -190,8 +145,8 @@ def bench(
 @app.command()
 def leaderboard(
     runs: Annotated[list[str], Argument(help="Runs' folders, or a suite's name for its published results.")],
-    reference: _Reference = None,
-    bler_ceiling: _Ceiling = None,
+    reference: Reference = None,
+    bler_ceiling: Ceiling = None,
     out: Annotated[Path | None, Option(help="A folder for the merged run; by default one under results/.")] = None,
 ) -> None:
     """Merge runs of different agents into one leaderboard, or judge one by another ceiling."""
@@ -204,8 +159,8 @@ def leaderboard(
     about, rows = merge_runs({name: run_named(name) for name in runs})
     if reference not in (None, BEST_CLASSICAL, *about["agents"]):
         raise ValueError(f"reference must be one of {', '.join(about['agents'])}, got {reference!r}")
-    folder = out or _RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
-    about["made"] = {"named": []} | about.get("made", {}) | {"command": _command()}
+    folder = out or RESULTS / f"merged-{digest(about | {'made': None})[:8]}"
+    about["made"] = {"named": []} | about.get("made", {}) | {"command": typed_command()}
     about |= {} if bler_ceiling is None else {"judged_by": {"bler_ceiling": checked_ceiling(bler_ceiling)}}
     with open_store(folder, about | {"reference": reference or about["reference"]}) as store:
         store.forget_objects()
@@ -213,42 +168,8 @@ def leaderboard(
         _report(store.read(), store.folder)
 
 
-@app.command()
-def score(
-    log: Annotated[Path, Argument(help="A known tool's log, or a table with a time or slot, an MCS and an outcome.")],
-    agent: Annotated[list[str] | None, Option(help="As for bench; it needs bler_of(action). Repeatable.")] = None,
-    column: _Columns = None,
-    where: _Where = None,
-    time_unit: _TimeUnit = None,
-    delay_ms: Annotated[float, Option(help="From a block until the gNB can use its outcome.")] = 4.0,
-    scs_khz: Annotated[
-        int | None, Option(help="The subcarrier spacing; 15 for LTE. By default the log tells it, or else it is 30.")
-    ] = None,
-    mcs_table: Annotated[int | None, Option(help="For rows that do not tell theirs; 1 is close to LTE's.")] = None,
-    rank: Annotated[int | None, Option(help="For rows that do not tell theirs.")] = None,
-    direction: Annotated[str | None, Option(help="downlink or uplink; by default each that the log has.")] = None,
-    skip_ms: Annotated[float, Option(help="The log's start is played, and not scored.")] = 0.0,
-    out: Annotated[Path | None, Option(help="A folder; by default one under results/.")] = None,
-) -> None:
-    """Score agents' BLER predictions on a log's real ACKs."""
-    from lighttune_benchmarks.common.console import print_table, print_words
-    from lighttune_benchmarks.common.digests import digest
-    from lighttune_benchmarks.common.options import parse_assignments, parse_conditions
-    from lighttune_benchmarks.scoring import report
-    from lighttune_benchmarks.scoring.scoring import score_directions
-    from lighttune_gym.logs.blocks import Carrier
-
-    columns = parse_assignments(column or [])
-    conditions = parse_conditions(where or [])
-    carrier = Carrier(scs_khz, mcs_table, rank)
-    options: dict[str, Any] = {"time_unit": time_unit, "delay_ms": delay_ms, "direction": direction, "skip_ms": skip_ms}
-    out = out or _RESULTS / f"scores-{digest([str(log.resolve()), agent, columns, conditions, carrier, options])[:8]}"
-    agents = agent or ["olla", "lighttune", "lighttune-plus"]
-    for name, scored in score_directions(log, agents, columns, conditions, carrier, out, _command(), **options).items():
-        print_table(f"BLER predictors on the {name} of {log.name}", report.cells(scored.scores))
-        print_words(scored.findings)
-    print_words(report.CAVEAT)
-    console.print(f"{out} has scores.csv and report.html")
+for of_a_log in log_commands.score, log_commands.fit, log_commands.advise:
+    app.command()(of_a_log)
 
 
 @app.command("list")
@@ -280,10 +201,10 @@ def train(
     env: Annotated[
         str | None, Option(help="By default LinkAdapt-Random-v0; for LightTune and its rivals, TDLA30.")
     ] = None,
-    fields: _Fields = None,
-    column: _Columns = None,
-    where: _Where = None,
-    time_unit: _TimeUnit = None,
+    fields: Assignments = None,
+    column: Columns = None,
+    where: Where = None,
+    time_unit: TimeUnit = None,
     seed: Annotated[int, Option(help="The training's number.")] = 0,
     steps: Annotated[
         int | None, Option(help="Env steps for RL, samples for LightTune, episodes for lighttune-plus.")
@@ -304,7 +225,7 @@ def train(
     from lighttune_benchmarks.workflows.training import checkpoints_beside, train
     from lighttune_gym.config.ceiling import checked_ceiling
 
-    out = out or _RESULTS / f"{agent}.npz"
+    out = out or RESULTS / f"{agent}.npz"
     out = out if out.suffix == ".npz" else out / f"{agent}.npz"
     given = {
         "threshold": threshold,
@@ -316,11 +237,11 @@ def train(
     folder = train(
         agent,
         env,
-        _with_log_options(fields, column, where, time_unit),
+        with_log_options(fields, column, where, time_unit),
         seed,
         steps,
         out,
-        _RESULTS / "training",
+        RESULTS / "training",
         mixed,
         checkpoints,
         **settings,
@@ -340,16 +261,16 @@ def learning_curve(
             " last number in its path, or where the pattern has {step}. Repeatable."
         ),
     ],
-    suite: _Suite = None,
-    env: _Envs = None,
-    snr: _Snrs = None,
+    suite: SuiteName = None,
+    env: Envs = None,
+    snr: Snrs = None,
     seeds: Annotated[int | None, Option(help="How many; by default as for bench.")] = None,
     first_seed: Annotated[int | None, Option(help="By default the first validation seed, 3000000.")] = None,
-    fields: _Fields = None,
+    fields: Assignments = None,
     reference: Annotated[str | None, Option(help="The agent over which gains are taken.")] = None,
-    bler_ceiling: _Ceiling = None,
-    jobs: _Jobs = None,
-    cluster: _Cluster = None,
+    bler_ceiling: Ceiling = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
     out: Annotated[Path | None, Option(help="The run's folder; by default one under results/.")] = None,
 ) -> None:
     """Draw the gain and the BLER against training steps, over several trainings. The same command resumes."""
@@ -363,21 +284,21 @@ def learning_curve(
         snr_db=snr or (),
         seeds=seeds,
         first_seed=first_seed,
-        fields=_fields(fields),
+        fields=fields_of(fields),
         bler_ceiling=bler_ceiling,
         reference=reference,
     )
     with Workers(jobs, cluster) as workers:
-        points, folder = play_curves([(None, text) for text in agent], request, workers, out, _command())
+        points, folder = play_curves([(None, text) for text in agent], request, workers, out, typed_command())
     print_points(points)
     console.print(f"{folder} has learning.png, learning.pdf and learning.csv")
 
 
 @app.command()
 def tune(
-    agent: Annotated[str, Option(help=_AGENT_HELP)],
-    suite: _Suite = None,
-    env: _Envs = None,
+    agent: Annotated[str, Option(help=AGENT_HELP)],
+    suite: SuiteName = None,
+    env: Envs = None,
     values: Annotated[
         list[str] | None,
         Option(
@@ -393,14 +314,14 @@ def tune(
     final_seeds: Annotated[
         int | None, Option(help="So many fresh ones decide among the best; by default what the ceiling needs.")
     ] = None,
-    snr: _Snrs = None,
-    bler_ceiling: _Ceiling = None,
-    fields: _Fields = None,
-    column: _Columns = None,
-    where: _Where = None,
-    time_unit: _TimeUnit = None,
-    jobs: _Jobs = None,
-    cluster: _Cluster = None,
+    snr: Snrs = None,
+    bler_ceiling: Ceiling = None,
+    fields: Assignments = None,
+    column: Columns = None,
+    where: Where = None,
+    time_unit: TimeUnit = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
     out: Annotated[Path | None, Option(help="The .json file to write; by default a free one under results/.")] = None,
 ) -> None:
     """Search an agent's parameters on the tuning seeds. The same command resumes."""
@@ -415,7 +336,7 @@ def tune(
     space = {
         key: text if is_range(text) else parse_values(text) for key, text in parse_assignments(values or []).items()
     }
-    own_fields = _with_log_options(fields, column, where, time_unit)
+    own_fields = with_log_options(fields, column, where, time_unit)
     chosen = choose_suite(
         suite, env or (), snr or (), 2 if seeds is None else seeds, None, own_fields, None, bler_ceiling
     )
@@ -424,25 +345,25 @@ def tune(
     out = out / "tuned.json" if out and out.suffix != ".json" else out
     _, agent = split_label(agent)
     with Workers(jobs, cluster) as workers:
-        out = tune({agent: out}, chosen, space, Budget(budget, final_seeds), _RESULTS / "tuning", workers)[agent]
+        out = tune({agent: out}, chosen, space, Budget(budget, final_seeds), RESULTS / "tuning", workers)[agent]
     print(*sentences(out, agent), sep="\n")
     console.print(f"Wrote every trial to {out}. The agent takes the choices as its parameter tuned_for={out}")
 
 
 @app.command()
 def collect(
-    agent: Annotated[str, Option(help=_AGENT_HELP)],
+    agent: Annotated[str, Option(help=AGENT_HELP)],
     env: Annotated[str, Option(help="An env id or a TOML scenario.")],
     episodes: Annotated[int, Option(help="How many episodes the data set should hold.")] = 100,
     explore: Annotated[
         float, Option(help="The share of actions that are moved at random, by a few levels or a rank.")
     ] = 0.0,
-    fields: _Fields = None,
-    column: _Columns = None,
-    where: _Where = None,
-    time_unit: _TimeUnit = None,
+    fields: Assignments = None,
+    column: Columns = None,
+    where: Where = None,
+    time_unit: TimeUnit = None,
     seed: Annotated[int, Option(help="The data set's number, which chooses a range of training seeds.")] = 0,
-    out: Annotated[Path, Option(help="The data set's folder.")] = _RESULTS / "collected",
+    out: Annotated[Path, Option(help="The data set's folder.")] = RESULTS / "collected",
 ) -> None:
     """Write an agent's episodes as a Minari data set. The same command resumes."""
     from lighttune_benchmarks.workflows.collecting import collect
@@ -453,7 +374,7 @@ def collect(
         episodes,
         out,
         explore=explore,
-        fields=_with_log_options(fields, column, where, time_unit),
+        fields=with_log_options(fields, column, where, time_unit),
         seed=seed,
     ).total_episodes
     print(f"The data set holds {held} episodes. Load them with: minari.MinariDataset({str(out / 'data')!r})")
@@ -468,15 +389,15 @@ def export(
         str | None, Option(help="slot for a gNB's library, or ue. By default ue, where it exists.")
     ] = None,
     env: Annotated[str | None, Option(help="The link on which the self-test is played; a UE is built for it.")] = None,
-    fields: _Fields = None,
+    fields: Assignments = None,
     bler_ceiling: Annotated[str, Option(metavar="SHARE", help="That link's, or 'none'.")] = "0.12",
     episodes: Annotated[int, Option(help="How many episodes the self-test holds.")] = 8,
-    out: Annotated[Path, Option(help="A folder or, for a policy, an .onnx file.")] = _RESULTS / "export",
+    out: Annotated[Path, Option(help="A folder or, for a policy, an .onnx file.")] = RESULTS / "export",
 ) -> None:
     """Write an agent as self-contained C99 with a self-test, or a policy as ONNX."""
     from lighttune_benchmarks.workflows.exporting import export
 
-    files = export(agent, family, env, _fields(fields), out, n_episodes=episodes, bler_ceiling=bler_ceiling)
+    files = export(agent, family, env, fields_of(fields), out, n_episodes=episodes, bler_ceiling=bler_ceiling)
     names = [file.name for file in files]
     folder = shlex.quote(str(files[0].parent))
     print(f"Wrote {', '.join(names)} to {folder}.")
@@ -490,13 +411,13 @@ def export(
 
 @app.command()
 def reproduce(
-    quick: _Quick = False, jobs: _Jobs = None, out: Annotated[Path | None, Option(help="A folder.")] = None
+    quick: Quick = False, jobs: Jobs = None, out: Annotated[Path | None, Option(help="A folder.")] = None
 ) -> None:
     """Repeat the LightTune paper's experiments, beside its figures. The same command resumes."""
     from lighttune_benchmarks.reproduction import reproduce
     from lighttune_benchmarks.workers.pool import Workers
 
-    folder = out or _RESULTS / ("reproduce-quick" if quick else "reproduce")
+    folder = out or RESULTS / ("reproduce-quick" if quick else "reproduce")
     with Workers(jobs) as workers:
         reproduce(folder, quick, workers)
     console.print(f"Wrote {folder / 'report.md'}")
@@ -504,7 +425,7 @@ def reproduce(
 
 @app.command()
 def validate(
-    quick: _Quick = False, out: Annotated[Path, Option(help="A folder for the plots.")] = _RESULTS / "validation"
+    quick: Quick = False, out: Annotated[Path, Option(help="A folder for the plots.")] = RESULTS / "validation"
 ) -> None:
     """Check the simulator against outside references."""
     from lighttune_benchmarks.validation import validate

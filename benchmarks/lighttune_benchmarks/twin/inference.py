@@ -24,6 +24,8 @@ _N_NETWORKS = 4  # Each leaves out its own share of the latest round.
 _N_WALKERS, _N_MOVES = 128, 250
 _TAIL_DEGREES = 8  # of Student's distribution, so that one odd statistic does not decide
 _LEAST_DEVIATION = 0.01  # of any statistic
+# The mean of several stretches varies less than one does, but the networks' own errors do not shrink with it.
+_MOST_SHARPNESS = 2
 _CLIP = 6.0  # deviations, beyond which it does not matter how far off a link's statistic is
 
 
@@ -103,14 +105,19 @@ def _drawn(
 
 
 def infer(
-    space: Space, observed: np.ndarray, simulate: Simulate, rounds: Sequence[int], parallel: Parallel
+    space: Space, observed: np.ndarray, n_stretches: int, simulate: Simulate, rounds: Sequence[int], parallel: Parallel
 ) -> np.ndarray:
-    """Return points of the posterior, as many as the last of the rounds asks for. The others are simulated."""
+    """Return points of the posterior, as many as the last of the rounds asks for. The others are simulated.
+
+    Args:
+        observed: The mean statistics of so many stretches of the log.
+    """
     points = qmc.LatinHypercube(len(space.unknowns), rng=0).random(rounds[0])
     tried, differences = points[:0], np.zeros((0, len(observed)))
     for number, n_next in enumerate(rounds[1:]):
         tried = np.r_[tried, points]
         differences = np.r_[differences, simulate(points) - observed]
         emulator = _emulator(space.features(tried), differences, len(points), parallel)
-        points = _drawn(space, emulator, tried, n_next, 1.0, number)
+        is_late = number + 3 >= len(rounds)
+        points = _drawn(space, emulator, tried, n_next, min(n_stretches, _MOST_SHARPNESS) if is_late else 1, number)
     return points

@@ -24,7 +24,9 @@ from lighttune_gym.hints import Fields
 N_LINKS = 12  # of a twin
 _N_CANDIDATES, _STRETCHES_OF_EACH = 20, 3
 _LINKS_AT_ONCE = 32
+_LARGE_PATHS = 1600  # PRBs times antenna pairs. Such a link is slow to compute, and its fades average out.
 _SLOW_RULES = ("oai", "srsran")  # They take seconds to find their level.
+_SLOW_WARM_BLOCKS = 3000
 
 
 class Effort(NamedTuple):
@@ -37,7 +39,8 @@ class Effort(NamedTuple):
 
 # Between packets, and for each new session, the channel has to be computed without giving a block.
 EFFORTS = {
-    "full": Effort((320, 192, 192, 192, 192), 3000, 800),
+    "full": Effort((288, 160, 160, 160, 160), 3000, 800),
+    "large": Effort((288, 160, 160, 160, 160), 1800, 500),
     "ftp": Effort((256, 128, 128, 128, 128), 2500, 300),
     "sessions": Effort((128, 64, 64, 64), 1500, 0),
 }
@@ -72,15 +75,17 @@ def _model(evidence: Evidence, carrier: Fields, policy: AgentConfig | None, part
         policy=policy,
         known=evidence.known,
         n_blocks=min(effort.n_blocks, *map(len, parts)),
-        n_warm_blocks=3000 if is_slow else effort.n_warm_blocks,
+        n_warm_blocks=_SLOW_WARM_BLOCKS if is_slow else effort.n_warm_blocks,
         block_ms=float(np.nanmean(np.minimum(gaps_ms, 1000))),
         slot_shape=_slot_shape(fitted, round(10 / slot_ms)),
     )
 
 
 def _effort(carrier: Fields) -> Effort:
-    traffic = carrier.get("traffic", "full")
-    return EFFORTS.get(traffic if isinstance(traffic, str) else "ftp", EFFORTS["ftp"])
+    if "traffic" in carrier:
+        return EFFORTS["sessions" if carrier["traffic"] == "sessions" else "ftp"]
+    n_paths = carrier.get("n_prb", 273) * carrier.get("n_rx", 4) * max(carrier.get("n_tx", 4), 2)
+    return EFFORTS["large" if n_paths >= _LARGE_PATHS else "full"]
 
 
 def _played(model: Model, links: Sequence[Fields], seeds: range, path: Path) -> np.ndarray:
@@ -168,7 +173,7 @@ def search(
         return play([space.values(point) for point in points])[:, : len(observed)]
 
     points = (
-        infer(space, observed, simulate, (*rounds, _N_CANDIDATES), parallel)
+        infer(space, observed, len(summaries), simulate, (*rounds, _N_CANDIDATES), parallel)
         if space.unknowns
         else np.zeros((_N_CANDIDATES, 0))
     )

@@ -1,0 +1,192 @@
+"""`lighttune advise`: fits a twin, tunes every rival on it, ranks them, and says what to deploy."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lighttune_agents import algorithm_of, spec_of
+from lighttune_agents.protocol.agent import Parameters
+from lighttune_agents.rules import Rule
+from lighttune_agents.stored.tuning_file import GENERAL, read_tuning
+from lighttune_agents.stored.weights import DATA
+from lighttune_agents.stored.writing import Folder, claimed_folder
+from lighttune_benchmarks.api import failure_messages
+from lighttune_benchmarks.common.digests import digest
+from lighttune_benchmarks.planning.loader import load_agent
+from lighttune_benchmarks.planning.plan import Plan
+from lighttune_benchmarks.reports.folder import write_csv
+from lighttune_benchmarks.statistics.board import Board, boards
+from lighttune_benchmarks.statistics.standings import standings_table
+from lighttune_benchmarks.suites.seed_counts import usual_seeds
+from lighttune_benchmarks.suites.suite import Suite, choose_suite, conditions_of, load_suite
+from lighttune_benchmarks.tuning.tuner import Budget, tune
+from lighttune_benchmarks.twin.fitting import LogSource, Question, Twin, make_twin
+from lighttune_benchmarks.twin.page import COLUMNS, Advice, write_page
+from lighttune_benchmarks.twin.stacks import STACKS
+from lighttune_benchmarks.workers.pool import Workers
+from lighttune_gym import Scenario
+from lighttune_gym.config.ceiling import RARE, USUAL_CEILING, checked_ceiling
+from lighttune_gym.config.fields import plain
+from lighttune_gym.hints import GivenFields
+from lighttune_gym.logs.options import checked_options
+
+USUAL_BUDGET = 12
+_FINAL_SEEDS = 2
+_FILES = ("advice.html", "advice.csv", "checks.csv")
+_OF_THE_CARRIER = ("direction", "n_prb", "scs_khz", "mcs_table", "n_tx", "n_rx")  # for an export's self-test
+
+
+class Wishes(NamedTuple):
+    """As `advise` describes them."""
+
+    agents: Sequence[str] = ()
+    bler_ceiling: float | None = USUAL_CEILING
+    budget: int = USUAL_BUDGET
+
+
+def _rivals(scenario: Scenario, ceiling: float | None) -> list[str]:
+    """Return the agents of the shipped suite that is most like the twin, but for its oracles."""
+    names = ["uplink" if scenario.is_uplink else "field"]
+    names += ["reliability"] if (ceiling or 1) < RARE else []
+    rivals = [agent for name in names for agent in load_suite(name).agents]
+    rivals += ["olla-sessions"] if scenario.traffic == "sessions" else []
+    return [
+        name
+        for name in dict.fromkeys([*rivals, *STACKS])
+        if not spec_of(name).oracle and "slot" in spec_of(name).families
+    ]
+
+
+def _tuned(names: Sequence[str], suite: Suite, budget: int, work: Path, workers: Workers) -> dict[str, Parameters]:
+    """Return each one's choice. Every search starts from the general tuning, which stays unless it is beaten."""
+    specs = {name: STACKS[name].spec if name in STACKS else name for name in names}
+    general = {spec: DATA / "tuned" / f"{algorithm_of(name)}-{GENERAL}.json" for name, spec in specs.items()}
+    earlier = {spec: [path] for spec, path in general.items() if path.exists()}
+    origin = digest([[condition.identity() for condition in conditions_of(suite)], suite.bler_ceiling, budget])[:8]
+    outs = {spec: work / f"{name}-{origin}.json" for name, spec in specs.items()}
+    n_final_seeds = _FINAL_SEEDS if (suite.bler_ceiling or 1) >= RARE else usual_seeds(suite.bler_ceiling) // 4
+    searched = suite.model_copy(update={"seeds": 1})
+    paths = tune(outs, searched, {}, Budget(budget, n_final_seeds), work, workers, earlier)
+    choices = {}
+    for name, spec in specs.items():
+        (by_track,) = read_tuning(paths[spec]).choices.values()
+        chosen = by_track["bler" if suite.bler_ceiling else "throughput"]
+        choices[name] = chosen | load_agent(spec).parameters
+    return choices
+
+
+def _spec(name: str, parameters: Parameters) -> str:
+    """Spell an agent with just those parameters, as it was tuned."""
+    return f"{name}:" + ",".join(f"{key}={value}" for key, value in {"tuned_for": "none", **parameters}.items())
+
+
+def _export_command(spec: str, scenario: Scenario, ceiling: float | None) -> str:
+    agent = load_agent(spec).build()
+    if not isinstance(getattr(agent, "agent", agent), Rule):
+        return ""
+    words = ["lighttune", "export", spec, "--family", "slot", "--env", "LinkAdaptSlot-TDLB50-v0"]
+    for name in _OF_THE_CARRIER:
+        words += ["--set", f"{name}={getattr(scenario, name)}"]
+    return shlex.join([*words, "--bler-ceiling", str(ceiling or "none"), "--out", "library"])
+
+
+def _table(
+    board: Board, specs: Mapping[str, str], choices: Mapping[str, Parameters], scenario: Scenario
+) -> pd.DataFrame:
+    table = standings_table(board).rename(columns={board.measure.column: "score"}).reset_index()
+    table["bler"], table["measure"] = table.judged_bler, board.measure.column
+    table["spec"] = table.agent.map(specs)
+    table["export"] = [_export_command(spec, scenario, board.ceiling) if spec == spec else "" for spec in table.spec]
+    table["configuration"] = ""
+    for name in STACKS.keys() & choices.keys():
+        settings = load_agent(specs[name]).settings(board.family, scenario) | choices[name]
+        table.loc[table.agent == name, "configuration"] = STACKS[name].configuration(settings, scenario.direction)
+    # Of agents that cannot be told apart, the one that is best on average comes first.
+    table["is_advised"] = np.arange(len(table)) == (table["rank"].idxmin() if table["rank"].notna().any() else -1)
+    return table[list(COLUMNS)]
+
+
+def _ranked(twin: Twin, wishes: Wishes, work: Path, workers: Workers) -> pd.DataFrame:
+    suite = choose_suite(twin.path, bler_ceiling=wishes.bler_ceiling or "none")
+    suite.seeds = max(suite.seeds, usual_seeds(suite.bler_ceiling))
+    scenario = conditions_of(suite)[0].resolved()
+    rivals = _rivals(scenario, suite.bler_ceiling)
+    tunable = [name for name in rivals if spec_of(name).is_tuned and name != "salad"]
+    choices = _tuned(tunable, suite, wishes.budget, work, workers)
+    specs = {name: _spec(name, choices[name]) if name in choices else name for name in rivals}
+    # The log's own rule plays as it is, also where it has a rival's name.
+    specs = {
+        f"{name} again" if name == twin.reference and name in choices else name: spec for name, spec in specs.items()
+    }
+    specs.pop(twin.reference, None)
+    agents = [f"{name}={spec}" for name, spec in specs.items()]
+    plan = Plan(suite, [*agents, *wishes.agents], workers, only=True)
+    run = plan.run(None, work)
+    if failures := failure_messages(run):
+        raise ValueError(failures[0])
+    (board,) = boards(run)
+    own = {config.label: text for text in wishes.agents for config in [load_agent(text)]}
+    of_log = {twin.reference: suite.agents[0].removeprefix(f"{twin.reference}=")}
+    return _table(board, of_log | specs | own, choices, scenario)
+
+
+def advise_on(question: Question, wishes: Wishes, out: Path, workers: Workers, command: str) -> Advice:
+    """Write the twin and the advice to a folder, from which the same question resumes."""
+    Budget(wishes.budget)  # It refuses a wrong one.
+    for text in wishes.agents:
+        load_agent(text)
+    with claimed_folder(out, "advice", _FILES) as folder:
+        twin = make_twin(question, out / "twin.toml", out / "work", workers.processes)
+        table = (
+            _ranked(twin, wishes, out / "work", workers)
+            if twin.is_like_the_log
+            else pd.DataFrame(columns=list(COLUMNS))
+        )
+        advice = Advice(table, twin, wishes.bler_ceiling)
+        _write(advice, folder, command)
+    return advice
+
+
+def _write(advice: Advice, folder: Folder, command: str) -> None:
+    with folder.writing() as stage:
+        write_csv(advice.table, stage / "advice.csv")
+        write_csv(advice.twin.checks, stage / "checks.csv")
+        write_page(advice, command, stage / "advice.html")
+
+
+def advise(
+    log: LogSource,
+    *,
+    env: str | Path | None = None,
+    fields: GivenFields | None = None,
+    policy: str | None = None,
+    agents: str | Sequence[str] = (),
+    bler_ceiling: float | str | None = USUAL_CEILING,
+    budget: int = USUAL_BUDGET,
+    out: str | Path = "results/advice",
+    check: LogSource | None = None,
+    columns: Mapping[str, Any] | None = None,
+    where: Mapping[str, Any] | None = None,
+    time_unit: str | None = None,
+    direction: str | None = None,
+    jobs: int | None = None,
+) -> Advice:
+    """Do what `lighttune advise` does. The other arguments are those of `fit`.
+
+    Args:
+        agents: Your own, as `--agent` takes them. They are ranked beside the rivals, as they are.
+        bler_ceiling: Within which agents are tuned and ranked. None or "none" lifts it.
+        budget: How many configurations of each rival are tried.
+        out: A folder.
+    """
+    options = checked_options(columns, where, time_unit, direction)
+    question = Question(log=log, env=env and str(env), fields=fields or {}, policy=policy, check=check, options=options)
+    wishes = Wishes(
+        [agents] if isinstance(agents, str) else agents, checked_ceiling(plain(bler_ceiling)), plain(budget)
+    )
+    with Workers(plain(jobs)) as workers:
+        return advise_on(question, wishes, Path(out), workers, "")

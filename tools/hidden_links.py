@@ -1,25 +1,28 @@
-"""Whether `fit` and `advise` are right where the truth is known: `python -m tools.hidden_links DRAW COUNT`. It resumes.
+"""Whether `fit` and `advise` are right where the truth is known: `python -m tools.hidden_links DRAW COUNT`.
 
 Each link is drawn from the whole training range, with every field fixed. A rule writes its log, and the fit is told
-only the carrier. Draw 0 served to develop the method. `--fit-only` leaves the advice out.
+only the carrier. Draw 0 served to develop the method. The command resumes.
 """
 
 import json
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
+from lighttune_agents import names
 from lighttune_agents.protocol.training_links import mixed_link
 from lighttune_agents.stored.writing import whole_file
-from lighttune_benchmarks import evaluate, fit, simulate_log
+from lighttune_benchmarks import advise, evaluate, fit, simulate_log
 from lighttune_benchmarks.suites.suite import load_suite, without_idle
 from lighttune_benchmarks.twin.carrier import PLAIN_ENV
 from lighttune_gym import scenario_of
+from lighttune_gym.config.ceiling import USUAL_CEILING
 from lighttune_gym.config.plausibility import OF_AN_EPISODE
 from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 from lighttune_gym.hints import Fields
@@ -30,7 +33,7 @@ _N_BLOCKS, _TRUE_SEEDS = 20_000, 10
 # Each author, and whether the fit is told it.
 _AUTHORS = [("olla", True), ("srsran", True), ("olla:bler_target=0.06,step_db=0.6", False), ("salad-tuned", True)]
 _AUTHORS += [("olla", False), ("oai", True), ("lighttune-plus", True)]
-_AGENTS = ["olla", "olla-tuned", "olla-predictive", "salad-tuned", "srsran", "oai", "lighttune", "lighttune-plus"]
+_SHUFFLED_SHARE = 0.3
 _TRUTH = "the log's rule"
 
 
@@ -95,43 +98,75 @@ def _true_board(hidden: Hidden, agents: dict[str, str], twin: Path) -> pd.DataFr
         fields=fields,
         summary=True,
         jobs=1,
-        out=twin.with_name(f"truth-{len(agents)}"),
         **seeds,
     )
 
 
+def _told(hidden: Hidden) -> dict[str, Any]:
+    return {"env": PLAIN_ENV, "fields": hidden.carrier, "policy": hidden.author if hidden.is_told else None, "jobs": 1}
+
+
 def measure(draw: int, number: int) -> dict[str, Any]:
-    """Return what has come of one link."""
+    """Return what has come of one link. The truth is played by every rival, as tuned on the twin and as shipped."""
     hidden = draw_link(draw, number)
-    folder = _WORK / f"{draw}-{number}"
+    advice = advise(hidden.log(FIRST_VALIDATION_SEED + number), out=_WORK / f"{draw}-{number}", **_told(hidden))
+    checks = advice.twin.checks
+    found = {"hidden": hidden._asdict(), "failed": checks.check[~checks.passes].tolist()}
+    if advice.table.empty:
+        return found
+    table = advice.table.set_index("agent").drop(advice.twin.reference)
+    shipped = {f"{name} as shipped": name for name, spec in table.spec.items() if spec != name and name in names()}
+    truth = _true_board(hidden, table.spec.to_dict() | shipped, advice.twin.path)
+    gains = table[["gain", "gain_low", "gain_high"]].assign(true=truth.gain, true_high=truth.gain_high)
+    found["gains"] = gains.to_dict("list") | {"agent": gains.index.tolist()}
+    if advice.best is not None:
+        advised = truth.loc[_TRUTH if advice.best.agent == advice.twin.reference else advice.best.agent]
+        best_mbps = truth.throughput_mbps[truth.judged_bler <= USUAL_CEILING].max()
+        found |= {
+            "advised": advice.best.agent,
+            "bler": advised.judged_bler,
+            "loss": 1 - advised.throughput_mbps / best_mbps,
+        }
+    return found
+
+
+def measure_shuffled(draw: int, number: int) -> dict[str, Any]:
+    """Return the checks that fail where some of a log's outcomes, drawn at random, are shuffled among themselves."""
+    hidden = draw_link(draw, number)
     log = hidden.log(FIRST_VALIDATION_SEED + number)
-    told: dict[str, Any] = {"env": PLAIN_ENV, "fields": hidden.carrier}
-    told["policy"] = hidden.author if hidden.is_told else None
-    started_s = perf_counter()
-    twin = fit(log, out=folder / "twin.toml", jobs=1, **told)
-    fit_s = perf_counter() - started_s
-    agents = {name: name for name in _AGENTS if name != hidden.author}
-    board = evaluate(agents, suite=twin.path, only=True, summary=True, first_seed=FIRST_VALIDATION_SEED, jobs=1)
-    truth = _true_board(hidden, agents, twin.path)
-    gains = {
-        name: [*board.loc[name, ["gain", "gain_low", "gain_high"]], truth.gain[name], truth.gain_high[name]]
-        for name in agents
-    }
-    failed = twin.checks.check[~twin.checks.passes].tolist()
-    return {
-        "hidden": hidden._asdict(),
-        "gains": gains,
-        "failed": failed,
-        "fit_s": fit_s,
-        "links": twin.links.to_dict("list"),
-        "checks": twin.checks.to_dict("list"),
-    }
+    rng = np.random.default_rng(number)
+    chosen = np.flatnonzero((rng.random(len(log)) < _SHUFFLED_SHARE) & (log.attempt == 1))
+    log.loc[chosen, "ack"] = rng.permutation(log.ack[chosen])
+    checks = fit(log, out=_WORK / f"{draw}-{number}-shuffled.toml", **_told(hidden)).checks
+    return {"bler": 1 - log.ack.mean(), "failed": checks.check[~checks.passes].tolist()}
+
+
+def _kept(work: Callable[[int, int], dict[str, Any]], draw: int, number: int) -> dict[str, Any]:
+    path = _WORK / f"{work.__name__}-{draw}-{number}.json"
+    if not path.exists():
+        with warnings.catch_warnings(action="ignore"):
+            result = work(draw, number)
+        with whole_file(path) as unfinished:
+            unfinished.write_text(json.dumps(result), "utf-8")
+    return json.loads(path.read_text("utf-8"))
+
+
+def _print_summary(links: list[dict[str, Any]], shuffled: list[dict[str, Any]]) -> None:
+    gains = pd.concat(pd.DataFrame(link["gains"]) for link in links if "gains" in link).dropna()
+    errors, widths = 100 * (gains.gain - gains.true).abs(), 100 * (gains.gain_high - gains.gain_low)
+    n_refused = sum("gains" not in link for link in links)
+    covered = gains.true.between(gains.gain_low - 1e-4, gains.gain_high + 1e-4).mean() * (1 - n_refused / len(links))
+    n_right = sum(link.get("loss", 1) <= 0.02 and not link["bler"] > USUAL_CEILING for link in links)
+    print(f"{len(links)} links, of which {n_refused} were refused.")
+    print(f"A gain's error: {errors.mean():.1f} points on average, with a median of {errors.median():.1f}.")
+    print(f"The true gains' intervals: ±{100 * (gains.true_high - gains.true).mean():.1f} points on average.")
+    print(f"Covered, with refusals as misses: {covered:.1%}. Width: {widths.mean():.1f}, median {widths.median():.1f}.")
+    print(f"Advice within the ceiling and within 2 % of the best: {n_right} of {len(links)}.")
+    print(f"Shuffled logs refused: {sum(bool(log['failed']) for log in shuffled)} of {len(shuffled)}.")
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for number in map(int, sys.argv[2:]):
-        if not (path := _WORK / f"{sys.argv[1]}-{number}.json").exists():
-            result = measure(int(sys.argv[1]), number)
-            with whole_file(path) as unfinished:
-                unfinished.write_text(json.dumps(result), "utf-8")
+    draw, count = map(int, sys.argv[1:3])
+    calls = [delayed(_kept)(measure_shuffled, draw, number) for number in range(count // 5)]
+    found = Parallel(-1)([*calls, *(delayed(_kept)(measure, draw, number) for number in range(count))])
+    _print_summary(found[len(calls) :], found[: len(calls)])

@@ -56,11 +56,15 @@ class Budget:
         final_seeds: Fresh seeds, on which the best are played again. By default as many as the ceiling usually needs,
             or as fill the rest of a log's part for tuning.
         most_snrs: Of each scenario, in the search. The fresh seeds play all.
+        most_scenarios: Likewise.
+        has_open_search: Whether some of the configurations seek the most throughput at any BLER, beside a ceiling.
     """
 
     configurations: int
     final_seeds: int | None = None
     most_snrs: int | None = None
+    most_scenarios: int | None = None
+    has_open_search: bool = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.configurations <= MAX_AGENTS:
@@ -99,25 +103,36 @@ def _space(config: AgentConfig, given: Space, kinds: Sequence[str]) -> SearchSpa
     return space
 
 
-def _earlier_choices(tunings: Sequence[Tuning], kinds: Sequence[str], ceiling: float | None) -> list[Parameters]:
-    """Return what each tuning has chosen for a ceiling, on the first of the kinds of link that it has."""
+def _earlier_choices(
+    config: AgentConfig, tunings: Sequence[Tuning], kinds: Sequence[str], ceiling: float | None
+) -> list[Parameters]:
+    """Return what each tuning has chosen for a ceiling, on the first of the kinds of link that it has.
+
+    The parameters that the agent was given stay as they are.
+    """
     found = []
     for tuning in tunings:
         if role := next((kind for kind in kinds if kind in tuning.choices), None):
             found.append(tuning.by_ceiling(role).get(ceiling) if ceiling else tuning.choices[role].get("throughput"))
-    return [choice for choice in found if choice]
+    return [{name: choice[name] for name in choice if name not in config.parameters} for choice in found if choice]
 
 
 def _tracks(
-    spec: str, config: AgentConfig, given: Space, suite: Suite, kinds: Sequence[str], budget: int, earlier: list[Tuning]
+    spec: str,
+    config: AgentConfig,
+    given: Space,
+    suite: Suite,
+    kinds: Sequence[str],
+    budget: Budget,
+    earlier: list[Tuning],
 ) -> list[_Track]:
     ceilings = [ceiling for ceiling in (suite.bler_ceiling, *suite.further_ceilings) if ceiling]
-    tracks, n_open = [], budget
+    tracks, n_open = [], budget.configurations
     if ceilings:  # With given values, one search serves both.
-        n_open = 0 if given or ceilings[0] < RARE else int(_OPEN_SHARE * budget)
+        n_open = int(_OPEN_SHARE * n_open) if budget.has_open_search and not given and ceilings[0] >= RARE else 0
     if n_open:
         space = _space(config, given, kinds)
-        known = _earlier_choices(earlier, kinds, None)
+        known = _earlier_choices(config, earlier, kinds, None)
         search = Search(space, [config.search_start, *known], seed=1)
         tracks.append(_Track(spec, "throughput", None, space, search, n_open, known[:1]))
     for ceiling in ceilings:
@@ -129,9 +144,9 @@ def _tracks(
             space["bler_target"] = f"{lowest:.2e}:{aim}:log"
             start["bler_target"] = aim
         name = track_of(ceiling, ceilings[0])
-        known = _earlier_choices(earlier, kinds, ceiling)
+        known = _earlier_choices(config, earlier, kinds, ceiling)
         search = Search(space, [start, *(start | choice for choice in known)])
-        tracks.append(_Track(spec, name, ceiling, space, search, budget - n_open, known[:1]))
+        tracks.append(_Track(spec, name, ceiling, space, search, budget.configurations - n_open, known[:1]))
     return tracks
 
 
@@ -238,6 +253,7 @@ def tune(
     workers: Workers,
     earlier: Mapping[str, Sequence[Path]] | None = None,
     demand: Demand | None = None,
+    narrowed: Mapping[str, Space] | None = None,
 ) -> dict[str, Path]:
     """Search each agent's parameters for each role and ceiling, and return the file that each has got.
 
@@ -246,6 +262,7 @@ def tune(
         given: The values to search, in place of the agents' own spaces.
         earlier: By agent, tunings whose choices are tried first. Those of the first are finalists too, so that an
             unlucky search does not weaken the agent.
+        narrowed: By agent, other values to search for some of its parameters.
     """
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False, "sweep": {}})
     n_final_seeds = budget.final_seeds
@@ -254,6 +271,8 @@ def tune(
         n_final_seeds = max(*needed, count_pieces(suite, FIRST_TUNING_SEED) - suite.seeds)
     loader = AgentLoader(workers.kept, "none")
     configs = {spec: loader.load(spec) for spec in outs}
+    for spec, space in (narrowed or {}).items():
+        configs[spec].search_space |= space
     roles = _by_role(suite)
     for config in configs.values():
         _check_tunable(config, given, {family for family, _ in roles})
@@ -271,11 +290,10 @@ def tune(
             track
             for spec, config in configs.items()
             if family in config.plays_in
-            for track in _tracks(
-                spec, config, given, suite, [role, family, "slot"], budget.configurations, tunings[spec]
-            )
+            for track in _tracks(spec, config, given, suite, [role, family, "slot"], budget, tunings[spec])
         ]
         searched = _thinned(whole, budget.most_snrs) if budget.most_snrs else whole
+        searched = searched.model_copy(update={"scenarios": searched.scenarios[: budget.most_scenarios]})
         ends = _LARGE_ROUND_ENDS if budget.configurations >= _LARGE_BUDGET else _SMALL_ROUND_ENDS
         for end in ends[1:]:
             proposed = [

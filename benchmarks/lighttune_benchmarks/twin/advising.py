@@ -35,7 +35,7 @@ from lighttune_gym.hints import GivenFields
 from lighttune_gym.logs.options import checked_options
 
 USUAL_BUDGET = 12
-_FINAL_SEEDS = 2
+_SEARCHED_LINKS, _FINAL_SEEDS = 6, 2
 _FILES = ("advice.html", "advice.csv", "checks.csv")
 _OF_THE_CARRIER = ("direction", "n_prb", "scs_khz", "mcs_table", "n_tx", "n_rx")  # for an export's self-test
 
@@ -65,12 +65,14 @@ def _tuned(names: Sequence[str], suite: Suite, budget: int, work: Path, workers:
     """Return each one's choice. Every search starts from the general tuning, which stays unless it is beaten."""
     specs = {name: STACKS[name].spec if name in STACKS else name for name in names}
     general = {spec: DATA / "tuned" / f"{algorithm_of(name)}-{GENERAL}.json" for name, spec in specs.items()}
-    earlier = {spec: [path] for spec, path in general.items() if path.exists()}
+    narrowed = {stack.spec: stack.space(suite.bler_ceiling or 0.3) for stack in STACKS.values()}
+    earlier = {spec: [path] for spec, path in general.items() if path.exists() and not narrowed.get(spec)}
     origin = digest([[condition.identity() for condition in conditions_of(suite)], suite.bler_ceiling, budget])[:8]
     outs = {spec: work / f"{name}-{origin}.json" for name, spec in specs.items()}
     n_final_seeds = _FINAL_SEEDS if (suite.bler_ceiling or 1) >= RARE else usual_seeds(suite.bler_ceiling) // 4
     searched = suite.model_copy(update={"seeds": 1})
-    paths = tune(outs, searched, {}, Budget(budget, n_final_seeds), work, workers, earlier)
+    sizes = Budget(budget, n_final_seeds, most_scenarios=_SEARCHED_LINKS, has_open_search=False)
+    paths = tune(outs, searched, {}, sizes, work, workers, earlier, narrowed=narrowed)
     choices = {}
     for name, spec in specs.items():
         (by_track,) = read_tuning(paths[spec]).choices.values()

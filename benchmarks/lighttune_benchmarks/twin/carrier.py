@@ -126,6 +126,8 @@ def _traffic(evidence: Evidence, scenario: Scenario) -> Fields:
     is_last = (blocks["prbs"][:-1] < 0.7 * np.quantile(blocks["prbs"], 0.9)) | (gaps_ms > 10)
     sizes_bytes = efficiencies(blocks, "mcs", scenario) * blocks["rank"] * blocks["prbs"] * scenario.data_re_per_prb / 8
     packets_bytes = np.bincount(np.r_[0, is_last.cumsum()], sizes_bytes)
+    # The log shows when packets were sent, so their wait for a buffer report is in it already.
+    fields |= {"buffer_report_ms": scenario.slot_ms} if scenario.is_uplink else {}
     return fields | {
         "traffic": "ftp",
         "file_bytes": max(round(packets_bytes.mean()), 1),
@@ -143,9 +145,9 @@ def carrier_of(evidence: Evidence, env: str | None, held: Fields) -> Fields:
         fields.pop("csi_period_ms")
     scenario = build_scenario(fields | ({"path_loss_db": 100.0} if has_power_control else {}))
     _check_could_have_sent(scenario, evidence)
-    if "traffic" not in held and not _has_full_buffer(evidence):
-        fields = _traffic(evidence, scenario) | fields
-    return fields
+    if "traffic" in held:
+        return {"n_ues": 1} | fields
+    return fields if _has_full_buffer(evidence) else _traffic(evidence, scenario) | fields
 
 
 def fields_of_env(env: str | None) -> dict[str, Any]:

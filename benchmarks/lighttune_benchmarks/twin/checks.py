@@ -9,7 +9,7 @@ import pandas as pd
 from lighttune_benchmarks.common.means import known_mean
 from lighttune_benchmarks.twin.summary import Stretch
 
-_DEVIATIONS = 3.5  # With some thirty checks, chance alone should fail one in few logs.
+_DEVIATIONS = 3.0  # With some thirty checks, chance alone should fail one in few logs.
 _FEW_BLOCKS, _FEW_NACKS, _FEW_FALLS = 100, 8, 12
 
 
@@ -100,17 +100,17 @@ def _variance(values: np.ndarray) -> float:
 def _row(check: Check, twin: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, object]:
     """Take one measure of the twin [link, stretch], and of each part's stretches."""
     of_twin = float(known_mean(twin))
-    within = max(np.mean([_variance(of_link) for of_link in twin]), *map(_variance, parts.values()))
-    between = max(_variance(known_mean(twin, 1)) - within / twin.shape[1], 0.0)
+    of_a_stretch = float(np.mean([_variance(of_link) for of_link in twin]))
     row: dict[str, object] = {"check": check.name, "twin": of_twin}
     passes = True
     for name, values in parts.items():
         n_known = max(np.count_nonzero(~np.isnan(values)), 1)
-        # Only the measure that the twin's links share is the twin's, so their own spread counts as for their mean.
-        deviation = np.sqrt(within / n_known + (between + within / twin.shape[1]) / 4)
+        # The twin must meet the part that it was fitted to. The other may also differ as the log's stretches do.
+        within = of_a_stretch if name == "fitted_part" else max(of_a_stretch, *map(_variance, parts.values()))
+        deviation = np.sqrt(within / n_known + _variance(known_mean(twin, 1)) / len(twin))
         allowed = check.tolerance + check.share * abs(of_twin) + _DEVIATIONS * deviation
         row[name] = measured = float(known_mean(values))
-        row["allowed"] = allowed
+        row[f"{name}_allowed"] = allowed
         passes &= not abs(measured - of_twin) > allowed
     return row | {"passes": passes}
 
@@ -126,7 +126,7 @@ def run_checks(twin: np.ndarray, fitted: np.ndarray, held_out: np.ndarray) -> pd
         _row(check, twin[..., place], {"fitted_part": fitted[:, place], "held_out_part": held_out[:, place]})
         for place, check in enumerate(CHECKS)
     ]
-    table = pd.DataFrame(rows)[["check", "twin", "fitted_part", "held_out_part", "allowed", "passes"]]
+    table = pd.DataFrame(rows)
     return table[table.twin.notna() & table[["fitted_part", "held_out_part"]].notna().any(axis=1)].reset_index(
         drop=True
     )

@@ -33,7 +33,8 @@ from lighttune_gym.logs.options import LogOptions, checked_options
 
 FITTED_RULE = "logged-olla"  # the label of an outer loop that was fitted as the log's rule
 RIVALS = ("olla", "olla-tuned", "salad-tuned", "srsran", "oai", "lighttune", "lighttune-plus")
-_EPISODE_BLOCKS, _WARM_UP_SHARE = 5000, 0.3
+_EPISODE_BLOCKS = 5000
+_WARM_UP_MS, _WARM_UP_SHARE = 2000, 0.3
 _SEEDS, _SEEDS_OF_A_DRIVE = 4, 8
 LogSource = str | Path | pd.DataFrame
 
@@ -185,7 +186,7 @@ def make_twin(question: Question, out: Path, work: Path, jobs: int) -> Twin:
             agents=list(dict.fromkeys([reference, *(rival for rival in RIVALS if rival != label)])),
             reference=label,
             seeds=_SEEDS if found else _SEEDS_OF_A_DRIVE,
-            warm_up_ms=0 if has_sessions else 1e6,
+            warm_up_ms=0 if has_sessions else _WARM_UP_MS,
             most_warm_up_share=_WARM_UP_SHARE,
         )
     return twin

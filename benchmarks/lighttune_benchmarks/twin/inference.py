@@ -22,24 +22,26 @@ from lighttune_benchmarks.twin.unknowns import Space
 Simulate = Callable[[np.ndarray], np.ndarray]  # from points [link, unknown] to summaries [link, statistic]
 _N_NETWORKS = 4  # Each leaves out its own share of the latest round.
 _N_WALKERS, _N_MOVES = 128, 250
-_TAIL_DEGREES = 8  # of Student's distribution, so that one odd statistic does not decide
+_TAIL_DEGREES = 4  # of Student's distribution
+_OWN_VARIANCE = 0.15  # of each statistic, beyond what it shares with others. Real logs keep their ties less strictly.
 _LEAST_DEVIATION = 0.01  # of any statistic
 # The mean of several stretches varies less than one does, but the networks' own errors do not shrink with it.
-_MOST_SHARPNESS = 2
+_MOST_SHARPNESS = 3
 _CLIP = 6.0  # deviations, beyond which it does not matter how far off a link's statistic is
 
 
 class Emulator(NamedTuple):
-    """Tells how far a link's statistics lie from the log's, in their own deviations."""
+    """Tells how far a link's statistics lie from the log's, and so how likely the link is."""
 
     networks: list[MLPRegressor]
     offset: np.ndarray
     whitening: np.ndarray
 
-    def distances(self, features: np.ndarray) -> np.ndarray:
-        """Return the squared Mahalanobis distance of each link."""
+    def log_likelihoods(self, features: np.ndarray, sharpness: float) -> np.ndarray:
+        """Return each link's. Each statistic has a heavy tail of its own, so one that no link meets does no harm."""
         differences = np.mean([_predicted(network, features) for network in self.networks], axis=0) + self.offset
-        return np.square(differences @ self.whitening).sum(axis=1)
+        squares = sharpness * np.square(differences @ self.whitening)
+        return -(_TAIL_DEGREES + 1) / 2 * np.log1p(squares / _TAIL_DEGREES).sum(axis=1)
 
 
 def _predicted(network: MLPRegressor, features: np.ndarray) -> np.ndarray:
@@ -72,8 +74,8 @@ def _emulator(features: np.ndarray, differences: np.ndarray, n_latest: int, para
     )
     deviations = np.maximum(errors.std(axis=0), _LEAST_DEVIATION / scales)
     correlations, _ = ledoit_wolf(errors / deviations)
-    np.fill_diagonal(correlations, 1.05)
-    whitening = np.linalg.inv(np.linalg.cholesky(correlations)).T / deviations[:, None]
+    variances, axes = np.linalg.eigh(correlations)
+    whitening = axes / np.sqrt(variances + _OWN_VARIANCE) @ axes.T / deviations[:, None]
     return Emulator(networks, errors.mean(axis=0), whitening)
 
 
@@ -84,10 +86,7 @@ def _drawn(
     rng = np.random.default_rng(seed)
 
     def log_posterior(points: np.ndarray) -> np.ndarray:
-        distances = sharpness * emulator.distances(space.features(points.clip(0, 1)))
-        log_likelihoods = (
-            -(_TAIL_DEGREES + len(emulator.offset)) / 2 * np.log1p(distances / (_TAIL_DEGREES + len(emulator.offset)))
-        )
+        log_likelihoods = emulator.log_likelihoods(space.features(points.clip(0, 1)), sharpness)
         return np.where(((points < 0) | (points > 1)).any(axis=1), -np.inf, log_likelihoods)
 
     def with_one_redrawn(points: np.ndarray, state: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:

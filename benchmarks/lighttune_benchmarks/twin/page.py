@@ -32,6 +32,7 @@ COLUMNS = {
     "export": "The command that writes it as a C library",
     "configuration": "For the rules of srsRAN and OpenAirInterface, the tuned values under the stack's own names",
 }
+_FIGURES = ("twin", "fitted_part", "fitted_part_allowed", "held_out_part", "held_out_part_allowed")
 _N_PRINTED = 8
 
 
@@ -84,11 +85,9 @@ class Advice(NamedTuple):
 def check_cells(twin: Twin) -> list[list[str]]:
     """Return the checks as a header and rows of text."""
     spellings = {check.name: check.spelling for check in CHECKS}
-    rows = [["Check", "Twin", "Log, fitted part", "Log, held-out part", "Allowed difference", "Passes"]]
+    rows = [["Check", "Twin", "Log, fitted part", "May differ by", "Log, held-out part", "May differ by", "Passes"]]
     for row in twin.checks.to_dict("records"):
-        figures = (
-            number(row[name], spellings[row["check"]]) for name in ("twin", "fitted_part", "held_out_part", "allowed")
-        )
+        figures = (number(row[name], spellings[row["check"]]) for name in _FIGURES)
         rows.append([row["check"], *figures, "yes" if row["passes"] else "NO"])
     return rows
 

@@ -27,6 +27,7 @@ _LINKS_AT_ONCE = 32
 _LARGE_PATHS = 1600  # PRBs times antenna pairs. Such a link is slow to compute, and its fades average out.
 _SLOW_RULES = ("oai", "srsran")  # They take seconds to find their level.
 _SLOW_WARM_BLOCKS = 3000
+_BAD_SLOTS = 0.02  # the deviation of their BLERs, from which some slots count as worse than others
 
 
 class Effort(NamedTuple):
@@ -42,7 +43,7 @@ EFFORTS = {
     "full": Effort((288, 160, 160, 160, 160), 3000, 800),
     "large": Effort((288, 160, 160, 160, 160), 1800, 500),
     "ftp": Effort((256, 128, 128, 128, 128), 2500, 300),
-    "sessions": Effort((128, 64, 64, 64), 1500, 0),
+    "sessions": Effort((160, 80, 80, 80, 80), 1500, 0),
 }
 
 
@@ -55,13 +56,17 @@ class Found(NamedTuple):
 
 
 def _slot_shape(blocks: np.ndarray, n_slots: int) -> tuple[float, ...]:
-    """Return for each slot of a frame how much more often its blocks fail than their MCS usually does, from 0 to 1."""
+    """Return for each slot of a frame how much more often its blocks fail than their MCS usually does, from 0 to 1.
+
+    Return nothing if they hardly differ.
+    """
     table = pd.DataFrame({"nack": ~blocks["ack"], "mcs": blocks["mcs"], "phase": blocks["slot"] % n_slots})
-    sums = (
-        table.assign(expected=table.groupby("mcs").nack.transform("mean")).groupby("phase")[["nack", "expected"]].sum()
-    )
-    excess = np.log((sums.nack + 20) / (sums.expected + 20)).reindex(range(n_slots), fill_value=0).to_numpy()
-    return tuple(((excess - excess.min()) / max(np.ptp(excess), 1e-9)).round(2).tolist())
+    table["expected"] = table.groupby("mcs").nack.transform("mean")
+    by_phase = table.groupby("phase")[["nack", "expected"]].sum().reindex(range(n_slots), fill_value=0)
+    if (by_phase.nack - by_phase.expected).std() < _BAD_SLOTS * len(blocks) / n_slots:
+        return ()
+    excess = np.log((by_phase.nack + 20) / (by_phase.expected + 20)).to_numpy()
+    return tuple(((excess - excess.min()) / np.ptp(excess)).round(2).tolist())
 
 
 def _model(evidence: Evidence, carrier: Fields, policy: AgentConfig | None, parts: Sequence[np.ndarray]) -> Model:
@@ -77,7 +82,8 @@ def _model(evidence: Evidence, carrier: Fields, policy: AgentConfig | None, part
         n_blocks=min(effort.n_blocks, *map(len, parts)),
         n_warm_blocks=_SLOW_WARM_BLOCKS if is_slow else effort.n_warm_blocks,
         block_ms=float(np.nanmean(np.minimum(gaps_ms, 1000))),
-        slot_shape=_slot_shape(fitted, round(10 / slot_ms)),
+        # With a full buffer, the BLER rises from each report to the next. A fit would take that for bad slots.
+        slot_shape=_slot_shape(fitted, round(10 / slot_ms)) if "traffic" in carrier else (),
     )
 
 
@@ -157,7 +163,7 @@ def search(
 ) -> Found:
     """Fit links to the first of a log's two parts, and check them against both."""
     model = _model(evidence, carrier, policy, parts)
-    space = Space(unknowns_of(carrier, held, policy is not None), held)
+    space = Space(unknowns_of(carrier, held, policy is not None, bool(model.slot_shape)), held)
     rounds = _effort(carrier).rounds
     n_total = sum(rounds) + _N_CANDIDATES * _STRETCHES_OF_EACH
     play = _Player(model, work, parallel, lambda n_played: progress(n_played, n_total))

@@ -20,6 +20,16 @@ class Stack(NamedTuple):
     sections: dict[str, str]
     names: dict[str, dict[str, str]]
 
+    def space(self, ceiling: float) -> dict[str, str]:
+        """Return where its search differs from the agent's usual one. A window of BLERs must have its ends in order."""
+        if "upper_bler" not in self.names["downlink"]:
+            return {}
+        middle = 2 * ceiling / 3
+        return {
+            "lower_bler": f"{middle / 10:.3e}:{middle:.3e}:log",
+            "upper_bler": f"{middle:.3e}:{2.5 * middle:.3e}:log",
+        }
+
     def configuration(self, parameters: Parameters, direction: str) -> str:
         """Return the lines to type."""
         values = [

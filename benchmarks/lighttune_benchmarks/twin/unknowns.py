@@ -117,7 +117,7 @@ def _of_interference(carrier: Fields) -> list[Unknown]:
     ]
 
 
-def unknowns_of(carrier: Fields, held: Fields, has_policy: bool) -> list[Unknown]:
+def unknowns_of(carrier: Fields, held: Fields, has_policy: bool, has_bad_slots: bool = False) -> list[Unknown]:
     """Return those of a twin on a carrier, but for what the user holds."""
     level = Number("snr_db", (-15, 45)) if carrier.get("p0_dbm") is None else Number("path_loss_db", (75, 150))
     unknowns: list[Unknown] = [level, *_of_fading(carrier), *_of_interference(carrier)]
@@ -127,16 +127,16 @@ def unknowns_of(carrier: Fields, held: Fields, has_policy: bool) -> list[Unknown
         Number("shadowing_ms", (50, 1000, 5000), is_log=True, needs=("shadowing_db",)),
     ]
     if "traffic" in carrier:
-        unknowns += [
-            Number("interferer_band_share", (0.05, 0.4, 1, 1), needs=("interferers",)),
-            Number("slot_rise_db", (0.2, 6), off_share=0.3),
-        ]
+        unknowns.append(Number("interferer_band_share", (0.05, 0.4, 1, 1), needs=("interferers",)))
+    if has_bad_slots:
+        unknowns.append(Number("slot_rise_db", (0.2, 6), off_share=0.3))
     if carrier.get("traffic") == "sessions":
         unknowns.append(Number("snr_spread_db", (0, 20)))
     if not has_policy:
         unknowns += [
             Number(f"{AUTHOR}bler_target", (0.005, 0.05, 0.1, 0.12, 0.4), is_log=True),
             Number(f"{AUTHOR}step_db", (0.02, 0.2, 0.4, 3), is_log=True),
+            Number(f"{AUTHOR}csi_weight", (0.005, 0.2, 1, 1, 1), is_log=True),
         ]
     return [one for one in unknowns if one.name not in held and held.get(_HELD_BY.get(one.name, "")) is None]
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.stats import t
 
 from lighttune_agents import names
 from lighttune_agents.protocol.training_links import mixed_link
@@ -29,7 +30,9 @@ from lighttune_gym.hints import Fields
 
 _WORK = Path("results/hidden")
 _RANDOM = "LinkAdaptSlot-Random-v0"
-_N_BLOCKS, _TRUE_SEEDS = 20_000, 10
+_N_BLOCKS = 20_000
+_TRUE_ERROR = 0.005  # Seeds are added until the true gains have this standard error.
+_FIRST_TRUE_SEEDS, _MOST_TRUE_SEEDS = 10, 120
 # Each author, and whether the fit is told it.
 _AUTHORS = [("olla", True), ("srsran", True), ("olla:bler_target=0.06,step_db=0.6", False), ("salad-tuned", True)]
 _AUTHORS += [("olla", False), ("oai", True), ("lighttune-plus", True)]
@@ -91,15 +94,14 @@ def _true_board(hidden: Hidden, agents: dict[str, str], twin: Path) -> pd.DataFr
         f'reference = "{_TRUTH}"\nwarm_up_ms = {suite.warm_up_ms}\nmost_warm_up_share = {suite.most_warm_up_share}\n'
         f'scenarios = ["{PLAIN_ENV}"]'
     )
-    seeds: dict[str, Any] = {"seeds": _TRUE_SEEDS, "first_seed": FIRST_VALIDATION_SEED + 1000}
-    return evaluate(
-        {_TRUTH: hidden.author} | agents,
-        suite=path,
-        fields=fields,
-        summary=True,
-        jobs=1,
-        **seeds,
-    )
+    options: dict[str, Any] = {"suite": path, "fields": fields, "first_seed": FIRST_VALIDATION_SEED + 1000, "jobs": 1}
+    n_seeds = _FIRST_TRUE_SEEDS
+    while True:
+        board = evaluate({_TRUTH: hidden.author} | agents, seeds=n_seeds, summary=True, **options)
+        standard_error = (board.gain_high - board.gain).mean() / t.ppf(0.975, n_seeds - 1)
+        if standard_error <= _TRUE_ERROR or n_seeds == _MOST_TRUE_SEEDS:
+            return board
+        n_seeds = min(round(1.3 * n_seeds * (standard_error / _TRUE_ERROR) ** 2), _MOST_TRUE_SEEDS)
 
 
 def _told(hidden: Hidden) -> dict[str, Any]:
@@ -167,6 +169,7 @@ def _print_summary(links: list[dict[str, Any]], shuffled: list[dict[str, Any]]) 
 
 if __name__ == "__main__":
     draw, count = map(int, sys.argv[1:3])
-    calls = [delayed(_kept)(measure_shuffled, draw, number) for number in range(count // 5)]
-    found = Parallel(-1)([*calls, *(delayed(_kept)(measure, draw, number) for number in range(count))])
-    _print_summary(found[len(calls) :], found[: len(calls)])
+    calls = [delayed(_kept)(measure, draw, number) for number in range(count)]
+    calls += [delayed(_kept)(measure_shuffled, draw, number) for number in range(count // 5)]
+    found = Parallel(-1, batch_size=1)(calls)
+    _print_summary(found[:count], found[count:])

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from lighttune_agents import algorithm_of, spec_of
@@ -25,7 +24,7 @@ from lighttune_benchmarks.suites.seed_counts import usual_seeds
 from lighttune_benchmarks.suites.suite import Suite, choose_suite, conditions_of, load_suite
 from lighttune_benchmarks.tuning.tuner import Budget, tune
 from lighttune_benchmarks.twin.fitting import LogSource, Question, Twin, make_twin
-from lighttune_benchmarks.twin.page import COLUMNS, Advice, write_page
+from lighttune_benchmarks.twin.page import COLUMNS, WORTH_A_CHANGE, Advice, write_page
 from lighttune_benchmarks.twin.stacks import STACKS
 from lighttune_benchmarks.workers.pool import Workers
 from lighttune_gym import Scenario
@@ -96,6 +95,15 @@ def _export_command(spec: str, scenario: Scenario, ceiling: float | None) -> str
     return shlex.join([*words, "--bler-ceiling", str(ceiling or "none"), "--out", "library"])
 
 
+def _advised(table: pd.DataFrame, reference: str) -> str | None:
+    """Return the best agent. Of those that cannot be told apart, the best on average comes first in the table."""
+    ranked = table[table["rank"].notna()]
+    if ranked.empty:
+        return None
+    best = ranked.loc[ranked["rank"].idxmin()]
+    return reference if best.gain < WORTH_A_CHANGE and reference in set(ranked.agent) else str(best.agent)
+
+
 def _table(
     board: Board, specs: Mapping[str, str], choices: Mapping[str, Parameters], scenario: Scenario
 ) -> pd.DataFrame:
@@ -107,8 +115,7 @@ def _table(
     for name in STACKS.keys() & choices.keys():
         settings = load_agent(specs[name]).settings(board.family, scenario) | choices[name]
         table.loc[table.agent == name, "configuration"] = STACKS[name].configuration(settings, scenario.direction)
-    # Of agents that cannot be told apart, the one that is best on average comes first.
-    table["is_advised"] = np.arange(len(table)) == (table["rank"].idxmin() if table["rank"].notna().any() else -1)
+    table["is_advised"] = table.agent == _advised(table, board.reference)
     return table[list(COLUMNS)]
 
 

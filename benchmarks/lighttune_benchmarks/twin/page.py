@@ -34,6 +34,7 @@ COLUMNS = {
 }
 _FIGURES = ("twin", "fitted_part", "fitted_part_allowed", "held_out_part", "held_out_part_allowed")
 _N_PRINTED = 8
+WORTH_A_CHANGE = 0.002  # the least gain for which another rule is advised
 
 
 class Advice(NamedTuple):
@@ -66,7 +67,7 @@ class Advice(NamedTuple):
             return ["There is no advice, because no agent keeps the ceiling on every link that the log leaves open."]
         ceiling = f"within a BLER of {spelt_bler(self.bler_ceiling)}" if self.bler_ceiling else "at any BLER"
         if best.agent == reference:
-            return [f"Keep the log's own rule, {reference}. No other agent is better {ceiling}."]
+            return [f"Keep the log's own rule, {reference}. No other agent gains {WORTH_A_CHANGE:.1%} {ceiling}."]
         own = self.table.set_index("agent").loc[reference]
         told = [
             f"The best agent {ceiling} is {best.agent}. It gains {best.gain:+.1%} over the log's own rule, {reference}"

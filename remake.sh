@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 data=agents/lighttune_agents/data
-suites=(paper slot shift field cell network uplink reliability)
+suites=(paper slot shift field cell network real uplink reliability)
 
 # Runs a command for a file in results/, which then takes a shipped one's place.
 ship() {
@@ -68,6 +68,11 @@ results() {
 # NR_LOG is a table of the blocks that NR-Scope has captured on a commercial cell; see docs/network.md.
 sessions() {
     python -m tools.session_quantiles "${NR_LOG:?give the path of the log}"
+}
+
+# REAL_LOGS is a folder with the logs that tools/real_suite.py names.
+real() {
+    python -m tools.real_suite "${REAL_LOGS:?give the folder of the logs}"
 }
 
 references() {

@@ -42,7 +42,9 @@ nav:
       - docs/uplink.md
       - docs/reliability.md
   - Bring your own:
+      - docs/extending.md
       - docs/logs.md
+      - docs/advice.md
       - docs/scoring.md
       - docs/scheduler.md
       - docs/lighttune.md

@@ -26,7 +26,7 @@ _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
 # The seeds of the search, and the fresh ones. The larger suites have many conditions in each seed.
 _SEEDS = {"paper": (1, 5), "slot": (1, 5), "shift": (1, 5), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
 _SEEDS["reliability"] = 10, 400
-_SEEDS["network"] = 1, 5
+_SEEDS["network"] = _SEEDS["real"] = 1, 5
 _MOST_SNRS = {"paper": 2, "slot": 2, "shift": 1}  # of each scenario in the search; the fresh seeds play all
 _GENERAL_LINKS = 32
 _GENERAL_FINAL_SEEDS = 3

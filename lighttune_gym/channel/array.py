@@ -163,5 +163,6 @@ class ArrayFading:
         n_rx, n_tx = array.shape[2:]
         tiles = empty_lanes(len(slots), count_tiles(self.n_samples), n_tx * n_rx, 2)
         precision = np.complex64 if array.itemsize == 8 else np.complex128
-        _fill_tiles(np.ascontiguousarray(array[played], precision), 1 / np.real(precision(self._gain)), tiles)
+        gain = np.array(self._gain, precision).real[()]
+        _fill_tiles(np.ascontiguousarray(array[played], precision), 1 / gain, tiles)
         return tiles

@@ -59,4 +59,5 @@ def sampling(scenario: Scenario, spread_ns: float, cycles_per_slot: float, snr_d
     # Few antennas and a flat channel mean deep, short fades, which interpolation would fill in.
     cycles_per_knot = 0.085 * 0.38**strength * (0.5 + 0.12 * min(fades, 10)) * min(1.0, scenario.n_rx / 4 + 0.25)
     spacing = min(cycles_per_knot / max(cycles_per_slot, 1e-9), MAX_KNOT_SLOTS)
-    return min(scenario.n_prb, max(1, LANES * math.ceil(n_samples / LANES))), max(1, int(spacing))
+    fewest = LANES if scenario.interferer_band_share < 1 else 1  # Even a flat channel then differs along the band.
+    return min(scenario.n_prb, max(fewest, LANES * math.ceil(n_samples / LANES))), max(1, int(spacing))

@@ -33,6 +33,8 @@ from lighttune_gym.nr.tables import Scheme, mcs_of_cqi, mcs_schemes
 from lighttune_gym.nr.transport import soft_buffer_bits
 from lighttune_gym.nr.uplink import count_precoders, spread_width, uplink_codebook
 
+__all__ = ["build_scenario"]
+
 _MAX_PERIOD_SLOTS = 10_000
 _HZ_PER_KMH_GHZ = 1e9 / 3.6 / 299_792_458
 _PEDESTRIAN_KMH = 3.0

@@ -35,6 +35,8 @@ from lighttune_gym.nr.propagation import (
     SCALABLE_PROFILES,
 )
 
+__all__ = ["Cell", "Log", "Network"]
+
 MAX_TRANSMISSIONS = 8
 MAX_DOPPLER_HZ = 4000
 MAX_BUDGET_MS = 10_000.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from lighttune_gym.decisions.info import LinkInfo
 from lighttune_gym.decisions.observation import push, record_of, scaling_of
-from lighttune_gym.decisions.slot import enter_report
+from lighttune_gym.decisions.slot import show_report
 from lighttune_gym.engine.state import FEEDBACK_KEYS, FEEDBACK_ROW, SLOT_ROW, named_feedback
 from lighttune_gym.hints import Info
 from lighttune_gym.kernels.jit import brief_kernel
@@ -27,7 +27,7 @@ def _report(seen: np.ndarray, reports: np.ndarray, rank: int, cqi: int, sinr_db:
     reports[0]["rank"] = rank
     reports[0]["reported_sinr_db"] = sinr_db
     reports[0]["cqi"][rank - 1] = cqi
-    enter_report(seen[0], reports[0], number)
+    show_report(seen[0], reports[0], number)
 
 
 @brief_kernel

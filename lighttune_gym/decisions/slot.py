@@ -78,9 +78,15 @@ def _read_report(link: LinkInfo, observation: np.ndarray) -> Report:
 @helper
 def enter_report(seen: np.void, state: np.void, report: np.void, number: int) -> None:
     """Enter a new report, in the observation and in the link's state."""
+    state["reported_rank"] = report["rank"]
+    state["reported_cqi"] = report["cqi"][report["rank"] - 1]
+    show_report(seen, report, number)
+
+
+@helper
+def show_report(seen: np.void, report: np.void, number: int) -> None:
+    """Enter a new report in the observation alone."""
     rank, sinr_db = report["rank"], report["reported_sinr_db"]
-    state["reported_rank"] = rank
-    state["reported_cqi"] = report["cqi"][rank - 1]
     is_first = seen["ri"] == 0  # It also stands for those before it.
     push(seen["past_ri"], 1)
     push(seen["past_sinr_db"], 1)

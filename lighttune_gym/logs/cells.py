@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
+__all__ = ["numbers"]
+
 MISSING = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "2147483647")  # the last is Android's
 MCS_TABLE_SPELLINGS = "1 to 4, 64qam, 256qam, qam64LowSE or 1024qam"
 _MCS_TABLES = {"64qam": 1, "qam64": 1, "256qam": 2, "qam256": 2, "qam64lowse": 3, "64qamlowse": 3, "lowse": 3}

@@ -24,7 +24,7 @@ from lighttune_gym.logs.table import Table
 from lighttune_gym.logs.text_table import TextTable
 from lighttune_gym.logs.tools.tool import Tool
 
-__all__ = ["naming_the_log"]
+__all__ = ["Log", "naming_the_log"]
 
 Source: TypeAlias = Path | TableText | pd.DataFrame
 _SHEET = "sheet"  # by which `where` chooses in a workbook

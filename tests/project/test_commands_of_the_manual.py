@@ -14,8 +14,11 @@ from lighttune_benchmarks.suites.suite import load_suite
 from lighttune_gym.config.seeds import FIRST_TUNING_SEED
 
 pytestmark = pytest.mark.slow
-# test_policies.py plays saved models, each of which costs a worker with torch. run.py starts these very tests.
-PLAYED_ELSEWHERE = re.compile(r"\.zip\b(?!$)|--agent model\.zip|load\.py|^lighttune speed|^python3 run\.py")
+# test_policies.py plays saved models, each of which costs a worker with torch, and test_twin.py fits logs.
+# run.py starts these very tests.
+PLAYED_ELSEWHERE = re.compile(
+    r"\.zip\b(?!$)|--agent model\.zip|load\.py|^lighttune (speed|advise)|twin\.toml|^python3 run\.py"
+)
 EXTRAS = {"train": "stable_baselines3", "collect": "minari", "policy.onnx": "onnx"}
 MINE = """
 class Mine:
@@ -51,7 +54,8 @@ def smaller(words):
     return {
         "bench": [*played, "--first-seed", FIRST_TUNING_SEED, *["--only"] * ("--reference" not in given)],
         "tune": [*played, "--budget", 1],
-        "train": ["--steps", 1, "--set", "n_prb=8"],
+        "train": ["--steps", 30_000 if "--checkpoints" in given else 1, "--set", "n_prb=8"],
+        "learning-curve": played,
         "collect": ["--episodes", 1, *length],
         "export": ["--episodes", 1],
     }.get(words[0], [])

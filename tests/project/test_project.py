@@ -28,6 +28,8 @@ print([env.step(40)[4]["acked_bits"] for _ in range(60)])
 SMALLER = {
     r"learn\([\d_]+\)": "learn(1)",
     r"episodes=\d+": "episodes=3",
+    r"400_000": "1",
+    r"n_links: int = 512": "n_links: int = 16",
     r"summary=True": "summary=True, seeds=2, jobs=1",
     r"threads=2\)": "threads=2, n_prb=8)",
     r'"episode_ms": 1000': '"episode_ms": 100',
@@ -149,8 +151,10 @@ def run_small(code, folder, monkeypatch):
     for module, sign in {
         "stable_baselines3": "PPO",
         "sionna": "sionna",
+        "sionna.rt": "from sionna import rt",
         "onnx": "onnx",
         "torch": ".fit(",
+        "torch.nn": "from torch import nn",
         "minari": "collect(",
     }.items():
         if sign in code:

@@ -30,6 +30,8 @@ from lighttune_agents.rules import (
 from lighttune_agents.rules.table import clipped, fill_thresholds, format_for, in_reach, largest_format, lowered
 from lighttune_gym.phy import capacity_bits, sinr_db_at
 
+__all__ = ["Olla"]
+
 _SIGMOID_DB = 1.5  # a usual scale, between stale reports and the true SINR
 _UE_STEP_DB, _GNB_STEP_DB = 1.0, 0.25
 LOOP = record(

@@ -110,9 +110,8 @@ def link_struct(link: LinkInfo) -> np.ndarray:
     first_link["has_rank"][np.subtract(link.ranks, 1)] = 1
     first_link["regime"] = regime_of(first_link["bler_ceiling"], first_link["is_uplink"])
     traffic = link.cell.traffic if link.cell else None
-    first_link["traffic"] = (
-        TRAFFICS.index(traffic) if traffic in TRAFFICS else 0
-    )  # Others have no settings of their own.
+    # The other kinds have no settings of their own.
+    first_link["traffic"] = TRAFFICS.index(traffic) if traffic in TRAFFICS else 0
     return links
 
 

@@ -11,7 +11,7 @@ from lighttune_agents.protocol.agent import BatchedAgent
 from lighttune_gym import LinkInfo, Rows, Simulation
 from lighttune_gym.hints import Info, Infos
 
-__all__ = ["Alone", "CopyingAgent", "InstancePerRow", "batched_form", "has_batched_form", "user_seeds"]
+__all__ = ["Alone", "CopyingAgent", "InstancePerRow", "batched_form", "decisions", "has_batched_form", "user_seeds"]
 
 _MOST_USERS = 64
 

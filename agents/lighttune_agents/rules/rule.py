@@ -17,7 +17,7 @@ from lighttune_agents.rules.records import MAX_RANK, link_record, record, with_m
 from lighttune_gym import LinkInfo
 from lighttune_gym.hints import Info, Infos
 
-__all__ = ["Rule"]
+__all__ = ["Rule", "RuleRows"]
 
 
 def paths_to(state_type: np.dtype, name: str) -> Iterator[tuple[str, ...]]:

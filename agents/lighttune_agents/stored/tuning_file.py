@@ -11,7 +11,7 @@ __all__ = ["FORMAT_VERSION", "GENERAL", "SHIPPED", "Tuning", "read_tuning", "rol
 
 FORMAT_VERSION = 1
 GENERAL = "general"  # the tuning over the whole range of training links
-SHIPPED = (GENERAL, "paper", "slot", "shift", "field", "cell", "network", "uplink", "reliability")
+SHIPPED = (GENERAL, "paper", "slot", "shift", "field", "cell", "network", "real", "uplink", "reliability")
 _RETIRED = {"lighttune-plus": {"curiosity"}}  # parameters that stored tunings may hold, and their agents no longer take
 
 

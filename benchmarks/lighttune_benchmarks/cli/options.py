@@ -11,7 +11,8 @@ from lighttune_gym.hints import Fields
 
 RESULTS = Path("results")
 SuiteName = Annotated[
-    str | None, Option(help="quick, paper, slot, shift, field, cell, uplink, reliability or a TOML file.")
+    str | None,
+    Option(help="quick, paper, slot, shift, field, cell, network, real, uplink, reliability or a TOML file."),
 ]
 Envs = Annotated[list[str] | None, Option(help="An env id or a TOML scenario, in place of the suite's. Repeatable.")]
 Snrs = Annotated[list[float] | None, Option(help="An SNR in dB, in place of the suite's. Repeatable.")]

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,14 @@ from lighttune_agents.stored.weights import DATA
 from lighttune_agents.stored.writing import Folder, claimed_folder
 from lighttune_benchmarks.api import failure_messages
 from lighttune_benchmarks.common.digests import digest
+from lighttune_benchmarks.loading.agent_config import AgentConfig
 from lighttune_benchmarks.planning.loader import load_agent
 from lighttune_benchmarks.planning.plan import Plan
 from lighttune_benchmarks.reports.folder import write_csv
 from lighttune_benchmarks.statistics.board import Board, boards
 from lighttune_benchmarks.statistics.standings import standings_table
 from lighttune_benchmarks.suites.seed_counts import usual_seeds
-from lighttune_benchmarks.suites.suite import Suite, choose_suite, conditions_of, load_suite
+from lighttune_benchmarks.suites.suite import Condition, Suite, choose_suite, conditions_of, load_suite
 from lighttune_benchmarks.tuning.tuner import Budget, tune
 from lighttune_benchmarks.twin.fitting import LogSource, Question, Twin, make_twin
 from lighttune_benchmarks.twin.page import COLUMNS, WORTH_A_CHANGE, Advice, write_page
@@ -64,7 +66,7 @@ def _tuned(names: Sequence[str], suite: Suite, budget: int, work: Path, workers:
     """Return each one's choice. Every search starts from the general tuning, which stays unless it is beaten."""
     specs = {name: STACKS[name].spec if name in STACKS else name for name in names}
     general = {spec: DATA / "tuned" / f"{algorithm_of(name)}-{GENERAL}.json" for name, spec in specs.items()}
-    narrowed = {stack.spec: stack.space(suite.bler_ceiling or 0.3) for stack in STACKS.values()}
+    narrowed = {stack.spec: stack.space(suite.bler_ceiling or 0.3) for name, stack in STACKS.items() if name in names}
     earlier = {spec: [path] for spec, path in general.items() if path.exists() and not narrowed.get(spec)}
     origin = digest([[condition.identity() for condition in conditions_of(suite)], suite.bler_ceiling, budget])[:8]
     outs = {spec: work / f"{name}-{origin}.json" for name, spec in specs.items()}
@@ -85,9 +87,24 @@ def _spec(name: str, parameters: Parameters) -> str:
     return f"{name}:" + ",".join(f"{key}={value}" for key, value in {"tuned_for": "none", **parameters}.items())
 
 
+def _is_rule(config: AgentConfig) -> bool:
+    agent = config.build()
+    return isinstance(getattr(agent, "agent", agent), Rule)
+
+
+def _as_logged(text: str, label: str, condition: Condition) -> str:
+    """Return the log's rule with the settings of the usual ceiling, so that it does not follow another one."""
+    config = replace(load_agent(text), bler_ceiling=USUAL_CEILING)
+    if not config.is_built_in or not _is_rule(config):
+        return text
+    settings = config.settings(condition.family, condition.resolved())
+    held = {name: value for name, value in settings.items() if value is not None}
+    held |= {"tuned_for": "none"} if "tuned_for" in settings else {}
+    return f"{label}={config.name}:" + ",".join(f"{name}={value}" for name, value in held.items())
+
+
 def _export_command(spec: str, scenario: Scenario, ceiling: float | None) -> str:
-    agent = load_agent(spec).build()
-    if not isinstance(getattr(agent, "agent", agent), Rule):
+    if not _is_rule(load_agent(spec)):
         return ""
     words = ["lighttune", "export", spec, "--family", "slot", "--env", "LinkAdaptSlot-TDLB50-v0"]
     for name in _OF_THE_CARRIER:
@@ -122,7 +139,10 @@ def _table(
 def _ranked(twin: Twin, wishes: Wishes, work: Path, workers: Workers) -> pd.DataFrame:
     suite = choose_suite(twin.path, bler_ceiling=wishes.bler_ceiling or "none")
     suite.seeds = max(suite.seeds, usual_seeds(suite.bler_ceiling))
-    scenario = conditions_of(suite)[0].resolved()
+    condition = conditions_of(suite)[0]
+    scenario = condition.resolved()
+    if suite.bler_ceiling != USUAL_CEILING:
+        suite.agents[0] = _as_logged(suite.agents[0], twin.reference, condition)
     rivals = _rivals(scenario, suite.bler_ceiling)
     tunable = [name for name in rivals if spec_of(name).is_tuned and name != "salad"]
     choices = _tuned(tunable, suite, wishes.budget, work, workers)
@@ -193,7 +213,8 @@ def advise(
         out: A folder.
     """
     options = checked_options(columns, where, time_unit, direction)
-    question = Question(log=log, env=env and str(env), fields=fields or {}, policy=policy, check=check, options=options)
+    env = str(env) if env else None
+    question = Question(log=log, env=env, fields=fields or {}, policy=policy, check=check, options=options)
     wishes = Wishes(
         [agents] if isinstance(agents, str) else agents, checked_ceiling(plain(bler_ceiling)), plain(budget)
     )

@@ -104,7 +104,7 @@ def _row(check: Check, twin: np.ndarray, parts: dict[str, np.ndarray]) -> dict[s
     row: dict[str, object] = {"check": check.name, "twin": of_twin}
     passes = True
     for name, values in parts.items():
-        n_known = max(np.count_nonzero(~np.isnan(values)), 1)
+        n_known = max(int(np.count_nonzero(~np.isnan(values))), 1)
         # The twin must meet the part that it was fitted to. The other may also differ as the log's stretches do.
         within = of_a_stretch if name == "fitted_part" else max(of_a_stretch, *map(_variance, parts.values()))
         deviation = np.sqrt(within / n_known + _variance(known_mean(twin, 1)) / len(twin))

@@ -15,8 +15,6 @@ from lighttune_gym.logs.cells import numbers
 from lighttune_gym.logs.log import Log, naming_the_log
 from lighttune_gym.logs.options import LogOptions
 
-__all__ = ["drive_links", "is_drive_test"]
-
 _N_LINKS = 16
 _LEAST_KMH, _MOST_KMH = 1.0, 500.0  # What surrounds a phone at rest still moves.
 

@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
     def has_sessions(self) -> bool:
         """Whether it is of many users, most of whom get few blocks."""
         counts = np.unique(self.blocks["link"], return_counts=True)[1]
-        return len(counts) >= _LEAST_SESSIONS and np.median(counts) < _SESSION_BLOCKS
+        return len(counts) >= _LEAST_SESSIONS and float(np.median(counts)) < _SESSION_BLOCKS
 
     def parts(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the first two thirds and the last: of each link or, with sessions, of the users."""

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ RIVALS = ("olla", "olla-tuned", "salad-tuned", "srsran", "oai", "lighttune", "li
 _EPISODE_BLOCKS = 5000
 _WARM_UP_MS, _WARM_UP_SHARE = 2000, 0.3
 _SEEDS, _SEEDS_OF_A_DRIVE = 4, 8
-LogSource = str | Path | pd.DataFrame
+LogSource: TypeAlias = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +84,10 @@ class Twin(NamedTuple):
         return f"The twin is unlike the log in {len(failed)} of {len(self.checks)} checks: {'; '.join(failed)}."
 
 
-def _source(log: LogSource) -> Path | pd.DataFrame:
+def _source(log: LogSource, name: str = "log") -> Path | pd.DataFrame:
     if not isinstance(log, pd.DataFrame) and not (isinstance(log, str | Path) and Path(log).is_file()):
-        raise ValueError(f"log must be the path of a file, or a DataFrame, got {log!r:.200}")
+        given = str(log) if isinstance(log, Path) else log
+        raise ValueError(f"{name} must be the path of a file, or a DataFrame, got {given!r:.200}")
     return log if isinstance(log, pd.DataFrame) else Path(log)
 
 
@@ -109,9 +110,10 @@ def _policy(text: str | None) -> AgentConfig | None:
 
 def _as_in_a_suite(text: str, config: AgentConfig) -> str:
     """Return a policy's text, with its label, so that it is found from any folder."""
-    _, spec = split_label(text)
+    label, spec = split_label(text)
     if config.is_built_in and not config.user_files:
-        return text
+        # Without a label of its own, it would count as a further configuration of the rival of that name.
+        return f"logged-{config.name}={spec}" if config.parameters and not label else text
     listed = ",".join(f"{name}={value}" for name, value in config.parameters.items())
     head = f"{config.file}:{config.name}" if config.file else config.name
     return f"{config.name if ':' in spec or '.' in spec else config.label}={head}{':' * bool(listed)}{listed}"
@@ -132,7 +134,7 @@ def _searched(
     evidence = _evidence(question.log, question, held)
     parts = evidence.parts()
     if question.check is not None:
-        parts = evidence.blocks, _evidence(_source(question.check), question, held).blocks
+        parts = evidence.blocks, _evidence(_source(question.check, "check"), question, held).blocks
     carrier = carrier_of(evidence._replace(blocks=parts[0]), question.env, held)
     with Parallel(jobs, return_as="generator") as parallel, progress_bar("Fitting") as show:
         found = search(evidence, parts, carrier, held, policy, work, parallel, show)
@@ -197,11 +199,12 @@ def fit_question(question: Question, out: Path, jobs: int | None) -> Twin:
     out = out if out.suffix.lower() == ".toml" else out / "twin.toml"
     work = out.with_name(f"{out.stem}-fitting")
     check_destination(out, _digest_of(_source(question.log)))
+    is_new = not work.exists()
     try:
         with claimed_folder(work, "a fit"):
             twin = make_twin(question, out, work, Workers(jobs).processes)
     except ValueError:
-        if work.is_dir() and all(file.name.startswith(".") for file in work.iterdir()):
+        if is_new and work.is_dir() and not any(work.glob("*.npy")):
             shutil.rmtree(work)
         raise
     shutil.rmtree(work)
@@ -233,5 +236,6 @@ def fit(
         columns, where, time_unit, direction: As for `score_log`.
     """
     options = checked_options(columns, where, time_unit, direction)
-    question = Question(log=log, env=env and str(env), fields=fields or {}, policy=policy, check=check, options=options)
+    env = str(env) if env else None
+    question = Question(log=log, env=env, fields=fields or {}, policy=policy, check=check, options=options)
     return fit_question(question, Path(out), plain(jobs))

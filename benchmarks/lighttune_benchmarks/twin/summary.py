@@ -129,7 +129,7 @@ class Stretch:
 
         lags = np.arange(1, _LONGEST_LAG_SLOTS)
         of_falls = share_after_nack(is_fall, lags)
-        best = lags[of_falls.argmax(keepdims=True)]
+        best = lags[[of_falls.argmax()]]
         return float(of_falls.max() - share_after_nack(is_quiet, best).item()) * is_fall.any(), int(is_fall.sum())
 
     def spread_over_slots(self) -> float:

@@ -36,6 +36,8 @@ static void replay_report(void *state) {
     report.slot = whole(), report.sinr_db = real(), report.age_slots = whole();
     report.rank = whole(), report.cqi = whole();
     report.is_overtaken = whole(), report.mean_rank = real(), report.is_stand_in = whole();
+    report.subband_prbs = whole();
+    for (int subband = 0; subband < LA_MAX_SUBBANDS; subband++) report.subband_cqi[subband] = whole();
     la_on_report(state, &report);
 }
 
@@ -56,7 +58,7 @@ static void replay_grant(void *state, int round) {
     grant.has_deadline = whole(), grant.time_left_ms = real(), grant.queue_bits = real();
     for (int place = 0; place < LA_MAX_NEIGHBOURS; place++) grant.neighbour_db[place] = real();
     for (int place = 0; place < LA_MAX_NEIGHBOURS; place++) grant.neighbour_load[place] = real();
-    grant.n_neighbours = whole();
+    grant.n_neighbours = whole(), grant.first_prb = whole();
     sent.rank = whole(), sent.mcs = whole();
 
     const double started_us = now_us();

@@ -12,7 +12,7 @@ from lighttune_gym.logs.blocks import BLOCK, DIRECTIONS, BlockLog, Carrier
 from lighttune_gym.logs.log import naming_the_log
 from lighttune_gym.logs.options import LogOptions
 
-LEAST_BLOCKS = 3000
+LEAST_BLOCKS, LEAST_CHECKED_BLOCKS = 3000, 1000  # of a log, and of one that only checks a twin
 MOST_BLOCKS = 2_000_000  # that are used; more would tell nothing new
 _LATE_MS = 4.0
 _LEAST_SESSIONS, _SESSION_BLOCKS = 20, 200
@@ -82,7 +82,9 @@ def _notes(log: BlockLog, blocks: np.ndarray, direction: str, columns: Mapping[s
     return notes + [sentence.replace("scored", "taken") for sentence in log.assumed]
 
 
-def read_evidence(source: str | Path | pd.DataFrame, options: LogOptions, carrier: Carrier) -> Evidence:
+def read_evidence(
+    source: str | Path | pd.DataFrame, options: LogOptions, carrier: Carrier, least_blocks: int
+) -> Evidence:
     """Read a log. Of one that has both directions, and no option that chooses, the downlink is taken."""
     name = log_name(source)
     source = source if isinstance(source, pd.DataFrame) else Path(source)
@@ -90,11 +92,11 @@ def read_evidence(source: str | Path | pd.DataFrame, options: LogOptions, carrie
         blocks = _first_blocks(log)
         blocks = blocks[blocks["direction"] == blocks["direction"].min()]
         direction = DIRECTIONS[blocks["direction"][0]]
-        if len(blocks) < LEAST_BLOCKS:
+        if len(blocks) < least_blocks:
             span_s = np.ptp(blocks["slot"]) * log.clock.slot_ms / 1e3
             raise ValueError(
-                f"a twin needs at least {LEAST_BLOCKS:,} first transmissions, and the {direction} has {len(blocks):,};"
-                f" at its rate that is {span_s * LEAST_BLOCKS / len(blocks):.3g} s of log, and it has {span_s:.3g} s"
+                f"a twin needs at least {least_blocks:,} first transmissions, and the {direction} has {len(blocks):,};"
+                f" at its rate that is {span_s * least_blocks / len(blocks):.3g} s of log, and it has {span_s:.3g} s"
             )
         columns = log.column_names()
         notes = _notes(log, blocks, direction, columns)

@@ -19,7 +19,7 @@ from lighttune_benchmarks.loading.agent_config import AgentConfig
 from lighttune_benchmarks.planning.loader import load_agent
 from lighttune_benchmarks.twin.carrier import carrier_of, fields_of_env
 from lighttune_benchmarks.twin.drive import drive_links, is_drive_test
-from lighttune_benchmarks.twin.evidence import Evidence, log_name, read_evidence
+from lighttune_benchmarks.twin.evidence import LEAST_BLOCKS, LEAST_CHECKED_BLOCKS, Evidence, log_name, read_evidence
 from lighttune_benchmarks.twin.model import author_of
 from lighttune_benchmarks.twin.searching import Found, search
 from lighttune_benchmarks.twin.suite_file import check_destination, write_twin
@@ -119,22 +119,25 @@ def _as_in_a_suite(text: str, config: AgentConfig) -> str:
     return f"{config.name if ':' in spec or '.' in spec else config.label}={head}{':' * bool(listed)}{listed}"
 
 
-def _evidence(log: LogSource, question: Question, held: Fields) -> Evidence:
+def _evidence(log: LogSource, question: Question, held: Fields, least_blocks: int) -> Evidence:
     stated = (fields_of_env(question.env) if question.env else {}) | held
     options = question.options
     if stated.get("direction") == "uplink" or "direction" in held:
         options = replace(options, direction=options.direction or stated["direction"])
     usual = {"scs_khz": 30, "mcs_table": 2} if question.env else {}
-    return read_evidence(log, options, Carrier(*((usual | stated).get(name) for name in ("scs_khz", "mcs_table"))))
+    carrier = Carrier(*((usual | stated).get(name) for name in ("scs_khz", "mcs_table")))
+    return read_evidence(log, options, carrier, least_blocks)
 
 
 def _searched(
     question: Question, held: Fields, policy: AgentConfig | None, work: Path, jobs: int
 ) -> tuple[Found, list[str]]:
-    evidence = _evidence(question.log, question, held)
+    evidence = _evidence(question.log, question, held, LEAST_BLOCKS)
     parts = evidence.parts()
     if question.check is not None:
-        parts = evidence.blocks, _evidence(_source(question.check, "check"), question, held).blocks
+        of_the_log = held | {"direction": evidence.direction}
+        checked = _evidence(_source(question.check, "check"), question, of_the_log, LEAST_CHECKED_BLOCKS)
+        parts = evidence.blocks, checked.blocks
     carrier = carrier_of(evidence._replace(blocks=parts[0]), question.env, held)
     with Parallel(jobs, return_as="generator") as parallel, progress_bar("Fitting") as show:
         found = search(evidence, parts, carrier, held, policy, work, parallel, show)

@@ -43,8 +43,10 @@ static la_choice checked_choice(const void *state, const la_grant *grant) {
 }
 
 static void call_oddly(void *state, int64_t now) {
-    const la_report report = {odd_slot(now), odd_real(), odd_whole(30), odd_whole(5), odd_whole(16), !drawn(9), odd_real()};
+    la_report report = {odd_slot(now), odd_real(), odd_whole(30), odd_whole(5), odd_whole(16), !drawn(9), odd_real()};
     la_grant grant = {odd_slot(now), odd_real(), odd_whole(300), odd_whole(5), 0, !drawn(9), odd_whole(20)};
+    report.subband_prbs = odd_whole(20), report.subband_cqi[drawn(LA_MAX_SUBBANDS)] = odd_whole(16);
+    grant.first_prb = odd_whole(300);
     grant.free_prbs = odd_whole(300), grant.data_re_per_prb[drawn(4)] = odd_whole(200);
     grant.has_deadline = odd_whole(2), grant.time_left_ms = odd_real(), grant.queue_bits = odd_real() * 1000;
     const la_choice sent = {odd_real(), odd_whole(5), odd_whole(29)};

@@ -54,7 +54,7 @@ def smaller(words):
     return {
         "bench": [*played, "--first-seed", FIRST_TUNING_SEED, *["--only"] * ("--reference" not in given)],
         "tune": [*played, "--budget", 1],
-        "train": ["--steps", 30_000 if "--checkpoints" in given else 1, "--set", "n_prb=8"],
+        "train": ["--steps", 60_000 if "--checkpoints" in given else 1, "--set", "n_prb=8"],
         "learning-curve": played,
         "collect": ["--episodes", 1, *length],
         "export": ["--episodes", 1],

@@ -30,6 +30,7 @@ TOLERANCES = {"observation": 1e-3, "reward": 1e-6}
 _OBSERVATION_UNIT = 2.0**-12  # stored as integers, which pack far better
 # (SNR in dB, slots). The first is where the lowest CQIs are reported; the second crosses several windows.
 _EPISODES = ((-7.0, 480), (11.0, 2400), (24.0, 480))
+_SATELLITE_EPISODES = ((2.0, 40_000),)  # It hears only eight answers in each round trip.
 _LOG = "time_ms,snr_db\n0,10\n70,14\n130,7\n200,11\n"
 # What no id uses by itself.
 _VARIED: dict[str, dict[str, Any]] = {
@@ -77,7 +78,7 @@ def record(env_id: str, fields: dict[str, Any]) -> Trace:
             fields["trace"].write_text(_LOG)
         link = gym.make(env_id, **fields).get_wrapper_attr("link")
         step_slots = link.csi_period_slots if link.family == "ue" else 1
-        for seed, (snr_db, n_slots) in enumerate(_EPISODES):
+        for seed, (snr_db, n_slots) in enumerate(_SATELLITE_EPISODES if "Satellite" in env_id else _EPISODES):
             episode_fields: dict[str, Any] = {"snr_db": snr_db, "episode_steps": n_slots // step_slots}
             if "Uplink" in env_id:  # Power control sets the SNR.
                 del episode_fields["snr_db"]

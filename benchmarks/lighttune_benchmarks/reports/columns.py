@@ -99,8 +99,8 @@ COLUMNS = (
         "What the periods just after a change in the channel deliver less than the agent does once it has settled.",
     ),
     Column("act_us", "Decision, µs", ".0f", "The wall time of a step, on the machine that played it.", True),
-    Column("n_parameters", "Parameters", ".0f", "How many numbers of it were trained.", True),
-    Column("state_bytes", "State, bytes", ".0f", "What it keeps for each user; of a rule, as exported.", True),
+    Column("n_parameters", "Parameters", ".0f", "How many numbers of it were trained."),
+    Column("state_bytes", "State, bytes", ".0f", "What it keeps for each user; of a rule, as exported."),
 )
 TERMS = {
     "Rank": "By the first figure after the agent's name. Agents that cannot be told apart share a rank.",

@@ -142,8 +142,8 @@ def test_a_rule_minds_its_queue_in_c_too(name, tmp_path):
     env = make("LinkAdaptCell-Xr-v0", n_prb=52, n_ues=3, episode_ms=400)
     export_agent(agents.make(name), env, tmp_path, 1)
     assert int(run("make", "-s", "test", cwd=tmp_path).split()[2]) > 200
-    # After the queue come nine numbers of the neighbours, the rank and the MCS.
-    without_queue = re.sub(r"^(G .*) \S+((?: \S+){11})$", r"\1 0\2", (tmp_path / "calls.txt").read_text(), flags=re.M)
+    # After the queue come nine numbers of the neighbours, the first PRB, the rank and the MCS.
+    without_queue = re.sub(r"^(G .*) \S+((?: \S+){12})$", r"\1 0\2", (tmp_path / "calls.txt").read_text(), flags=re.M)
     (tmp_path / "calls.txt").write_text(without_queue)
     assert subprocess.run([tmp_path / "self_test"], cwd=tmp_path, capture_output=True).returncode == 1
 

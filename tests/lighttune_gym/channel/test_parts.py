@@ -90,5 +90,5 @@ def test_an_arrays_axes_may_be_named_in_any_order_and_are_never_guessed(tmp_path
         make(**other)
     with pytest.raises(ValueError, match="complex frequency response"):
         make(channel_array=tmp_path / "db.npy")
-    with pytest.raises(ValueError, match="channel_array_axes must be some of slot"):
+    with pytest.raises(ValueError, match="channel_array_axes must be some of ue, slot"):
         make(**other, channel_array_axes="slot,rx,rx,prb")

@@ -25,7 +25,9 @@ public:
 
     // Give LA_UNKNOWN for the CQI and NAN for the SINR where a sounding tells only the rank.
     void on_report(int64_t slot, int32_t rank, int32_t cqi, double sinr_db = static_cast<double>(NAN)) {
-        const la_report report = {slot, sinr_db, LA_UNKNOWN, rank, cqi, 0, 0, 0};
+        la_report report = {};
+        report.slot = slot, report.sinr_db = sinr_db, report.age_slots = LA_UNKNOWN;
+        report.rank = rank, report.cqi = cqi;
         if (is_started()) la_on_report(memory.data(), &report);
     }
 

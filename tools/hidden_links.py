@@ -1,7 +1,8 @@
 """Whether `fit` and `advise` are right where the truth is known: `python -m tools.hidden_links DRAW COUNT`.
 
 Each link is drawn from the whole training range, with every field fixed. A rule writes its log, and the fit is told
-only the carrier. Draw 0 served to develop the method. The command resumes.
+only the carrier. Draws 0 and 1 served to develop the method. What is measured of
+each link is kept in tools/data/hidden_links, from which the command resumes.
 """
 
 import json
@@ -28,14 +29,16 @@ from lighttune_gym.config.plausibility import OF_AN_EPISODE
 from lighttune_gym.config.seeds import FIRST_VALIDATION_SEED
 from lighttune_gym.hints import Fields
 
-_WORK = Path("results/hidden")
+_WORK, _MEASURED = Path("results/hidden"), Path(__file__).parent / "data/hidden_links"
 _RANDOM = "LinkAdaptSlot-Random-v0"
 _N_BLOCKS = 20_000
 _TRUE_ERROR = 0.005  # Seeds are added until the true gains have this standard error.
-_FIRST_TRUE_SEEDS, _MOST_TRUE_SEEDS = 10, 120
+_FIRST_TRUE_SEEDS, _MOST_TRUE_SEEDS = 10, 60
 # Each author, and whether the fit is told it.
 _AUTHORS = [("olla", True), ("srsran", True), ("olla:bler_target=0.06,step_db=0.6", False), ("salad-tuned", True)]
 _AUTHORS += [("olla", False), ("oai", True), ("lighttune-plus", True)]
+# Each episode has so many of these, however long it is. A long log and the short episodes would then be of two links.
+_BY_EPISODE = {"episode_steps", "switches", "blockages", "blockage_ms", "path_loss_swing_db"}
 _SHUFFLED_SHARE = 0.3
 _TRUTH = "the log's rule"
 
@@ -68,9 +71,7 @@ def draw_link(draw: int, number: int) -> Hidden:
     while (drawn.get("direction") == "uplink") != (number % 3 == 2):
         drawn = mixed_link("slot", rng)
     scenario = scenario_of(_RANDOM, **drawn)[0]
-    fields = {
-        name: getattr(scenario, name) for name in sorted({*scenario.model_fields_set, "snr_db"} - {"episode_steps"})
-    }
+    fields = {name: getattr(scenario, name) for name in sorted({*scenario.model_fields_set, "snr_db"} - _BY_EPISODE)}
     fields.pop("doppler_hz" if scenario.speed_kmh else "speed_kmh", None)
     for name in sorted(fields.keys() | {"inr_db"} if scenario.interferers else fields):
         value = getattr(scenario, name)
@@ -144,7 +145,7 @@ def measure_shuffled(draw: int, number: int) -> dict[str, Any]:
 
 
 def _kept(work: Callable[[int, int], dict[str, Any]], draw: int, number: int) -> dict[str, Any]:
-    path = _WORK / f"{work.__name__}-{draw}-{number}.json"
+    path = _MEASURED / f"{work.__name__}-{draw}-{number}.json"
     if not path.exists():
         with warnings.catch_warnings(action="ignore"):
             result = work(draw, number)

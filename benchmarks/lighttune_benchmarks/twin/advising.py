@@ -126,6 +126,9 @@ def _table(
 ) -> pd.DataFrame:
     table = standings_table(board).rename(columns={board.measure.column: "score"}).reset_index()
     table["bler"], table["measure"] = table.judged_bler, board.measure.column
+    if (table.verdict == "unjudged").all():  # No agent could keep the ceiling, so it cannot choose among them.
+        table["rank"], table["bler"], table["note"] = table.open_rank, table.first_bler, ""
+        table = table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
     table["spec"] = table.agent.map(specs)
     table["export"] = [_export_command(spec, scenario, board.ceiling) if spec == spec else "" for spec in table.spec]
     table["configuration"] = ""

@@ -21,7 +21,7 @@ from lighttune_benchmarks.twin.carrier import carrier_of, fields_of_env
 from lighttune_benchmarks.twin.drive import drive_links, is_drive_test
 from lighttune_benchmarks.twin.evidence import LEAST_BLOCKS, LEAST_CHECKED_BLOCKS, Evidence, log_name, read_evidence
 from lighttune_benchmarks.twin.model import author_of
-from lighttune_benchmarks.twin.searching import Found, search
+from lighttune_benchmarks.twin.searching import SLOW_WARM_BLOCKS, Found, search
 from lighttune_benchmarks.twin.suite_file import check_destination, write_twin
 from lighttune_benchmarks.workers.pool import Workers
 from lighttune_gym import ScenarioWarning
@@ -34,7 +34,7 @@ from lighttune_gym.logs.options import LogOptions, checked_options
 FITTED_RULE = "logged-olla"  # the label of an outer loop that was fitted as the log's rule
 RIVALS = ("olla", "olla-tuned", "salad-tuned", "srsran", "oai", "lighttune", "lighttune-plus")
 _EPISODE_BLOCKS = 5000
-_WARM_UP_MS, _WARM_UP_SHARE = 2000, 0.3
+_WARM_UP_MS, _WARM_UP_SHARE, _SLOW_WARM_UP_SHARE = 2000, 0.3, 0.6
 _SEEDS, _SEEDS_OF_A_DRIVE = 4, 8
 LogSource: TypeAlias = str | Path | pd.DataFrame
 
@@ -145,10 +145,22 @@ def _searched(
     return found, [*evidence.notes, f"All links have: {listed}."]
 
 
-def _length(found: Found | None) -> Fields:
-    if found and found.model.family == "cell":
-        return {"episode_ms": float(f"{_EPISODE_BLOCKS / 2 * found.model.block_ms:.2g}")}
-    return {"episode_steps": _EPISODE_BLOCKS}
+def _episodes(found: Found | None) -> tuple[Fields, Fields]:
+    """Return the field of their length, and the suite's warm-up. A slow rule is scored once it has settled."""
+    n_blocks, warm_up = _EPISODE_BLOCKS, {"warm_up_ms": _WARM_UP_MS, "most_warm_up_share": _WARM_UP_SHARE}
+    if not found:
+        return {"episode_steps": n_blocks}, warm_up
+    model = found.model
+    if model.family == "cell":
+        n_blocks //= 2
+    if model.carrier.get("traffic") == "sessions":
+        warm_up["warm_up_ms"] = 0
+    if model.n_warm_blocks == SLOW_WARM_BLOCKS:
+        n_blocks = SLOW_WARM_BLOCKS + round((1 - _WARM_UP_SHARE) * n_blocks)
+        warm_up = {"warm_up_ms": round(SLOW_WARM_BLOCKS * model.block_ms), "most_warm_up_share": _SLOW_WARM_UP_SHARE}
+    if model.family == "cell":
+        return {"episode_ms": float(f"{n_blocks * model.block_ms:.2g}")}, warm_up
+    return {"episode_steps": n_blocks}, warm_up
 
 
 def make_twin(question: Question, out: Path, work: Path, jobs: int) -> Twin:
@@ -180,19 +192,18 @@ def make_twin(question: Question, out: Path, work: Path, jobs: int) -> Twin:
             )
     label = split_label(reference)[0] or reference
     twin = Twin(out, table, checks, label, notes)
-    has_sessions = links[0].get("traffic") == "sessions"
+    length, warm_up = _episodes(found)
     with warnings.catch_warnings(action="ignore", category=ScenarioWarning):
         write_twin(
             out,
             log_digest,
-            [_length(found) | fields for fields in links],
+            [length | fields for fields in links],
             found.model.family if found else "slot",
             description=storable(f"A simulation fitted to {log_name(question.log)}. {twin.verdict}"),
             agents=list(dict.fromkeys([reference, *(rival for rival in RIVALS if rival != label)])),
             reference=label,
             seeds=_SEEDS if found else _SEEDS_OF_A_DRIVE,
-            warm_up_ms=0 if has_sessions else _WARM_UP_MS,
-            most_warm_up_share=_WARM_UP_SHARE,
+            **warm_up,
         )
     return twin
 

@@ -66,6 +66,8 @@ class Advice(NamedTuple):
         if best is None:
             return ["There is no advice, because no agent keeps the ceiling on every link that the log leaves open."]
         ceiling = f"within a BLER of {spelt_bler(self.bler_ceiling)}" if self.bler_ceiling else "at any BLER"
+        if self.bler_ceiling and self.table.worst_bler.isna().all():
+            ceiling = "at any BLER (the link is too weak for any MCS to keep the ceiling)"
         if best.agent == reference:
             return [f"Keep the log's own rule, {reference}. No other agent gains {WORTH_A_CHANGE:.1%} {ceiling}."]
         own = self.table.set_index("agent").loc[reference]

@@ -25,8 +25,9 @@ N_LINKS = 12  # of a twin
 _N_CANDIDATES, _STRETCHES_OF_EACH = 20, 3
 _LINKS_AT_ONCE = 32
 _LARGE_PATHS = 1600  # PRBs times antenna pairs. Such a link is slow to compute, and its fades average out.
+_HUGE_PATHS = 9000  # the same, times the slots that pass for each block
 _SLOW_RULES = ("oai", "srsran")  # They take seconds to find their level.
-_SLOW_WARM_BLOCKS = 3000
+SLOW_WARM_BLOCKS = 3000
 _BAD_SLOTS = 0.02  # the deviation of their BLERs, from which some slots count as worse than others
 
 
@@ -42,6 +43,7 @@ class Effort(NamedTuple):
 EFFORTS = {
     "full": Effort((288, 160, 160, 160, 160), 3000, 800),
     "large": Effort((288, 160, 160, 160, 160), 1800, 500),
+    "huge": Effort((192, 96, 96, 96), 1200, 400),
     "ftp": Effort((256, 128, 128, 128, 128), 2500, 300),
     "sessions": Effort((160, 80, 80, 80, 80), 1500, 0),
 }
@@ -80,7 +82,7 @@ def _model(evidence: Evidence, carrier: Fields, policy: AgentConfig | None, part
         policy=policy,
         known=evidence.known,
         n_blocks=min(effort.n_blocks, *map(len, parts)),
-        n_warm_blocks=_SLOW_WARM_BLOCKS if is_slow else effort.n_warm_blocks,
+        n_warm_blocks=SLOW_WARM_BLOCKS if is_slow else effort.n_warm_blocks,
         block_ms=float(np.nanmean(np.minimum(gaps_ms, 1000))),
         # With a full buffer, the BLER rises from each report to the next. A fit would take that for bad slots.
         slot_shape=_slot_shape(fitted, round(10 / slot_ms)) if "traffic" in carrier else (),
@@ -91,6 +93,10 @@ def _effort(carrier: Fields) -> Effort:
     if "traffic" in carrier:
         return EFFORTS["sessions" if carrier["traffic"] == "sessions" else "ftp"]
     n_paths = carrier.get("n_prb", 273) * carrier.get("n_rx", 4) * max(carrier.get("n_tx", 4), 2)
+    pattern = carrier.get("tdd_pattern", "D")
+    n_used = pattern.count("U" if carrier["direction"] == "uplink" else "D") or len(pattern)
+    if n_paths * len(pattern) / n_used >= _HUGE_PATHS:
+        return EFFORTS["huge"]
     return EFFORTS["large" if n_paths >= _LARGE_PATHS else "full"]
 
 

@@ -107,12 +107,15 @@ def _of_interference(carrier: Fields) -> list[Unknown]:
     neighbours, either = ("interferers",), ("interferers", "interference_db")
     # On the uplink, each slot is usually another user's.
     bursts_ms = (slot_ms, slot_ms, slot_ms, 10, 200) if carrier["direction"] == "uplink" else (slot_ms, 8, 20, 40, 400)
+    spread = [Number("inr_spread_db", (0, 5, 10), needs=neighbours)] if carrier["direction"] == "uplink" else []
     return [
+        *spread,
         Choice("interferers", {0: 0.4, 1: 0.22, 2: 0.22, 4: 0.16}),
         Number("inr_db", (-7, 2, 7, 20), needs=neighbours),
         Number("interferer_load", (0.05, 0.35, 0.6, 1.0), needs=neighbours),
         Number("interference_db", (1, 7, 18), off_share=0.65),
         Number("interference_duty", (0.02, 0.25, 0.6), needs=("interference_db",)),
+        Number("interference_seen", (0, 0.1, 0.4, 1), needs=("interference_db",)),
         Number("interference_burst_ms", bursts_ms, is_log=True, needs=either),
     ]
 

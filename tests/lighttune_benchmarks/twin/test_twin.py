@@ -114,6 +114,14 @@ def test_the_logs_rule_keeps_its_own_target_under_another_ceiling(tmp_path, monk
     assert advice.best.agent == "olla-tuned" and "not shown to keep" in advice.sentences[1]
 
 
+def test_a_link_too_weak_for_the_ceiling_gets_the_agent_that_carries_most(tmp_path):
+    weak = {"snr_db": -8.0, "csi_bias_db": 0.0}
+    question = QUESTION | {"fields": CARRIER | KNOWN | HIDDEN | weak}
+    advice = advise(logged(**weak), budget=1, out=tmp_path, **question)
+    assert advice.best.score >= 0.998 * advice.table.score.max() and advice.best.bler > 0.12
+    assert "too weak" in advice.sentences[0]
+
+
 def as_gnb_log(rows):
     """Spell first transmissions as srsRAN's scheduler does, with each answer four slots later."""
     lines = []

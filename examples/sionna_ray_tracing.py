@@ -24,9 +24,12 @@ for ue, along_m in enumerate(np.linspace(-30, 80, N_USERS).tolist()):
     scene.add(rt.Receiver(f"ue{ue}", position=position, velocity=[1, 0, 0] if ue % 2 else [0, 5, 0]))
 
 paths = rt.PathSolver()(scene, max_depth=5, diffraction=True, seed=0)
-frequencies_hz = rt.subcarrier_frequencies(N_PRB, PRB_HZ)
-responses = paths.cfr(frequencies_hz, SLOTS_PER_S, N_SLOTS, normalize_delays=True, out_type="numpy")
-channels = responses[:, :, 0]  # Its axes are [user, rx, gNB, tx, slot, prb], and there is one gNB.
+amplitudes, delays_s = paths.cir(normalize_delays=True, out_type="numpy")
+# Sionna's own `cfr` would hold every path in every slot and PRB at once. There is one gNB, whose axis is dropped.
+turns = np.exp(2j * np.pi * paths.doppler.numpy()[:, 0, :, None] * np.arange(N_SLOTS) / SLOTS_PER_S)
+phases = np.exp(-2j * np.pi * delays_s[:, 0, :, None] * PRB_HZ * (np.arange(N_PRB) - N_PRB / 2))
+by_prb = amplitudes[:, :, 0] * phases[:, None, None]  # [user, rx, tx, path, prb]
+channels = (turns.swapaxes(1, 2)[:, None, None] @ by_prb).astype(np.complex64)  # [user, rx, tx, slot, prb]
 
 # The users keep their differences, and `snr_db` is that of their mean gain.
 gains = np.mean(np.abs(channels) ** 2, axis=(1, 2, 3, 4))

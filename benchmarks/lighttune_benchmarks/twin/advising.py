@@ -121,14 +121,22 @@ def _advised(table: pd.DataFrame, reference: str) -> str | None:
     return reference if best.gain < WORTH_A_CHANGE and reference in set(ranked.agent) else str(best.agent)
 
 
+def _ranked_among(board: Board, table: pd.DataFrame, is_eligible: pd.Series) -> pd.DataFrame:
+    """Return the table with new ranks, and in their order."""
+    ranks = board.comparison().ranks(table.agent[is_eligible].tolist())
+    table = table.assign(rank=table.agent.map(ranks).astype(float), note=table.note.mask(is_eligible, ""))
+    return table.sort_values(["rank", "score"], ascending=[True, False], ignore_index=True)
+
+
 def _table(
     board: Board, specs: Mapping[str, str], choices: Mapping[str, Parameters], scenario: Scenario
 ) -> pd.DataFrame:
     table = standings_table(board).rename(columns={board.measure.column: "score"}).reset_index()
     table["bler"], table["measure"] = table.judged_bler, board.measure.column
     if (table.verdict == "unjudged").all():  # No agent could keep the ceiling, so it cannot choose among them.
-        table["rank"], table["bler"], table["note"] = table.open_rank, table.first_bler, ""
-        table = table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+        table = _ranked_among(board, table.assign(bler=table.first_bler), table.score.notna())
+    elif scenario.trace and board.ceiling:  # A drive's episodes differ so much that hardly any bound is low enough.
+        table = _ranked_among(board, table, table.worst_bler <= board.ceiling)
     table["spec"] = table.agent.map(specs)
     table["export"] = [_export_command(spec, scenario, board.ceiling) if spec == spec else "" for spec in table.spec]
     table["configuration"] = ""

@@ -178,6 +178,7 @@ def make_twin(question: Question, out: Path, work: Path, jobs: int) -> Twin:
                 shutil.move(with_saved_copies({"trace": source}, work)["trace"], unfinished)
             source = saved
         links, notes = drive_links(source, question.options, question.env, held)
+        notes += [] if policy else ["No policy was named, so olla stands for the log's rule."]
         checks = pd.DataFrame({"check": [], "passes": np.zeros(0, bool)})
         table = pd.DataFrame(links)
         table = table.loc[:, table.astype(str).nunique() > 1]

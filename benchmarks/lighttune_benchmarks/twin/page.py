@@ -73,7 +73,7 @@ class Advice(NamedTuple):
         own = self.table.set_index("agent").loc[reference]
         told = [
             f"The best agent {ceiling} is {best.agent}. It gains {best.gain:+.1%} over the log's own rule, {reference}"
-            f" (95 % interval {best.gain_low:+.1%} to {best.gain_high:+.1%}), at a BLER of {spelt_bler(best.bler)}"
+            f" (95% interval {best.gain_low:+.1%} to {best.gain_high:+.1%}), at a BLER of {spelt_bler(best.bler)}"
             f" against {spelt_bler(own.bler)}."
         ]
         if np.isnan(own["rank"]):

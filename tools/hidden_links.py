@@ -2,7 +2,7 @@
 
 Each link is drawn from the whole training range, with every field fixed. A rule writes its log, and the fit is told
 only the carrier. Draws 0 and 1 served to develop the method. What is measured of
-each link is kept in tools/data/hidden_links, from which the command resumes.
+each link is kept in tools/data/hidden_links, from which the command resumes. Empty that folder after a change.
 """
 
 import json

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader
 
 from lighttune_agents import is_built_in, summary_of
 from lighttune_benchmarks.reports.columns import COLUMNS, TERMS
@@ -17,6 +16,7 @@ from lighttune_benchmarks.reports.paper import bibtex
 from lighttune_benchmarks.reports.remarks import remarks
 from lighttune_benchmarks.reports.series import Series, stored_series
 from lighttune_benchmarks.reports.sweeps import Axis
+from lighttune_benchmarks.reports.templates import page_templates
 from lighttune_benchmarks.results.store import BEST_CLASSICAL, About
 from lighttune_benchmarks.statistics.board import Board
 from lighttune_benchmarks.statistics.standings import RANKS, standings
@@ -168,7 +168,7 @@ def report_html(
         "boards": [_board_data(board, table, *(drawn or {}).get(board, ((), ()))) for board, table in boards],
         "columns": [column._asdict() for column in COLUMNS],
     }
-    environment = Environment(loader=FileSystemLoader(Path(__file__).parent / "page"), autoescape=True)
+    environment = page_templates()
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["listed"] = _listed
     used = {key for board in data["boards"] for key in board["keys"]}

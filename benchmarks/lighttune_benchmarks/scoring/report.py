@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from lighttune_benchmarks.reports import drawing
 from lighttune_benchmarks.reports.folder import write_csv
+from lighttune_benchmarks.reports.templates import page_templates
 from lighttune_benchmarks.scoring.scores import CALIBRATED_SHARE, Tallies
 from lighttune_benchmarks.scoring.tally import N_GROUPS
 
@@ -160,8 +160,9 @@ def write_report(directions: Mapping[str, Scored], about: Mapping[str, Any], fol
             }
             for direction, scored in directions.items()
         ]
-    templates = Environment(loader=FileSystemLoader(Path(drawing.__file__).parent / "page"), autoescape=True)
-    page = templates.get_template("scores.html").render(
-        sections=sections, caveat=CAVEAT, terms=_TERMS, n_groups=N_GROUPS, most_lines=_MOST_LINES, **about
+    page = (
+        page_templates()
+        .get_template("scores.html")
+        .render(sections=sections, caveat=CAVEAT, terms=_TERMS, n_groups=N_GROUPS, most_lines=_MOST_LINES, **about)
     )
     (folder / "report.html").write_text(page, "utf-8")

@@ -37,6 +37,7 @@ from lighttune_gym.logs.options import checked_options
 
 USUAL_BUDGET = 12
 _SEARCHED_LINKS, _FINAL_SEEDS = 6, 2
+_UNTUNED: Parameters = {"tuned_for": "none"}  # An agent then has just the parameters that it is given.
 _FILES = ("advice.html", "advice.csv", "checks.csv")
 _OF_THE_CARRIER = ("direction", "n_prb", "scs_khz", "mcs_table", "n_tx", "n_rx")  # for an export's self-test
 
@@ -83,8 +84,8 @@ def _tuned(names: Sequence[str], suite: Suite, budget: int, work: Path, workers:
 
 
 def _spec(name: str, parameters: Parameters) -> str:
-    """Spell an agent with just those parameters, as it was tuned."""
-    return f"{name}:" + ",".join(f"{key}={value}" for key, value in {"tuned_for": "none", **parameters}.items())
+    """Spell an agent as `--agent` takes it."""
+    return f"{name}:" + ",".join(f"{key}={value}" for key, value in parameters.items())
 
 
 def _is_rule(config: AgentConfig) -> bool:
@@ -99,8 +100,8 @@ def _as_logged(text: str, label: str, condition: Condition) -> str:
         return text
     settings = config.settings(condition.family, condition.resolved())
     held = {name: value for name, value in settings.items() if value is not None}
-    held |= {"tuned_for": "none"} if "tuned_for" in settings else {}
-    return f"{label}={config.name}:" + ",".join(f"{name}={value}" for name, value in held.items())
+    held |= _UNTUNED if "tuned_for" in settings else {}
+    return f"{label}={_spec(config.name, held)}"
 
 
 def _export_command(spec: str, scenario: Scenario, ceiling: float | None) -> str:
@@ -157,7 +158,7 @@ def _ranked(twin: Twin, wishes: Wishes, work: Path, workers: Workers) -> pd.Data
     rivals = _rivals(scenario, suite.bler_ceiling)
     tunable = [name for name in rivals if spec_of(name).is_tuned and name != "salad"]
     choices = _tuned(tunable, suite, wishes.budget, work, workers)
-    specs = {name: _spec(name, choices[name]) if name in choices else name for name in rivals}
+    specs = {name: _spec(name, _UNTUNED | choices[name]) if name in choices else name for name in rivals}
     # The log's own rule plays as it is, also where it has a rival's name.
     specs = {
         f"{name} again" if name == twin.reference and name in choices else name: spec for name, spec in specs.items()

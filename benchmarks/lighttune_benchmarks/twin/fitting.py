@@ -213,7 +213,6 @@ def fit_question(question: Question, out: Path, jobs: int | None) -> Twin:
     """Write the twin, by way of a folder beside it that is removed at the end."""
     out = out if out.suffix.lower() == ".toml" else out / "twin.toml"
     work = out.with_name(f"{out.stem}-fitting")
-    check_destination(out, _digest_of(_source(question.log)))
     is_new = not work.exists()
     try:
         with claimed_folder(work, "a fit"):

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, FileSystemLoader
 
 from lighttune_benchmarks.common.console import print_table, print_words
-from lighttune_benchmarks.reports import drawing
+from lighttune_benchmarks.reports.templates import page_templates
 from lighttune_benchmarks.reports.text import interval, number
 from lighttune_benchmarks.twin.checks import CHECKS
 from lighttune_benchmarks.twin.fitting import Twin
@@ -160,13 +159,14 @@ def print_advice(advice: Advice) -> None:
 
 def write_page(advice: Advice, command: str, path: Path) -> None:
     """Write the one page."""
-    templates = Environment(loader=FileSystemLoader(Path(drawing.__file__).parent / "page"), autoescape=True)
     tables = {
         "agents": _agent_cells(advice.table),
         "checks": check_cells(advice.twin),
         "links": _link_cells(advice.twin),
     }
-    page = templates.get_template("advice.html").render(
-        advice=advice, to_type=_to_type(advice), caveat=CAVEAT, command=command, **tables
+    page = (
+        page_templates()
+        .get_template("advice.html")
+        .render(advice=advice, to_type=_to_type(advice), caveat=CAVEAT, command=command, **tables)
     )
     path.write_text(page, "utf-8", "backslashreplace")

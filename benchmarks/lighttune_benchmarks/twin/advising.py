@@ -37,6 +37,7 @@ from lighttune_gym.logs.options import checked_options
 
 USUAL_BUDGET = 12
 _SEARCHED_LINKS, _FINAL_SEEDS = 6, 2
+_NEAR = 1.1  # BLERs within this factor of the lowest count as equally near to the ceiling.
 _UNTUNED: Parameters = {"tuned_for": "none"}  # An agent then has just the parameters that it is given.
 _FILES = ("advice.html", "advice.csv", "checks.csv")
 _OF_THE_CARRIER = ("direction", "n_prb", "scs_khz", "mcs_table", "n_tx", "n_rx")  # for an export's self-test
@@ -50,11 +51,13 @@ class Wishes(NamedTuple):
     budget: int = USUAL_BUDGET
 
 
+def _similar_suites(scenario: Scenario, ceiling: float | None) -> list[str]:
+    return ["uplink" if scenario.is_uplink else "field", *(["reliability"] if (ceiling or 1) < RARE else [])]
+
+
 def _rivals(scenario: Scenario, ceiling: float | None) -> list[str]:
-    """Return the agents of the shipped suite that is most like the twin, but for its oracles."""
-    names = ["uplink" if scenario.is_uplink else "field"]
-    names += ["reliability"] if (ceiling or 1) < RARE else []
-    rivals = [agent for name in names for agent in load_suite(name).agents]
+    """Return the agents of the shipped suites that are most like the twin, but for their oracles."""
+    rivals = [agent for name in _similar_suites(scenario, ceiling) for agent in load_suite(name).agents]
     rivals += ["olla-sessions"] if scenario.traffic == "sessions" else []
     return [
         name
@@ -64,11 +67,15 @@ def _rivals(scenario: Scenario, ceiling: float | None) -> list[str]:
 
 
 def _tuned(names: Sequence[str], suite: Suite, budget: int, work: Path, workers: Workers) -> dict[str, Parameters]:
-    """Return each one's choice. Every search starts from the general tuning, which stays unless it is beaten."""
+    """Return each one's choice. Every search starts from the shipped tunings. The general one stays unless beaten."""
     specs = {name: STACKS[name].spec if name in STACKS else name for name in names}
-    general = {spec: DATA / "tuned" / f"{algorithm_of(name)}-{GENERAL}.json" for name, spec in specs.items()}
+    sources = GENERAL, *_similar_suites(conditions_of(suite)[0].resolved(), suite.bler_ceiling)
+    shipped = {
+        spec: [DATA / "tuned" / f"{algorithm_of(name)}-{source}.json" for source in sources]
+        for name, spec in specs.items()
+    }
     narrowed = {stack.spec: stack.space(suite.bler_ceiling or 0.3) for name, stack in STACKS.items() if name in names}
-    earlier = {spec: [path] for spec, path in general.items() if path.exists() and not narrowed.get(spec)}
+    earlier = {spec: list(filter(Path.exists, paths)) for spec, paths in shipped.items() if not narrowed.get(spec)}
     origin = digest([[condition.identity() for condition in conditions_of(suite)], suite.bler_ceiling, budget])[:8]
     outs = {spec: work / f"{name}-{origin}.json" for name, spec in specs.items()}
     n_final_seeds = _FINAL_SEEDS if (suite.bler_ceiling or 1) >= RARE else usual_seeds(suite.bler_ceiling) // 4
@@ -129,6 +136,19 @@ def _ranked_among(board: Board, table: pd.DataFrame, is_eligible: pd.Series) -> 
     return table.sort_values(["rank", "score"], ascending=[True, False], ignore_index=True)
 
 
+def _may_be_advised(table: pd.DataFrame, ceiling: float, is_drive: bool) -> pd.Series:
+    """Return who keeps the ceiling on every link or, if no agent does, who comes nearest to it.
+
+    The worst of the links' means is already on the safe side. Only rare errors need the board's upper bound, since
+    a few bad episodes carry their mean. A drive's episodes differ so much that hardly any bound is low enough.
+    """
+    is_within = table.verdict == "within"
+    if ceiling < RARE and not is_drive and is_within.any():
+        return is_within
+    lowest_bler = table.worst_bler.min()
+    return table.worst_bler <= (ceiling if lowest_bler <= ceiling else _NEAR * lowest_bler)
+
+
 def _table(
     board: Board, specs: Mapping[str, str], choices: Mapping[str, Parameters], scenario: Scenario
 ) -> pd.DataFrame:
@@ -136,8 +156,8 @@ def _table(
     table["bler"], table["measure"] = table.judged_bler, board.measure.column
     if (table.verdict == "unjudged").all():  # No agent could keep the ceiling, so it cannot choose among them.
         table = _ranked_among(board, table.assign(bler=table.first_bler), table.score.notna())
-    elif scenario.trace and board.ceiling:  # A drive's episodes differ so much that hardly any bound is low enough.
-        table = _ranked_among(board, table, table.worst_bler <= board.ceiling)
+    elif board.ceiling:
+        table = _ranked_among(board, table, _may_be_advised(table, board.ceiling, bool(scenario.trace)))
     table["spec"] = table.agent.map(specs)
     table["export"] = [_export_command(spec, scenario, board.ceiling) if spec == spec else "" for spec in table.spec]
     table["configuration"] = ""

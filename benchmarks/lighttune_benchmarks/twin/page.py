@@ -53,6 +53,16 @@ class Advice(NamedTuple):
         advised = self.table[self.table.is_advised.astype(bool)]
         return advised.iloc[0] if len(advised) else None
 
+    def _condition(self, best: pd.Series) -> str:
+        """Say under which BLER the agents were ranked."""
+        if not self.bler_ceiling:
+            return "at any BLER"
+        if np.isnan(best.worst_bler):
+            return "at any BLER (the link is too weak for any MCS to keep the ceiling)"
+        if best.worst_bler > self.bler_ceiling:
+            return f"among those nearest to a BLER of {spelt_bler(self.bler_ceiling)} (none keeps it on every link)"
+        return f"within a BLER of {spelt_bler(self.bler_ceiling)}"
+
     @property
     def sentences(self) -> list[str]:
         """Who wins, by how much and at what BLER."""
@@ -63,10 +73,8 @@ class Advice(NamedTuple):
                 "If you know the carrier or the rule that made the log, name them with --env, --set and --policy.",
             ]
         if best is None:
-            return ["There is no advice, because no agent keeps the ceiling on every link that the log leaves open."]
-        ceiling = f"within a BLER of {spelt_bler(self.bler_ceiling)}" if self.bler_ceiling else "at any BLER"
-        if self.bler_ceiling and self.table.worst_bler.isna().all():
-            ceiling = "at any BLER (the link is too weak for any MCS to keep the ceiling)"
+            return ["There is no advice, because no agent has a score on the twin's links."]
+        ceiling = self._condition(best)
         if best.agent == reference:
             return [f"Keep the log's own rule, {reference}. No other agent gains {WORTH_A_CHANGE:.1%} {ceiling}."]
         own = self.table.set_index("agent").loc[reference]

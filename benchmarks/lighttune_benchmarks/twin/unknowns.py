@@ -110,7 +110,7 @@ def _of_interference(carrier: Fields) -> list[Unknown]:
     spread = [Number("inr_spread_db", (0, 5, 10), needs=neighbours)] if carrier["direction"] == "uplink" else []
     return [
         *spread,
-        Choice("interferers", {0: 0.4, 1: 0.22, 2: 0.22, 4: 0.16}),
+        Choice("interferers", {0: 0.34, 1: 0.2, 2: 0.22, 4: 0.14, 6: 0.1}),
         Number("inr_db", (-7, 2, 7, 20), needs=neighbours),
         Number("interferer_load", (0.05, 0.35, 0.6, 1.0), needs=neighbours),
         Number("interference_db", (1, 7, 18), off_share=0.65),

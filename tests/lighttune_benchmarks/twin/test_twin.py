@@ -122,6 +122,38 @@ def test_a_link_too_weak_for_the_ceiling_gets_the_agent_that_carries_most(tmp_pa
     assert "too weak" in advice.sentences[0]
 
 
+@pytest.mark.parametrize(
+    ("ceiling", "worst_blers", "expected"),
+    [
+        (0.12, [0.10, 0.11, 0.13], [True, True, False]),
+        (0.12, [0.20, 0.21, 0.30], [True, True, False]),  # None keeps it.
+        (1e-3, [5e-4, 9e-4, 2e-3], [True, False, False]),  # Rare errors need the bound.
+    ],
+)
+def test_who_may_be_advised(ceiling, worst_blers, expected):
+    verdicts = ["within", "undecided", "above"] if worst_blers[0] < ceiling else ["above"] * 3
+    table = pd.DataFrame({"worst_bler": worst_blers, "verdict": verdicts})
+    assert advising._may_be_advised(table, ceiling, is_drive=False).tolist() == expected
+
+
+def test_advice_resumes_between_tuning_and_ranking(tmp_path, monkeypatch):
+    monkeypatch.setattr(advising, "_rivals", lambda *_: ["olla-tuned"])
+    question = QUESTION | {"fields": CARRIER | KNOWN | HIDDEN, "budget": 2}
+    whole = advise(logged(), out=tmp_path / "whole", **question)
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(advising, "Plan", interrupt)
+        advise(logged(), out=tmp_path / "cut", **question)
+    (tuning,) = (tmp_path / "cut/work").glob("olla-tuned-*.json")
+    chosen = tuning.read_text()
+    resumed = advise(logged(), out=tmp_path / "cut", **question)
+    assert tuning.read_text() == chosen
+    pd.testing.assert_frame_equal(resumed.table, whole.table)
+
+
 def as_gnb_log(rows):
     """Spell first transmissions as srsRAN's scheduler does, with each answer four slots later."""
     lines = []

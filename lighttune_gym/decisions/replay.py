@@ -79,6 +79,7 @@ class Replay:
         self._n_steps = self._n_heard = self._n_reports = 0
         self._reported: tuple[int, float] = (0, -1)  # the rank and the CQI
         self._reported_slot, self._measured_db = -(2**60), np.nan
+        self._has_measured = self._is_stand_in = False
         self.rank, self.sinr_db = 0, 0.0  # as last reported
 
     def _take_report(self, slot: int, action: int, rank: int, cqi: float) -> bool:
@@ -88,6 +89,7 @@ class Replay:
         self._reported = (rank, cqi)
         self._reported_slot = slot
         self.rank = rank
+        self._is_stand_in = cqi < 0 and not self._has_measured
         if cqi >= 0:
             self.sinr_db = self._cqi_db.item(rank - 1, int(cqi))
         else:
@@ -105,6 +107,7 @@ class Replay:
             *entry, sinr_db = pending.popleft()
             is_measured = not math.isnan(sinr_db)
             self._measured_db = sinr_db if is_measured else self._measured_db
+            self._has_measured |= is_measured
             heard.append((*entry, np.float64(sinr_db).view(np.int64) if is_measured else _NOT_MEASURED))
         feedback = np.array(heard).T.copy() if heard else _UNUSED.copy()
         is_new = self._take_report(slot, action, reported_rank, cqi)
@@ -119,6 +122,7 @@ class Replay:
         info["new_report"] = is_new
         info["acked_bits"] = 0
         info["prbs"] = prbs
+        info["is_stand_in"] = self._is_stand_in
         info["pause_ms"] = (slot - self._latest_slot) * link.slot_ms
         if link.direction == "uplink":
             info["max_prbs"], info["power_headroom_db"] = link.n_prb, 0.0

@@ -12,6 +12,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from lighttune_agents.classical.beliefs import bler_at, blur
+from lighttune_agents.classical.track_record import TRACK_RECORD, enter, tempered
 from lighttune_agents.rules import (
     MAX_RANK,
     THRESHOLDS,
@@ -58,6 +59,7 @@ _STATE = record(
     beliefs=(float, (MAX_RANK, _N_POINTS)),
     n_taps=int,
     taps=(float, _MOST_TAPS),  # of the blur
+    track=TRACK_RECORD,
     thresholds_db=THRESHOLDS,
 )
 _WORK = record(belief=(float, _N_POINTS))
@@ -102,6 +104,7 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
     work, belief = local(_WORK), state.beliefs[outcome.rank - 1]
     _weigh(state, link.formats[outcome.rank - 1, outcome.level], outcome.rank, outcome.is_ack, work.belief)
     total, below, moment = work.belief.sum(), 0.0, 0.0
+    enter(state.track, 1 - total if outcome.is_ack else total, 1.0 - outcome.is_ack)
     for point in range(_N_POINTS):
         belief[point] = work.belief[point] / total
         moment += point * max(min(below + belief[point], 1 - _TRIMMED_SHARE) - max(below, _TRIMMED_SHARE), 0.0)
@@ -133,7 +136,7 @@ def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> f
     _weigh(state, link.formats[rank - 1, level], rank, False, work.belief)
     nack_weight = work.belief.sum()
     _weigh(state, link.formats[rank - 1, level], rank, True, work.belief)
-    return nack_weight / (nack_weight + work.belief.sum())
+    return tempered(state.track, nack_weight / (nack_weight + work.belief.sum()))
 
 
 @parameters

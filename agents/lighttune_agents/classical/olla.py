@@ -9,6 +9,7 @@ import math
 from typing import Annotated, ClassVar
 
 from lighttune_agents.classical.csi_filter import CSI_FILTER, begin_filter, smooth
+from lighttune_agents.classical.track_record import TRACK_RECORD, enter, tempered
 from lighttune_agents.rules import (
     MAX_RANK,
     THRESHOLDS,
@@ -52,6 +53,7 @@ LOOP = record(
     period_nacks=int,
     n_blocks=int,  # and in all that are over
     n_periods=int,
+    track=TRACK_RECORD,
     thresholds_db=THRESHOLDS,
 )
 
@@ -79,6 +81,22 @@ def move(loop: Record, steps: float, at_lowest: bool, at_highest: bool) -> None:
 
 
 @helper
+def _modelled_bler(loop: Record, link: Link, rank: int, level: int) -> float:
+    """OLLA knows only which SINR meets its target. Around that we take the error rate to fall as a sigmoid."""
+    sinr_db = loop.filtered[rank - 1] if link.is_ue else loop.sinr_db
+    if rank != loop.rank and not link.is_ue:
+        sinr_db = sinr_db_at(rank, loop.filtered[0])
+    margin_db = sinr_db + loop.offset_db - loop.thresholds_db[rank - 1, level]
+    return 1 / (1 + (1 / loop.bler_target - 1) * math.exp(clipped(margin_db / _SIGMOID_DB, -50.0, 50.0)))
+
+
+@helper
+def enter_outcome(loop: Record, link: Link, outcome: Outcome) -> None:
+    """Enter a first transmission in the track record of the loop's predictions."""
+    enter(loop.track, _modelled_bler(loop, link, outcome.rank, outcome.level), 1.0 - outcome.is_ack)
+
+
+@helper
 def on_outcome(loop: Record, link: Link, outcome: Outcome) -> None:
     """A gNB moves the offset for each first transmission. A UE only counts them, until its period ends."""
     if outcome.attempt > 1:
@@ -87,6 +105,7 @@ def on_outcome(loop: Record, link: Link, outcome: Outcome) -> None:
         loop.period_blocks += 1
         loop.period_nacks += not outcome.is_ack
         return
+    enter_outcome(loop, link, outcome)
     steps = steps_for(loop, outcome)
     rank, sinr_db = in_reach(loop.thresholds_db, link, loop.rank, loop.sinr_db + loop.offset_db)
     # A late NACK of a higher format still counts.
@@ -116,13 +135,15 @@ def on_report(loop: Record, link: Link, report: Report) -> None:
 def _end_period(loop: Record, link: Link) -> None:
     loop.n_blocks += loop.period_blocks
     loop.n_periods += 1
+    bler = loop.period_nacks / loop.period_blocks
+    enter(loop.track, _modelled_bler(loop, link, max(loop.chosen_rank, 1), loop.chosen_level), bler)
     # A bad period starts fewer blocks. Unweighted, the BLER over blocks would settle below the target.
     weight = loop.period_blocks * loop.n_periods / loop.n_blocks
     if loop.sums_blocks:
         weight = loop.period_blocks / (1 - loop.bler_target)
     at_lowest = loop.chosen_rank == link.ranks[0] and loop.chosen_level == 0
     at_highest = loop.chosen_rank == link.ranks[link.n_ranks - 1] and loop.chosen_level == link.n_levels - 1
-    move(loop, weight * (loop.bler_target - loop.period_nacks / loop.period_blocks), at_lowest, at_highest)
+    move(loop, weight * (loop.bler_target - bler), at_lowest, at_highest)
     loop.period_blocks = loop.period_nacks = 0
 
 
@@ -148,10 +169,7 @@ def choose(loop: Record, link: Link, grant: Grant) -> tuple[int, int]:
 
 @helper
 def bler_of(loop: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
-    """OLLA knows only which SINR meets its target. Around that we take the error rate to fall as a sigmoid."""
-    sinr_db = loop.filtered[rank - 1] if link.is_ue else sinr_db_at(rank, loop.filtered[0])
-    margin_db = sinr_db + loop.offset_db - loop.thresholds_db[rank - 1, level]
-    return 1 / (1 + (1 / loop.bler_target - 1) * math.exp(clipped(margin_db / _SIGMOID_DB, -50.0, 50.0)))
+    return tempered(loop.track, _modelled_bler(loop, link, rank, level))
 
 
 # The same, for the rules that keep a LOOP in their state.

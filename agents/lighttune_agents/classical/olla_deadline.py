@@ -7,7 +7,7 @@ The rest is common practice in schedulers, in a form of our choice.
 import math
 from typing import Annotated, ClassVar
 
-from lighttune_agents.classical.olla import LOOP, OF_THE_LOOP, Olla, move, report_to_loop
+from lighttune_agents.classical.olla import LOOP, OF_THE_LOOP, Olla, enter_outcome, move, report_to_loop
 from lighttune_agents.rules import (
     Grant,
     Link,
@@ -42,6 +42,7 @@ _STATE = record(
 def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
     if outcome.attempt > 1:
         return
+    enter_outcome(state.loop, link, outcome)
     ack_steps = state.loop.bler_target / (1 - state.loop.bler_target)
     # The ACK of an eased block counts a little: otherwise short queues would only ever lower the offset.
     for eased_slot in state.eased_slots[: min(state.n_eased, _MOST_EASED)]:

@@ -12,6 +12,7 @@ import math
 from typing import Annotated, ClassVar
 
 from lighttune_agents.classical.salad_teacher import TEACHER, bler_at, move_db, teach
+from lighttune_agents.classical.track_record import TRACK_RECORD, enter, tempered
 from lighttune_agents.rules import (
     MAX_RANK,
     THRESHOLDS,
@@ -59,6 +60,7 @@ _STATE = record(
     sinr_db=(float, MAX_RANK),  # NaN before that rank is used
     surprises=(float, _MAX_WINDOW),  # a ring: the predicted BLER, less 1 for a NACK
     teacher=TEACHER,
+    track=TRACK_RECORD,
     thresholds_db=THRESHOLDS,
 )
 
@@ -107,6 +109,7 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
     state.sinr_db[outcome.rank - 1] = sinr_db + state.step * move_db(bler, is_nack, scale_db)
     if state.adapts_step:
         state.step = teach(state.teacher, outcome.rank, sinr_db, sent.half_db[0], scale_db, is_nack, state.step)
+    enter(state.track, bler, 1.0 * is_nack)
     state.credit += state.bler_target - is_nack
     state.surprises[state.n_heard % state.window] = bler - is_nack
     state.n_heard += 1
@@ -143,7 +146,8 @@ def choose(state: Record, link: Link, grant: Grant) -> tuple[int, int]:
 def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
     """Go by the sigmoid, within the limits that SALAD itself sets on it."""
     sent = link.formats[rank - 1, level]
-    return clipped(bler_at(_estimate_db(state, rank), sent.half_db[0], _scale_db(state, sent)), 0.05, 0.95)
+    bler = bler_at(_estimate_db(state, rank), sent.half_db[0], _scale_db(state, sent))
+    return tempered(state.track, clipped(bler, min(0.05, state.bler_target / 2), 0.95))
 
 
 @parameters

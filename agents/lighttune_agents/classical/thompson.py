@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from lighttune_agents.classical.beliefs import bler_at, blur
+from lighttune_agents.classical.track_record import TRACK_RECORD, enter, tempered
 from lighttune_agents.rules import (
     MAX_LEVELS,
     MAX_RANK,
@@ -55,6 +56,7 @@ _STATE = record(
     taps=(float, 2 * _MOST_REACH + 1),  # by which a belief widens in a step
     n_runs=int,
     runs=(_RUN, _MOST_RUNS),  # that are not yet weighed
+    track=TRACK_RECORD,
     thresholds_db=THRESHOLDS,
 )
 _WORK = record(belief=(float, _N_POINTS), blers=(float, MAX_LEVELS), bits=(float, MAX_LEVELS))
@@ -137,12 +139,15 @@ def _weigh_runs(state: Record, link: Link) -> None:
         _start_belief(state, run.rank)
         belief = state.beliefs[run.rank - 1]
         sent = link.formats[run.rank - 1, run.level]
+        all_weight, nack_weight = belief.sum(), 0.0
         for point in range(_N_POINTS):
             bler = _bler(state, sent, point)
+            nack_weight += belief[point] * bler
             if n_blocks == 1:
                 belief[point] *= bler if run.n_nacks else 1 - bler
             else:
                 belief[point] *= bler ** (weight * run.n_nacks) * (1 - bler) ** (weight * run.n_acks)
+        enter(state.track, nack_weight / all_weight, run.n_nacks / (run.n_acks + run.n_nacks))
         # Only a draw scales a belief, and the blocks of a log may long be of another rank than the drawn one.
         total = belief.sum()
         if total < 1e-30:
@@ -209,7 +214,7 @@ def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> f
     nack_weight = 0.0
     for point in range(_N_POINTS):
         nack_weight += belief[point] * _bler(state, link.formats[rank - 1, level], point)
-    return nack_weight / belief.sum()
+    return tempered(state.track, nack_weight / belief.sum())
 
 
 @parameters

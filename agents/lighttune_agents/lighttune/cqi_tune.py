@@ -10,6 +10,7 @@ from lighttune_agents.forward_forward.model import KIND, ForwardForward, Negativ
 from lighttune_agents.forward_forward.online import TIE
 from lighttune_agents.forward_forward.tuning import begin_tuner, classifier_record, classify, tuner_type, update
 from lighttune_agents.lighttune import selection
+from lighttune_agents.lighttune.following import FOLLOWING, TRAINED, TUNED, follow, followed, weights_in_use
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selection import start as start_selection
 from lighttune_agents.lighttune.selector import Selector
@@ -30,34 +31,44 @@ def start(state: Record, link: Link, settings: Record) -> None:
 
 
 @large_helper
-def judge(state: Record, link: Link, candidates: np.ndarray) -> None:
-    """Write each candidate's mean BLER over the classes."""
-    classifier, work = link.model.classifier, local(link.model.classifier.work)
-    for candidate in candidates:
-        classify(classifier, state.tuner.weights, candidate.features, work)
-        candidate.bler = 0.0
-        for label in range(len(work.chances)):
-            candidate.bler += work.chances[label] * classifier.class_values[label]
+def _classify(state: Record, link: Link, kind: int, features: np.ndarray, work: Record) -> float:
+    """Write the classes' chances by one kind of weights, and return their mean BLER."""
+    classifier = link.model.classifier
+    if kind == TUNED:
+        classify(classifier, state.tuner.weights, features, work)
+    else:
+        classify(classifier, classifier.weights, features, work)
+    bler = 0.0
+    for label in range(len(work.chances)):
+        bler += work.chances[label] * classifier.class_values[label]
+    return bler
 
 
 @large_helper
-def _median_bler(classifier: Record, weights: np.ndarray, features: np.ndarray) -> float:
-    work = local(classifier.work)
-    classify(classifier, weights, features, work)
-    median, below = 0, work.chances[0]
-    while below < 0.5 and median < len(work.chances) - 1:
+def judge(state: Record, link: Link, candidates: np.ndarray) -> None:
+    """Write each candidate's mean BLER over the classes."""
+    work, kind = local(link.model.classifier.work), weights_in_use(state)
+    for candidate in candidates:
+        candidate.bler = followed(state, kind, _classify(state, link, kind, candidate.features, work))
+
+
+@large_helper
+def _median_bler(state: Record, link: Link, kind: int, is_followed: bool, features: np.ndarray) -> float:
+    work = local(link.model.classifier.work)
+    _classify(state, link, kind, features, work)
+    median, above = 0, 1 - work.chances[0]
+    while (followed(state, kind, above) if is_followed else above) > 0.5 and median < len(work.chances) - 1:
         median += 1
-        below += work.chances[median]
-    return classifier.class_values[median]
+        above -= work.chances[median]
+    return link.model.classifier.class_values[median]
 
 
 @large_helper
 def predict(state: Record, link: Link, candidates: np.ndarray, period: Record) -> None:
-    """Predict the median class's BLER, which has the least absolute error."""
-    classifier = link.model.classifier
-    period.predicted_bler = state.predicted_bler = _median_bler(classifier, state.tuner.weights, period.features)
-    if state.scores_frozen:
-        state.predicted_bler = _median_bler(classifier, classifier.weights, period.features)
+    """Predict the median class's BLER, which has the least absolute error. Updates go by the tuned weights' error."""
+    period.predicted_bler = state.predicted_bler = _median_bler(state, link, TUNED, True, period.features)
+    if state.scores_frozen or weights_in_use(state) == TRAINED:
+        state.predicted_bler = _median_bler(state, link, TRAINED, not state.scores_frozen, period.features)
 
 
 @helper
@@ -69,7 +80,14 @@ def is_far_off(state: Record, predicted: float, bler: float) -> bool:
 @large_helper
 def learn(state: Record, link: Link, period: Record, bler: float) -> None:
     """Update toward the class nearest to a period's BLER, if the prediction was far off."""
-    if state.frozen or not is_far_off(state, period.predicted_bler, bler):
+    if state.frozen:
+        return
+    if state.follows:
+        work = local(link.model.classifier.work)
+        by_trained = _classify(state, link, TRAINED, period.features, work)
+        by_tuned = _classify(state, link, TUNED, period.features, work)
+        follow(state, period, by_trained, by_tuned, bler)
+    if not is_far_off(state, period.predicted_bler, bler):
         return
     class_blers, label = link.model.classifier.class_values, 0
     while label < len(class_blers) - 1 and bler > (class_blers[label] + class_blers[label + 1]) / 2 + TIE:
@@ -85,6 +103,8 @@ class CqiTune(Selector):
     """With `rank_span` 1 it is RI-CQI-Tune; with `frozen` it never updates.
 
     Args:
+        follows: Let the calibration follow the outcomes, and use the tuned weights only while they predict better than
+            the trained ones. Without it, each update takes effect at once under the offline calibration.
         scores_frozen: Act and tune as usual, but give the untuned model's prediction as `predicted_bler`. So both can
             be scored on the actions that the tuned agent takes.
     """
@@ -94,8 +114,10 @@ class CqiTune(Selector):
     negatives: Negatives = "uniform"
     rule: UpdateRule = "sgd"
     learning_rate: Annotated[float, within(0, 1, "a step")] = 0.003
+    follows: bool = True
     scores_frozen: bool = False
 
+    has_shared: ClassVar = True
     kind, stem = KIND, "cqi-tune"
     events = selection.SELECTION._replace(start=start).with_helpers(OWN_HELPERS, __name__)
     search_space: ClassVar[SearchSpace] = Selector.search_space | {
@@ -145,11 +167,12 @@ class CqiTune(Selector):
             raise ValueError(
                 f"weights {str(self.weights)!r} must take {len(self.feature_names)} features, got {model.n_features}"
             )
-        return self.model_with(classifier=classifier_record(model, class_blers))
+        return self.model_with(about, classifier=classifier_record(model, class_blers))
 
     def state_type_on(self, link: LinkInfo, model: Any, is_exported: bool) -> np.dtype:
         tuner = tuner_type(model["classifier"]["weights"].size)
-        return self.state_type_with(link, is_exported, frozen=bool, scores_frozen=bool, delta=float, tuner=tuner)
+        fields = FOLLOWING | {"frozen": bool, "scores_frozen": bool, "delta": float, "tuner": tuner}
+        return self.state_type_with(link, is_exported, **fields)
 
     def triggers(self, predicted: float, bler: float) -> bool:
         """Return whether a period's outcome calls for an update."""

@@ -10,6 +10,7 @@ from lighttune_agents.forward_forward.tuning import begin_tuner, tuner_type
 from lighttune_agents.lighttune import selection
 from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.lighttune.features import N_FEATURES
+from lighttune_agents.lighttune.following import FOLLOWING, TRAINED, TUNED, follow, followed, weights_in_use
 from lighttune_agents.lighttune.selection import near_the_table
 from lighttune_agents.lighttune.selection import start as start_selection
 from lighttune_agents.lighttune.selector import Selector
@@ -26,6 +27,7 @@ from lighttune_agents.rules import (
     parameters,
     within,
 )
+from lighttune_agents.rules.regression import sigmoid
 from lighttune_gym import LinkInfo
 from lighttune_gym.jit import kernel
 
@@ -109,16 +111,29 @@ def _start_tuned(state: Record, link: Link, settings: Record) -> None:
 
 
 @helper
-def _judge_by_regression(state: Record, link: Link, candidates: np.ndarray) -> None:
+def _regressed_bler(state: Record, link: Link, kind: int, features: np.ndarray) -> float:
     work = local(link.model.work)
+    if kind == TUNED:
+        return sigmoid(_output(state.tuner.weights, features, work))
+    return sigmoid(_output(link.model.weights, features, work))
+
+
+@helper
+def _judge_by_regression(state: Record, link: Link, candidates: np.ndarray) -> None:
+    kind = weights_in_use(state)
     for candidate in candidates:
-        output = _output(state.tuner.weights, candidate.features, work)
-        candidate.bler = 1 / (1 + math.exp(min(-output, 80.0)))
+        candidate.bler = followed(state, kind, _regressed_bler(state, link, kind, candidate.features))
 
 
 @helper
 def _learn_by_backpropagation(state: Record, link: Link, period: Record, bler: float) -> None:
-    if abs(period.predicted_bler - bler) >= state.delta:
+    if state.frozen:
+        return
+    by_tuned = _regressed_bler(state, link, TUNED, period.features)
+    is_far_off = abs(followed(state, TUNED, by_tuned) - bler) >= state.delta
+    if state.follows:
+        follow(state, period, _regressed_bler(state, link, TRAINED, period.features), by_tuned, bler)
+    if is_far_off:
         tuner, work, gradient = state.tuner, local(link.model.work), local(state.tuner.weights)
         _backpropagate(tuner.weights, period.features, bler, work, gradient)
         tuner.updates += 1
@@ -127,18 +142,22 @@ def _learn_by_backpropagation(state: Record, link: Link, period: Record, bler: f
 
 class _OnRegressor(Selector):
     def model_on(self, link: LinkInfo) -> np.ndarray:
-        regressor = Regressor(self.stored(link)[0]["weights"])
-        return self.model_with(weights=regressor.weights.ravel(), work=regressor.work)
+        arrays, about = self.stored(link)
+        regressor = Regressor(arrays["weights"])
+        return self.model_with(about, weights=regressor.weights.ravel(), work=regressor.work)
 
 
 @parameters
 class BackpropTune(_OnRegressor):
-    """A BLER regressor of LightTune's size, with LightTune's trigger, tuned online by backpropagation."""
+    """A BLER regressor of LightTune's size, tuned online by backpropagation. Its parameters are those of CQI-Tune."""
 
+    frozen: bool = False
     delta: Share = 0.1
     rule: UpdateRule = "one-step"
     learning_rate: Annotated[float, within(0, 1, "a step")] = 0.001
+    follows: bool = True
 
+    has_shared: ClassVar = True
     kind = stem = "backprop-tune"
     events = selection.SELECTION._replace(start=_start_tuned).with_helpers(
         {selection.judge: _judge_by_regression, selection.learn: _learn_by_backpropagation}, __name__
@@ -146,7 +165,8 @@ class BackpropTune(_OnRegressor):
     search_space: ClassVar[SearchSpace] = CqiTune.search_space
 
     def state_type_on(self, link: LinkInfo, model: Any, is_exported: bool) -> np.dtype:
-        return self.state_type_with(link, is_exported, delta=float, tuner=tuner_type(model["weights"].size))
+        fields = FOLLOWING | {"frozen": bool, "delta": float, "tuner": tuner_type(model["weights"].size)}
+        return self.state_type_with(link, is_exported, **fields)
 
 
 class BroadBackpropTune(BackpropTune):

@@ -14,11 +14,12 @@ from lighttune_agents.rules.events import Function, from_python
 from lighttune_agents.rules.records import Link, Record
 from lighttune_agents.rules.stack import plain_local
 from lighttune_gym import LinkInfo, Simulation, scenario_of
-from lighttune_gym.hints import Fields
+from lighttune_gym.hints import Fields, Infos
 
 N_SAMPLES = 83_200  # as in the paper's appendix
 _EPISODE_PERIODS, _EPISODE_SLOTS = 64, 10_240
 _LINKS_PER_CHANNEL = 4
+_BLIND_EVERY = 8  # of a gNB's episodes
 
 
 class _Wanderer(Selector):
@@ -27,7 +28,7 @@ class _Wanderer(Selector):
     events = selection.SELECTION
 
     def model_on(self, link: LinkInfo) -> np.ndarray:
-        return self.model_with()
+        return self.model_with({})
 
     def state_type_on(self, link: LinkInfo, model: np.ndarray | None, is_exported: bool) -> np.dtype:
         return self.state_type_with(link, is_exported)
@@ -54,6 +55,16 @@ class _Wanderer(Selector):
         self.samples.append([*period.features.tolist(), bler])
 
 
+class _Blind:
+    """Lets a batched collector take every report for a stand-in, as in a log that has none."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows, self.reset = rows, rows.reset
+
+    def act(self, observations: np.ndarray, infos: Infos) -> np.ndarray:
+        return self._rows.act(observations, infos | {"is_stand_in": np.ones(len(observations), bool)})
+
+
 def _episode_samples(env_id: str, fields: Fields, seed: int, collector: Any) -> list[list[float]]:
     scenario, family = scenario_of(env_id, **fields)
     n_periods = min(_EPISODE_PERIODS, max(_EPISODE_SLOTS // scenario.csi_period_slots, 4))
@@ -61,7 +72,8 @@ def _episode_samples(env_id: str, fields: Fields, seed: int, collector: Any) -> 
     simulation = Simulation(*scenario_of(env_id, **fields | {"episode_steps": n_steps}), 1, _LINKS_PER_CHANNEL)
     simulation.reset(seed)
     rows = collector.in_rows()
-    for _ in decisions(simulation, rows, range(seed * _LINKS_PER_CHANNEL, (seed + 1) * _LINKS_PER_CHANNEL)):
+    player: Any = _Blind(rows) if family == "slot" and seed % _BLIND_EVERY == _BLIND_EVERY - 1 else rows
+    for _ in decisions(simulation, player, range(seed * _LINKS_PER_CHANNEL, (seed + 1) * _LINKS_PER_CHANNEL)):
         pass
     collectors = [agent for agent, _ in rows.by_row]
     if not collectors[0].samples:

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.lighttune.features import OBSERVER, begin_observer, correct, follow_report, write_features
+from lighttune_agents.lighttune.features import (
+    OBSERVER,
+    begin_observer,
+    correct,
+    follow_report,
+    width_of,
+    write_features,
+)
 from lighttune_agents.lighttune.loops import LOOPS, begin_loops, move_loops
 from lighttune_agents.rules import (
     MAX_LEVELS,
@@ -30,6 +37,7 @@ _CQIS_BELOW, _CQIS_ABOVE, _MCS_BELOW, _MCS_ABOVE = 3, 2, 6, 4
 # For each dB by which a rank's lowest level is out of reach, a level less is tried. Past this, the rank is not.
 _OUT_OF_REACH_DB = 6.0
 _HOPELESS_BLER = 0.9
+_OTHER_WIDTH = 0.2  # in that feature, which is half again as many PRBs
 # A gNB that hears reports more rarely decides this often all the same. Else a bad choice would last for seconds.
 LONGEST_PERIOD_SLOTS = 80
 # The share of a period that a UE waits to have answered. It hears once a period, so waiting for the last few
@@ -51,10 +59,12 @@ def selector_fields(n_features: int, n_periods: int) -> dict[str, Any]:
         predicted_bler=float,
         margin_db=float,
         spread_db=float,
+        width=np.float32,
         n_blocks=np.int32,
         n_nacks=np.int32,
         rank=np.int8,
         level=np.int8,
+        is_blind=bool,  # There was no report yet.
         is_own=bool,  # or the scheduler has chosen its format
         has_others=bool,  # Blocks of other formats were sent in it.
         features=(np.float32, n_features),
@@ -137,7 +147,7 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
 def take_bler(state: Record, link: Link, period: Record, bler: float) -> None:
     """Let the model and our loops learn from a period."""
     learn(state, link, period, bler)
-    if state.loops:
+    if state.loops and period.is_blind == (state.observer.n_reports == 0):
         correct(state.observer, period, bler)
     if state.loops and period.is_own:
         move_loops(state.outer, period.level == link.n_levels - 1, bler)
@@ -259,7 +269,9 @@ def _next_period(state: Record, link: Link, slot: int, rank: int, level: int, fe
     period.rank, period.level = rank, level
     period.margin_db = of_rank.forecast_db - link.formats[rank - 1, level].threshold_db
     period.spread_db = of_rank.spread_db
+    period.width = state.observer.width
     period.is_own = level == state.level_by_rank[rank - 1]
+    period.is_blind = state.observer.n_reports == 0
     period.has_others = False
     period.n_blocks = period.n_nacks = 0
     for feature in range(len(period.features)):
@@ -286,9 +298,10 @@ def is_due(state: Record, link: Link, slot: int) -> bool:
 
 @helper
 def on_slot(state: Record, link: Link, grant: Grant) -> None:
+    state.observer.width = width_of(grant)
+    _close_periods(state, link)
     if is_due(state, link, grant.slot):
         state.has_new_report, state.decided_slot = False, grant.slot
-        _close_periods(state, link)
         plan(state, link)
         open_period(state, link, grant.slot, state.rank, int(state.level_by_rank[state.rank - 1]))
 
@@ -301,9 +314,10 @@ def choose(state: Record, link: Link, grant: Grant) -> tuple[int, int]:
 
 @helper
 def on_transmit(state: Record, link: Link, grant: Grant, rank: int, level: int) -> None:
-    """A format that another has chosen starts a period of its own, if there is room, so that it is learned from."""
+    """A format or a width that another has chosen starts a period of its own, if there is room."""
     latest = state.periods[(state.n_periods - 1) % len(state.periods)]
-    if latest.rank == rank and latest.level == level:
+    is_as_wide = abs(latest.width - state.observer.width) < _OTHER_WIDTH
+    if latest.rank == rank and latest.level == level and is_as_wide:
         return
     if latest.first_slot >= grant.slot and state.n_closed < state.n_periods:  # No block was sent in it.
         state.n_periods -= 1

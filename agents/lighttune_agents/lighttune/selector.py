@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.lighttune import selection
-from lighttune_agents.lighttune.features import FEATURE_NAMES, N_FEATURES
+from lighttune_agents.lighttune.features import EARLIER_NAMES, FEATURE_NAMES, N_FEATURES, width_of
 from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstFeatures
 from lighttune_agents.lighttune.selection import is_due
 from lighttune_agents.protocol.agent import aimed_bler
@@ -90,17 +90,24 @@ class Selector(Rule, Shipped):
         return aimed_bler(link, self.bler_target, 0.0) * self.loops
 
     def stored(self, link: LinkInfo) -> tuple[Arrays, dict[str, Any]]:
-        """Return its weight file, which must be for this family, and for its features or those of release 0.1."""
+        """Return its weight file, which must be for this family, and for its features or an earlier release's."""
         path = self.weights_for(link.family)
         arrays, about = load_weights(path, self.kind, link.family)
         first_names = FIRST_NAMES[link.family]
         is_first = self.feature_names == FEATURE_NAMES and tuple(about.get("features", first_names)) == first_names
-        check_features(path, about, first_names if is_first else self.feature_names)
-        return arrays, about | {"has_first_features": is_first}
+        names = first_names if is_first else self.feature_names
+        is_earlier = not is_first and not EARLIER_NAMES.keys() & set(about.get("features", names))
+        check_features(path, about, [EARLIER_NAMES.get(name, name) for name in names] if is_earlier else names)
+        return arrays, about | {"has_first_features": is_first, "has_earlier_features": is_earlier}
 
-    def model_with(self, **values: Any) -> np.ndarray:
-        """Return a model that has those values, and the room in which candidates are judged."""
-        return packed(**values, candidates=np.zeros((), selection.candidates_type(len(self.feature_names))))
+    def model_with(self, about: dict[str, Any], **values: Any) -> np.ndarray:
+        """Return a model that has those values, and the room in which candidates are judged.
+
+        Args:
+            about: As `stored` gives it.
+        """
+        candidates = np.zeros((), selection.candidates_type(len(self.feature_names)))
+        return packed(**values, has_earlier_features=about.get("has_earlier_features", False), candidates=candidates)
 
     def state_type_with(self, link: LinkInfo, is_exported: bool, **fields: Any) -> np.dtype:
         """Return the state's type, given an algorithm's own fields."""
@@ -158,6 +165,7 @@ class Selector(Rule, Shipped):
 @helper
 def _note_if_due(state: Record, link: Link, grant: Grant) -> None:
     state.rank = state.rank if state.rank else link.ranks[0]
+    state.observer.width = width_of(grant)
     state.is_due = is_due(state, link, grant.slot)
 
 

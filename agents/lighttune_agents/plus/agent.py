@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from lighttune_agents.plus.calibration import CALIBRATION, begin_calibration
 from lighttune_agents.plus.choice import (
     OUTLOOK,
     QUEUE,
@@ -16,11 +17,19 @@ from lighttune_agents.plus.choice import (
     best_rate_of,
     bler_in,
 )
-from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, chance_of_passing, network_of
+from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, network_of
 from lighttune_agents.plus.outer_loop import GNB_LOOP, begin_loop, follow_loop, hear_mcs
-from lighttune_agents.plus.predictor import begin_predictor, hear, keep_forecast, predict, predictor_type
+from lighttune_agents.plus.predictor import (
+    begin_predictor,
+    first_bler,
+    hear,
+    keep_block,
+    predict,
+    predictor_type,
+    take_report,
+)
 from lighttune_agents.plus.price import PRICE, begin_price, price_of, take_outcomes
-from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES, enter_report
+from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES, N_WITH_TAIL
 from lighttune_agents.rules import (
     BlerTarget,
     Events,
@@ -44,6 +53,8 @@ from lighttune_gym import LinkInfo
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _FIRST_GRANT_SLOTS = 1.3
 _ANY_CELL = ("cell-ftp", "cell-xr")
+_FIRST_NACKS = 2.0  # that a user would have had at the target
+_OF_THE_CELL = record(calibration=CALIBRATION, price=PRICE)
 _Price = Annotated[float, within(0, 100, "a price")]
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
@@ -59,13 +70,22 @@ def start(state: Record, link: Link, settings: Record) -> None:
 
 @helper
 def on_report(state: Record, link: Link, report: Report) -> None:
-    enter_report(state.predictor.statistics, link, report)
+    take_report(state.predictor, link, report)
     state.reported_rank = report.rank
+    if not state.shared.calibration.is_begun:
+        begin_calibration(state.shared.calibration)
+        state.shared.price = state.price
+
+
+@helper
+def _is_new(state: Record, link: Link) -> bool:
+    """Return whether a user has had too few blocks for a price of its own. Until then it has that of all new users."""
+    return not link.is_ue and state.n_heard * state.price.bler_target < _FIRST_NACKS
 
 
 @helper
 def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
-    hear(state.predictor, link, outcome)
+    hear(state.predictor, state.shared.calibration, link, outcome)
     if outcome.attempt > 1:
         return
     if link.gnb_outer_loop:
@@ -74,17 +94,23 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
         state.period_blocks += 1
         state.period_nacks += not outcome.is_ack
     elif state.price.bler_target:
-        take_outcomes(state.price, 1, int(not outcome.is_ack), 0)
+        is_new = _is_new(state, link)
+        if is_new:
+            state.price = state.shared.price
+        take_outcomes(state.price, 1, int(not outcome.is_ack), state.latest_bler, 0)
+        if is_new:
+            state.shared.price = state.price
+        state.n_heard += 1
 
 
 @helper
 def on_slot(state: Record, link: Link, grant: Grant) -> None:
-    predict(state.predictor, link, grant)
-    assess(state.predictor.verdict, link, state.predictor.n_attempts, state.margin_db, state.outlook)
+    predict(state.predictor, state.shared.calibration, link, grant)
+    assess(state.predictor, state.shared.calibration, link, state.outlook)
     if link.is_ue and state.price.bler_target:
-        take_outcomes(state.price, state.period_blocks, state.period_nacks, link.csi_period_slots)
+        take_outcomes(state.price, state.period_blocks, state.period_nacks, state.latest_bler, link.csi_period_slots)
     state.period_blocks = state.period_nacks = 0
-    state.outlook.price = price_of(state.price)
+    state.outlook.price = price_of(state.shared.price) if _is_new(state, link) else price_of(state.price)
     if link.gnb_outer_loop:
         loop_price = follow_loop(state.gnb_loop, link)
         state.outlook.price += loop_price
@@ -141,15 +167,14 @@ def predicted_bler(state: Record, link: Link, grant: Grant, rank: int, level: in
 
 @helper
 def on_transmit(state: Record, link: Link, grant: Grant, rank: int, level: int) -> None:
-    keep_forecast(state.predictor, grant.slot)
-    state.price.latest_bler = predicted_bler(state, link, grant, rank, level)
+    keep_block(state.predictor, state.shared.calibration, link, grant.slot, rank, level)
+    state.latest_bler = predicted_bler(state, link, grant, rank, level)
     state.grant_slots = _grant_slots(state, grant)
 
 
 @helper
 def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
-    sent = link.carried[rank - 1, _carried_level(state, link, rank, level)]
-    return 1 - chance_of_passing(state.predictor.verdict, rank - 1, sent, 0, state.margin_db)
+    return first_bler(state.predictor, state.shared.calibration, link, rank, _carried_level(state, link, rank, level))
 
 
 @parameters
@@ -172,7 +197,7 @@ class Plus(Rule, Shipped):
             find out whether this one is among those with bursts or blockages.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
         false_nacks: The least chance of a NACK, as from a missed grant.
-        learns, counts_harq, weighs_reports, all_ranks, minds_queue: Switch an idea off, for the ablation.
+        learns, calibrates, counts_harq, weighs_reports, all_ranks, minds_queue: Switch an idea off, for the ablation.
     """
 
     bler_target: BlerTarget = None
@@ -194,6 +219,7 @@ class Plus(Rule, Shipped):
     trust: Share = 0.6
     false_nacks: Annotated[float, within(1e-6, 0.2, "a share")] = 0.005
     learns: bool = True
+    calibrates: bool = True
     counts_harq: bool = True
     weighs_reports: bool = True
     all_ranks: bool = True
@@ -204,6 +230,7 @@ class Plus(Rule, Shipped):
     stem, tables_depend_on = KIND, ("weights",)
     events = Events(choose, start, on_report, on_outcome, on_slot, on_transmit, bler_of, predicted_bler)
     takes_every_report: ClassVar = True
+    has_shared: ClassVar = True
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[SearchSpace] = {
         "margin_db": "-1.0:1.0",
@@ -227,7 +254,9 @@ class Plus(Rule, Shipped):
 
     def state_type_on(self, link: LinkInfo, model: np.ndarray | None, is_exported: bool) -> np.dtype:
         return record(
-            margin_db=float,
+            shared=_OF_THE_CELL,
+            n_heard=int,  # at a gNB: first transmissions
+            latest_bler=float,  # predicted for the latest new block
             persistence=float,
             airtime_price=float,
             delay_price=float,
@@ -251,4 +280,4 @@ class Plus(Rule, Shipped):
             raise ValueError(f"weights {str(path)!r} must be of a network of {N_FEATURES} inputs, got {weights.shape}")
         names = FEATURE_NAMES[link.family][:n_features]
         check_features(path, {"features": about.get("features", names)[:n_features]}, names)  # A file may list more.
-        return network_of(weights, n_features, has_tail=n_features == N_FEATURES)
+        return network_of(weights, n_features, has_tail=n_features >= N_WITH_TAIL)

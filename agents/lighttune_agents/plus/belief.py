@@ -22,8 +22,8 @@ from lighttune_agents.rules import MAX_RANK, Record, helper, local, record
 
 COMMON, FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
 FILTER = record(
-    mean_db=(float, N_PARTS),
-    covariance=(float, (N_PARTS, N_PARTS)),
+    mean_db=(np.float32, N_PARTS),
+    covariance=(np.float32, (N_PARTS, N_PARTS)),
     weight=float,
     prior_weight=float,
     slow_db=float,  # standard deviation of the common part
@@ -36,6 +36,9 @@ FILTER = record(
     most_deviation_db=float,  # of the forecast's, that it takes for fading
     ignores_reports=bool,  # What a new report adds is taken off again: the ACK/NACKs knew it first.
 )
+PRIORS = record(
+    rank_db=float, slow_slots=float, fast_share=float, fast_slots=float, bias_db=float, burst_db=float, doubt=float
+)
 HISTORY = record(
     slot=float,  # of the latest outcome, for which the filters stand
     level_db=(float, MAX_RANK),  # of that outcome's forecast
@@ -43,8 +46,9 @@ HISTORY = record(
     updates=int,  # groups of outcomes that the filters have taken
 )
 _SWITCH_CHANCE = 1e-4  # in a slot, that another filter becomes the right one
-_FALSE_ACKS = 0.002
+FALSE_ACKS = 0.002
 _STEADY_DB = 0.2  # what the forecast's mean is off by when reports are true
+_BLIND_DB = np.array([4.0, 9.0])  # the same for a guess that stands in for the reports, if it is good and if it is not
 _BIASED_RANK_FACTOR = 2.5
 # Of four kinds of fast part, the first three are fading and the last is a neighbour's bursts.
 _FADING_TIME_FACTORS = np.array([0.2, 1.0, 4.0])
@@ -58,6 +62,9 @@ N_FILTERS = 2 * _N_FAST_KINDS + len(_DRIFTS_DB)
 @helper
 def _begin_filter(one: Record, settings: Record, slow_db: float, slow_slots: float, fast_kind: int) -> None:
     is_steady = slow_db == _STEADY_DB
+    one.mean_db[:] = 0.0
+    for row in range(N_PARTS):
+        one.covariance[row][:] = 0.0
     has_bursts = fast_kind == _N_FAST_KINDS - 1
     one.slow_db, one.slow_slots = slow_db, slow_slots
     one.rank_db = settings.rank_db * (1.0 if is_steady else _BIASED_RANK_FACTOR)
@@ -74,11 +81,12 @@ def _begin_filter(one: Record, settings: Record, slow_db: float, slow_slots: flo
 
 
 @helper
-def begin_filters(filters: np.ndarray, settings: Record) -> None:
-    """Set them up: each kind of fast part with true reports and with biased ones, and then the drifts."""
-    bias_db = max(settings.bias_db, 2 * _STEADY_DB)
+def begin_filters(filters: np.ndarray, settings: Record, is_blind: bool) -> None:
+    """Set them up from PRIORS: each kind of fast part with true reports and with biased ones, and then the drifts."""
+    true_db = _BLIND_DB[0] if is_blind else _STEADY_DB
+    bias_db = _BLIND_DB[1] if is_blind else max(settings.bias_db, 2 * _STEADY_DB)
     for kind in range(_N_FAST_KINDS):
-        _begin_filter(filters[kind], settings, _STEADY_DB, settings.slow_slots, kind)
+        _begin_filter(filters[kind], settings, true_db, settings.slow_slots, kind)
         _begin_filter(filters[_N_FAST_KINDS + kind], settings, bias_db, settings.slow_slots, kind)
     for drift in range(len(_DRIFTS_DB)):
         drifting = filters[2 * _N_FAST_KINDS + drift]
@@ -140,7 +148,7 @@ def observe(
     margin_db = expected_margin_db(columns, sent, attempt)
     deviation_db = columns[DEVIATION]
     gain = local(filters[0].mean_db)
-    span = 1 - _FALSE_ACKS - history.false_nacks
+    span = 1 - FALSE_ACKS - history.false_nacks
     # An outcome that the tail explains says little of the residual.
     tail_db = math.sqrt(deviation_db**2 + (columns[TAIL_DEVIATION] / (attempt + 1)) ** 2)
     usual_share = 1 - columns[TAIL_CHANCE]
@@ -150,7 +158,7 @@ def observe(
         spread_db = math.sqrt(variance + white + sent.width_db[attempt] ** 2)
         z = (margin_db + mean_db) / spread_db
         in_tail = normal_cdf((margin_db + mean_db - columns[TAIL_DEPTH] / (attempt + 1)) / tail_db)
-        ack = _FALSE_ACKS + span * (usual_share * normal_cdf(z) + columns[TAIL_CHANCE] * in_tail)
+        ack = FALSE_ACKS + span * (usual_share * normal_cdf(z) + columns[TAIL_CHANCE] * in_tail)
         density = usual_share * math.exp(-0.5 * z * z) * 0.3989422804014327
         up, down = density / ack, density / (1 - ack)
         shift = ((1 - nacks) * up - nacks * down) / spread_db

@@ -5,10 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from lighttune_agents.plus.forecast import chance_of_passing
-from lighttune_agents.rules import MAX_LEVELS, MAX_RANK, Grant, Link, Record, block_bits, helper, prbs_for, record
+from lighttune_agents.plus.predictor import WORK, chance_of_failing, corrected, with_control_errors
+from lighttune_agents.rules import (
+    MAX_LEVELS,
+    MAX_RANK,
+    Grant,
+    Link,
+    Record,
+    block_bits,
+    helper,
+    local,
+    prbs_for,
+    record,
+)
 
 _HOPELESS = 0.9  # After a level that fails twice with such a chance, a rank's higher ones are not looked at.
+_NEGLIGIBLE = 1e-3  # A chance to fail that later attempts need not lower.
 _CHANCES = record(
     bler=np.float32,  # of first attempts
     twice_failed=np.float32,
@@ -34,35 +46,40 @@ QUEUE = record(
 
 @helper
 def _fill_chances(
-    verdict: np.ndarray, rank: int, sent: Record, n_attempts: int, margin_db: float, out: Record
+    predictor: Record, calibration: Record, rank: int, level: int, sent: Record, block: Record, out: Record
 ) -> float:
     """Write a format's, and return its bits for each slot."""
-    decoded, slots, lasting_rate = 0.0, 0.0, 0.0
-    for attempt in range(n_attempts):
-        slots += 1 - decoded
-        if decoded < 0.999:
-            by_now = max(decoded, chance_of_passing(verdict, rank - 1, sent, attempt, margin_db))
-            lasting_rate += (by_now - decoded) / (attempt + 1)
-            decoded = by_now
-        if attempt == 0:
-            out.bler = 1 - decoded
-        if attempt <= 1:
-            out.twice_failed = 1 - decoded
-    out.delivered = decoded
+    too_low = chance_of_failing(predictor, rank, sent, 0)
+    uncorrected = with_control_errors(predictor, too_low)
+    failed = corrected(predictor, calibration, level, sent, uncorrected, block)
+    out.bler = out.twice_failed = failed
+    factor = failed / uncorrected  # Later attempts are taken to be off by as much as the first.
+    slots, lasting_rate = 1.0, 1 - failed
+    for attempt in range(1, predictor.n_attempts):
+        slots += failed
+        if too_low > _NEGLIGIBLE:
+            too_low = min(too_low, chance_of_failing(predictor, rank, sent, attempt))
+        still_failed = min(factor * too_low, failed)
+        lasting_rate += (failed - still_failed) / (attempt + 1)
+        failed = still_failed
+        if attempt == 1:
+            out.twice_failed = failed
+    out.delivered = 1 - failed
     out.slots = slots
     out.lasting_rate = lasting_rate
-    return sent.bits * decoded / slots
+    return sent.bits * (1 - failed) / slots
 
 
 @helper
-def assess(verdict: np.ndarray, link: Link, n_attempts: int, margin_db: float, outlook: Record) -> None:
+def assess(predictor: Record, calibration: Record, link: Link, outlook: Record) -> None:
     """Write the OUTLOOK of all that the gNB may send."""
+    work = local(WORK)
+    work.block = predictor.context.block
     for rank in link.ranks[: link.n_ranks]:
         n_open, best_rate = 0, 0.0
         while n_open < link.n_carried:
-            chances = outlook.chances[rank - 1, n_open]
-            rate = _fill_chances(verdict, rank, link.carried[rank - 1, n_open], n_attempts, margin_db, chances)
-            best_rate = max(best_rate, rate)
+            chances, sent = outlook.chances[rank - 1, n_open], link.carried[rank - 1, n_open]
+            best_rate = max(best_rate, _fill_chances(predictor, calibration, rank, n_open, sent, work.block, chances))
             n_open += 1
             if chances.twice_failed > _HOPELESS:
                 break

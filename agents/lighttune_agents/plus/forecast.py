@@ -27,6 +27,7 @@ TAIL_LOGIT, TAIL_SCALE_DB = -3.0, 2.5  # where the outputs are 0
 _CDF_REACH, _CDF_STEPS_PER_UNIT = 6, 32
 _CDF = ndtr(np.arange(-_CDF_REACH * _CDF_STEPS_PER_UNIT, _CDF_REACH * _CDF_STEPS_PER_UNIT + 2) / _CDF_STEPS_PER_UNIT)
 MEAN_SCALE_DB = 3.0
+_BLIND_DEVIATION_DB = 3.0
 LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION = -4.0, 2.5
 _ACTIVATIONS = record(first=(np.float32, WIDTH), second=(np.float32, WIDTH), outputs=(np.float32, N_OUTPUTS))
 
@@ -89,6 +90,17 @@ def write_forecast(
             columns[TAIL_CHANCE] = tail_chance
             columns[TAIL_DEPTH] = depth_db
             columns[TAIL_DEVIATION] = tail_db
+
+
+@helper
+def write_guess(base_db: np.ndarray, out: np.ndarray) -> None:
+    """Forecast without a report: what stands in for one, with the fading of a usual link."""
+    for rank in range(MAX_RANK):
+        for attempt in range(N_ATTEMPTS):
+            columns = out[rank, attempt]
+            columns[:] = 0.0
+            columns[:SLOPE] = base_db[rank]
+            columns[DEVIATION] = _BLIND_DEVIATION_DB
 
 
 @helper

@@ -26,7 +26,6 @@ PRICE = record(
     n_heard=float,
     nacks=float,  # These two fade.
     predicted_nacks=float,
-    latest_bler=float,  # predicted for the latest new block
 )
 
 
@@ -41,9 +40,9 @@ def begin_price(price: Record, link: Link) -> None:
 
 
 @helper
-def take_outcomes(price: Record, n_blocks: int, n_nacks: int, period_slots: int) -> None:
+def take_outcomes(price: Record, n_blocks: int, n_nacks: int, predicted: float, period_slots: int) -> None:
     """Raise the debt while there are too many NACKs. `period_slots` is 0 at a gNB, which takes one block at a time."""
-    target, predicted = price.bler_target, price.latest_bler
+    target = price.bler_target
     price.n_heard += n_blocks
     debt_blocks = min(FIRST_DEBT_BLOCKS + DEBT_BLOCKS_GROWTH * price.n_heard, GNB_DEBT_BLOCKS)
     debt_blocks = UE_DEBT_STEPS * period_slots if period_slots else debt_blocks

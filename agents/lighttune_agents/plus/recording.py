@@ -13,9 +13,10 @@ from lighttune_agents.rules import Events, Grant, Link, Outcome, Record, Rule, h
 from lighttune_agents.stored.weights import Arrays
 from lighttune_gym import LinkInfo, Simulation, scenario_of
 
-_CELL_EVERY = 9  # episodes, in a gNB's mixed training
-_LABEL_EVERY = {"ue": 1, "slot": 9, "cell": 5}  # steps; neighbouring slots are nearly alike
+_CELL_EVERY = 3  # episodes, in a gNB's mixed training
+_LABEL_EVERY = {"ue": 1, "slot": 9, "cell": 4}  # steps; neighbouring slots are nearly alike
 _MOST_UE_SLOTS = 12_000
+_CELL_MS, _NETWORK_MS, _SESSIONS_MS = 700, 600, 3000
 
 
 def simulation_for(training: Training, number: int) -> tuple[Any, int]:
@@ -23,7 +24,9 @@ def simulation_for(training: Training, number: int) -> tuple[Any, int]:
     seed, fields = training.episode(number)
     rng = np.random.default_rng([seed, 1])
     if training.mixed and training.family == "slot" and not training.fields and number % _CELL_EVERY == 0:
-        return Simulation(*scenario_of("LinkAdaptCell-FullBuffer-v0", **mixed_cell(rng), episode_ms=900)), seed
+        fields = mixed_cell(rng)
+        episode_ms = _NETWORK_MS if "n_sites" in fields else _SESSIONS_MS if "session_gap_ms" in fields else _CELL_MS
+        return Simulation(*scenario_of("LinkAdaptCell-FullBuffer-v0", **fields, episode_ms=episode_ms)), seed
     period_slots = scenario_of(training.env_id, **fields)[0].csi_period_slots
     if training.family == "ue":
         n_steps = max(min(rng.choice([30, 100]), _MOST_UE_SLOTS // period_slots), 6)
@@ -84,9 +87,9 @@ def record(simulation: Simulation, seed: int) -> Arrays:
     for observations, infos in decisions(simulation, _player(link, seed).in_rows(), seeds.tolist()):
         follower.act(observations, infos)
         row = infos["active"].argmax()
-        if n_steps[row] % every == 0:
+        state = follower.states[row]
+        if n_steps[row] % every == 0 and state["memory"]["n_reports"]:
             decoded = foresight.next_step() if foresight else hindsight.next_grant().decoded
-            state = follower.states[row]
             samples.append((state["inputs"].copy(), state["base_db"].copy(), (1 - decoded[:2]).astype(np.float16)))
         elif foresight:
             foresight.skip_step()

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_agents.plus.surroundings import OF_THE_CELL, SURROUNDINGS, describe_surroundings
 from lighttune_agents.plus.tails import HISTORY, OF_BLOCKS, OF_REPORTS, describe_blocks, enter_block, enter_in_history
 from lighttune_agents.plus.trend import TREND, follow
 from lighttune_agents.rules import MAX_RANK, Grant, Link, Outcome, Record, Report, clipped, helper, local, record
 from lighttune_agents.rules.stack import copy_numbers
+from lighttune_agents.rules.table import at_other_rank
 from lighttune_agents.stored.weights import feature_names
 from lighttune_gym.phy import capacity_bits
 
@@ -39,7 +41,7 @@ _SNR_OVER_SINR, _DELAY_SPREAD, _DOPPLER, _STALENESS, _SNR, _N_OF_THE_FAMILY = ra
 _CQI_AT_END, _REPORT_AGE = range(2)
 _OF_THE_TREND = ("predicted", "surprise", "third", "fourth", "peak", "trough", "skew")
 _OF_THE_LINK = ("estimates", "few_pilots", "ports", "slot_length", "csi_delay", "top_modulation")
-# Weights of release 0.1 know only those before these, and those of 0.2 none of the latest.
+# Weights of release 0.1 end before the later features, those of 0.2 before the latest, and of 0.3 before the cell's.
 _LATER = (*_OF_THE_TREND, *_OF_THE_LINK, "rank_step", "rank_change", "interfered", "early_in_period")
 _OF_THE_GRANT = ("uplink", "spread", "short_blocks", "grant_width", "grant_share", "headroom")
 _LATEST = (*OF_REPORTS, *OF_BLOCKS, *_OF_THE_GRANT)
@@ -48,7 +50,8 @@ _LATEST = (*OF_REPORTS, *OF_BLOCKS, *_OF_THE_GRANT)
 def _features_type(**of_the_family: Any) -> np.dtype:
     by_rank = dict.fromkeys(_BY_RANK, (np.float32, MAX_RANK))
     single = dict.fromkeys(_SINGLE, np.float32)
-    return record(**by_rank, **single, **of_the_family, **dict.fromkeys((*_LATER, *_LATEST), np.float32))
+    later = dict.fromkeys((*_LATER, *_LATEST, *OF_THE_CELL), np.float32)
+    return record(**by_rank, **single, **of_the_family, **later)
 
 
 def _names_of(features: np.dtype) -> list[str]:
@@ -60,7 +63,8 @@ FEATURE_NAMES = {
     family: _names_of(_features_type(**dict.fromkeys(names, np.float32))) for family, names in _OF_THE_FAMILY.items()
 }
 N_FEATURES = len(FEATURE_NAMES["ue"])
-FEATURE_COUNTS = N_FEATURES - len(_LATEST) - len(_LATER), N_FEATURES - len(_LATEST), N_FEATURES
+N_WITH_TAIL = N_FEATURES - len(OF_THE_CELL)
+FEATURE_COUNTS = N_WITH_TAIL - len(_LATEST) - len(_LATER), N_WITH_TAIL - len(_LATEST), N_WITH_TAIL, N_FEATURES
 STATISTICS = record(
     features=_FEATURES,
     inputs=(np.float32, N_FEATURES),  # the same, as of the latest slot
@@ -69,6 +73,7 @@ STATISTICS = record(
     trend=TREND,
     of_reports=HISTORY,
     of_blocks=HISTORY,
+    surroundings=SURROUNDINGS,
     cqi=int,  # the latest that is known
     measured_slot=int,
     usual_snr_over_sinr=float,
@@ -196,7 +201,12 @@ def _digest_at_gnb(statistics: Record, report: Report, digest: Record) -> None:
 
 @helper
 def enter_report(statistics: Record, link: Link, report: Report) -> None:
-    """Bring STATISTICS up to a report."""
+    """Bring STATISTICS up to a report. A stand-in is no measurement, and gives only a base."""
+    if report.is_stand_in:
+        if not statistics.memory.n_reports:
+            for column in range(MAX_RANK):
+                statistics.base_db[column] = at_other_rank(report.rank, report.sinr_db, column + 1)
+        return
     if statistics.latest_only:
         statistics.memory = local(_MEMORY)
         statistics.trend = local(TREND)
@@ -228,6 +238,7 @@ def write_inputs(statistics: Record, link: Link, grant: Grant) -> None:
         age_ms = min(max(grant.slot - statistics.measured_slot, 0), oldest_slots) * link.slot_ms
         features.of_the_family[_REPORT_AGE] = math.log(1 + age_ms) - 2
         features.early_in_period = 2 * math.exp(-age_ms / 8)
+        describe_surroundings(statistics.surroundings, link, grant, statistics.base_db[0], features)
     if link.is_uplink:
         describe_blocks(statistics.of_blocks, statistics.base_db[statistics.followed], features)
         features.grant_width = math.log(grant.max_prbs / 50) / 2

@@ -16,6 +16,8 @@ from lighttune_gym.hints import Info
 class PerUser:
     """Keeps an instance for each user, and makes a new one for each session.
 
+    An agent with `whole_cell`, such as a rule whose users share a record, serves them all by itself.
+
     Args:
         shows_queue: Let them see the cell's further fields, as those do whose `families` has "cell". Others see
             exactly what the slot family shows.
@@ -34,19 +36,21 @@ class PerUser:
     def reset(self, link: LinkInfo, seed: int) -> None:
         if link.cell is None:
             raise ValueError("PerUser needs the link of a LinkAdaptCell env, got a single link")
-        self.agents = [self._factory() for _ in range(link.cell.n_ues)]
-        shows_queue = self._shows_queue or "cell" in getattr(self.agents[0], "families", ())
+        first = self._factory()
+        self._is_shared = getattr(first, "whole_cell", False)
+        self.agents = [first, *(self._factory() for _ in range(0 if self._is_shared else link.cell.n_ues - 1))]
+        shows_queue = self._shows_queue or "cell" in getattr(first, "families", ())
         self._shown = link if shows_queue else link.without_queue()
         self._size = self._shown.observation_size
         self._latest = self.agents[0]
-        self._seeds = user_seeds(seed, link)
+        self._seeds = [seed] if self._is_shared else user_seeds(seed, link)
         self._n_users = [0] * len(self.agents)  # that each place has had
         for agent, user_seed in zip(self.agents, self._seeds, strict=True):
             agent.reset(copy.deepcopy(self._shown), user_seed)
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        ue = info["ue"]
-        if info.get("new_user"):
+        ue = 0 if self._is_shared else info["ue"]
+        if info.get("new_user") and not self._is_shared:
             if self._n_users[ue]:
                 self.agents[ue] = self._factory()
                 self.agents[ue].reset(copy.deepcopy(self._shown), later_seed(self._seeds[ue], self._n_users[ue]))

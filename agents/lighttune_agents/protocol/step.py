@@ -58,6 +58,9 @@ class Step(NamedTuple):
     # Those of subbands, likewise.
     subband_cqi: np.ndarray
     first_prb: np.ndarray
+    # Those of a log.
+    prbs: np.ndarray
+    is_stand_in: np.ndarray
 
 
 OUTCOME_KEYS = ("harq_feedback", "harq_action", "harq_attempt", "harq_step", "harq_slot", "harq_mcs")
@@ -71,6 +74,8 @@ OPTIONAL_KEYS = {
     "neighbour_load": np.zeros((0, 0)),
     "subband_cqi": np.zeros((0, 0), np.int64),
     "first_prb": np.zeros(0, np.int64),
+    "prbs": np.zeros(0, np.int64),
+    "is_stand_in": np.zeros(0, bool),
 }
 
 

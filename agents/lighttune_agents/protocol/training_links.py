@@ -161,16 +161,67 @@ def mixed_link(family: str, rng: np.random.Generator) -> Fields:
     return {name: value for name, value in fields.items() if name not in idle}
 
 
-def mixed_cell(rng: np.random.Generator) -> Fields:
-    """Draw fields to lay over `LinkAdaptCell-FullBuffer-v0`. Few users, since each one's channel takes time."""
-    draw = _Draw(rng)
+def _modem_cell(draw: _Draw) -> Fields:
+    """Few users, since each one's channel takes time."""
     fields: Fields = {"profile": "TDL-C", "tdd_pattern": "D", "special_slot_symbols": 0}
     fields |= _modem(draw, "slot")
-    fields |= {"n_ues": draw.one_of(2, 3, 4), "n_tx": min(fields["n_tx"], 8), "snr_db": (-4.0, 28.0)}
-    band_share = fields.get("n_prb", 273) / 273
-    fields["traffic"] = draw.one_of("full", "ftp", "ftp", "xr", "xr")
-    if fields["traffic"] == "ftp":
+    return fields | {"n_ues": draw.one_of(2, 3, 4), "n_tx": min(fields["n_tx"], 8), "snr_db": (-4.0, 28.0)}
+
+
+def _large_packets(draw: _Draw, n_prb: int, traffic: str) -> Fields:
+    fields: Fields = {"traffic": traffic}
+    band_share = n_prb / 273
+    if traffic == "ftp":
         fields |= {"file_bytes": int(band_share * draw.log_between(1e5, 1e6)), "files_per_s": draw.log_between(4, 20)}
-    if fields["traffic"] == "xr":
+    if traffic == "xr":
         fields |= {"xr_mbps": band_share * draw.between(10, 45), "budget_ms": draw.between(7, 20)}
     return fields
+
+
+def _sessions(draw: _Draw) -> Fields:
+    return {
+        "traffic": "sessions",
+        "n_ues": draw.one_of(4, 6, 8),
+        "session_gap_ms": 10.0,
+        "n_prb": draw.one_of(25, 52, 106),
+    }
+
+
+def _network(draw: _Draw) -> Fields:
+    """Three cells of one site, or nine of three."""
+    of_a_lone_cell = ("snr_db", "interferers", "interferer_load", "interference_burst_ms", "inr_db")
+    fields = {name: value for name, value in _modem_cell(draw).items() if name not in of_a_lone_cell}
+    n_sites = draw.one_of(1, 3, 3)
+    fields |= {"n_sites": n_sites, "n_ues": 2 if n_sites == 3 else 4, "n_tx": min(fields["n_tx"], 4)}
+    fields |= {"isd_m": draw.between(300, 800), "coordination": draw.one_of("all", "all", "site", "none")}
+    fields |= {"receiver": draw.one_of("irc", "irc", "irc", "mmse"), "pedestrian_share": draw.between(0, 0.9)}
+    if draw.happens(0.25):
+        return fields | _sessions(draw) | {"n_ues": fields["n_ues"] + 2, "download_share": 0.4, "files_per_s": 2.0}
+    return fields | _large_packets(draw, fields["n_prb"], draw.one_of("ftp", "ftp", "ftp", "xr"))
+
+
+def _machines(draw: _Draw) -> Fields:
+    """Small packets that come often, on a link for rare errors. Its control channel is as reliable as the data."""
+    fields: Fields = {"interferers": 0, "pedestrian_share": 0.0, "tdd_pattern": "D", "special_slot_symbols": 0}
+    fields |= _short_blocks(draw)
+    if draw.happens(0.6):
+        of_neighbours = ("interferer_load", "interference_burst_ms", "inr_db", "receiver")
+        fields = {name: value for name, value in fields.items() if name not in of_neighbours} | {"interferers": 0}
+    fields |= dict.fromkeys(("grant_miss_rate", "ack_miss_rate", "nack_to_ack_rate"), 0.0)
+    fields |= {"traffic": "periodic", "n_ues": draw.one_of(2, 3, 4), "snr_db": (4.0, 26.0)}
+    fields |= {"packet_bytes": int(draw.log_between(16, 200)), "period_ms": draw.one_of(1, 2)}
+    return fields | {"budget_ms": draw.one_of(1, 2, 5)}
+
+
+def mixed_cell(rng: np.random.Generator) -> Fields:
+    """Draw fields to lay over `LinkAdaptCell-FullBuffer-v0`: of a lone cell or a network, with any traffic."""
+    draw = _Draw(rng)
+    kind = draw.one_of("large", "large", "sessions", "sessions", "machines", "machines", "network", "network")
+    if kind == "machines":
+        return _machines(draw)
+    if kind == "network":
+        return _network(draw)
+    fields = _modem_cell(draw)
+    if kind == "sessions":
+        return fields | _sessions(draw)
+    return fields | _large_packets(draw, fields["n_prb"], draw.one_of("full", "ftp", "ftp", "xr", "xr"))

@@ -116,6 +116,8 @@ def _fill_report(
     report.is_stand_in = layout.has_sessions and not step.new_report[row]
     if report.is_stand_in:
         report.sinr_db += tracking.first_offset_db
+    if len(step.is_stand_in):
+        report.is_stand_in = step.is_stand_in[row]
     report.cqi = -1 if n_later else read_whole(step, row, layout.cqi, 0)
     report.mean_rank = read(step, row, layout.average_ri, 0)
     age_slots = read_whole(step, row, layout.csi_age_slots, 0) + n_later * link.csi_period_slots
@@ -141,6 +143,8 @@ def _fill_grant(grant: Grant, context: Context, layout: Record, step: Step, row:
     grant.slot = step.slot[row]
     grant.is_new_block = link.is_ue or read_whole(step, row, layout.new_block, 0) > 0
     grant.max_prbs = grant.free_prbs = step.max_prbs[row] if len(step.max_prbs) else link.n_prb
+    if len(step.prbs) and step.prbs[row]:
+        grant.free_prbs = step.prbs[row]
     grant.power_headroom_db = step.headroom_db[row] if len(step.headroom_db) else 0.0
     grant.first_prb = step.first_prb[row] if len(step.first_prb) else 0
     grant.time_left_ms = math.nan

@@ -118,7 +118,7 @@ class Report:
     ]  # A UE measures each. A gNB takes the others to have the same capacity.
     mean_rank: float  # of the recent reports, at a gNB
     is_overtaken: bool  # A later one follows at once. Only a rule that `takes_every_report` is told of these.
-    is_stand_in: bool  # for the report of a new user who has not measured yet; it is a low CQI at the lowest rank
+    is_stand_in: bool  # Nothing was measured yet, so this is a guess: for a new user, a low CQI at the lowest rank.
     subband_prbs: int  # of each subband but the last; 0 if the report has none
     subband_cqi: Annotated[np.ndarray, np.int8, MAX_SUBBANDS]
     mean_sinr_db_by_rank: Annotated[np.ndarray, float, MAX_RANK]  # From here on, only a UE knows them.
@@ -155,7 +155,7 @@ class Grant:
     is_new_block: bool  # or a retransmission takes the slot
     rank: int  # 0 if the rule may choose it
     max_prbs: int  # that the UE's power allows
-    free_prbs: int
+    free_prbs: int  # In a log, those of the block.
     first_prb: int  # of the free ones; 0 if that is not known
     power_headroom_db: float  # on the uplink
     queue_bits: float  # 0 if the queue is not known, or never ends

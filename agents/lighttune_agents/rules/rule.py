@@ -44,10 +44,6 @@ def choices_of(rule: Any, name: str) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
-def _has_shared(rule_type: type) -> bool:
-    return "shared" in (getattr(rule_type, "state_type", np.dtype(int)).names or ())
-
-
 @parameters
 class Rule(Compiled):
     """A subclass declares its parameters, and gives the attributes `state_type` and `events`.
@@ -61,6 +57,7 @@ class Rule(Compiled):
     Attributes:
         is_all_compiled: False where Python or a library takes part in its steps.
         takes_every_report: Whether it is also told of the reports that came while a cell's user was not served.
+        has_shared: Whether the type that `state_type_on` gives has the field `shared`.
         usual_target: Of a rule with a `bler_target`, where the link has no ceiling.
     """
 
@@ -70,6 +67,7 @@ class Rule(Compiled):
     events: ClassVar[Events]
     is_all_compiled: ClassVar = True
     takes_every_report: ClassVar = False
+    has_shared: ClassVar = False
     usual_target: ClassVar = 0.1
     families: ClassVar[tuple[str, ...]] = ("ue", "slot", "cell")
 
@@ -91,7 +89,7 @@ class Rule(Compiled):
     @property
     def whole_cell(self) -> bool:
         """Whether the users of a cell share a record."""
-        return _has_shared(type(self))
+        return self.has_shared or "shared" in (getattr(type(self), "state_type", np.dtype(int)).names or ())
 
     @classmethod
     @cache
@@ -131,7 +129,7 @@ class Rule(Compiled):
     def kernels(self) -> Kernels:
         """Return the compiled form of its events."""
         module, name = self.origin_of_events()
-        return kernels_of(self.events, module, name, self.takes_every_report, _has_shared(type(self)))
+        return kernels_of(self.events, module, name, self.takes_every_report, self.whole_cell)
 
     def in_rows(self) -> "RuleRows":
         return RuleRows([self])
@@ -192,7 +190,7 @@ class RuleRows(CompiledRows):
         self.given_actions = rows["given_action"]
         self.predicted_blers = rows["predicted_bler"]
         n_cells = -(-len(seeds) // link.cell.n_ues) * link.cell.n_cells if link.cell else len(seeds)
-        cells = np.zeros(n_cells, self.states.dtype["shared"] if _has_shared(type(first)) else bool)
+        cells = np.zeros(n_cells, self.states.dtype["shared"] if first.whole_cell else bool)
         self.context = Context(for_kernels(links), for_kernels(rows), for_kernels(cells), _data_re_per_prb(link))
         self.decide, self.tables = kernels.play, (self.context,)
 

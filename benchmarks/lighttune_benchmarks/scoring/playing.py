@@ -72,13 +72,13 @@ class Players:
         self._n_blocks_left = n_blocks.copy()
         self._shared_names = {name for name, build in builders.items() if _serves_a_cell(build())}
         self._open: OrderedDict[int, dict[LinkInfo, _OpenLink]] = OrderedDict()  # by link, and by its MCS table
-        self._shared: dict[tuple[str, int, LinkInfo], _Predictor] = {}  # by agent and cell
+        self._shared: dict[tuple[str, int, LinkInfo | str], _Predictor] = {}  # by agent and cell
 
     def _predictor(self, name: str, number: int, cell: int, link: LinkInfo) -> _Predictor:
         if name not in self._shared_names:
             predictor = _Predictor(name, self._builders[name](), link, number)
             if predictor.rule and predictor.rule.whole_cell:
-                first = self._shared.setdefault((name, cell, link), predictor)
+                first = self._shared.setdefault((name, cell, link.direction), predictor)
                 predictor.rule.rows.share_with(first.rule and first.rule.rows)
             return predictor
         if (name, cell, link) not in self._shared:

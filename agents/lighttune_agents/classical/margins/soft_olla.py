@@ -8,7 +8,7 @@ loop can hold their share. A NACK counts as one too.
 import math
 from typing import Annotated, ClassVar
 
-from lighttune_agents.classical.olla import LOOP, OF_THE_LOOP, Olla, move, report_to_loop
+from lighttune_agents.classical.olla import LOOP, OF_THE_LOOP, Olla, enter_outcome, move, report_to_loop
 from lighttune_agents.rules import Link, Outcome, Record, Report, SearchSpace, Share, helper, parameters, record, within
 
 _STATE = record(loop=LOOP, guard_db=float, near_share=float)
@@ -23,6 +23,8 @@ def _steer(state: Record, link: Link, rank: int, level: int, sinr_db: float) -> 
 
 @helper
 def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
+    if outcome.attempt == 1:
+        enter_outcome(state.loop, link, outcome)
     if outcome.attempt == 1 and not outcome.is_ack:
         _steer(state, link, outcome.rank, outcome.level, -math.inf)
     elif not math.isnan(outcome.sinr_db):

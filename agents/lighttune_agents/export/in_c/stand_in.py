@@ -18,6 +18,7 @@ STAND_IN = record(
     first_level=int,  # that is chosen until the rule can be asked
     has_sinr=bool,
     has_real_report=bool,
+    is_measured=bool,  # by a report or on a block. Until then the SINR is a guess.
     rank=int,  # of the latest report or measurement
     sinr_db=float,
     measured_slot=int,
@@ -42,6 +43,7 @@ def begin(stand_in: Record, link: Link) -> None:
 def note_report(stand_in: Record, link: Link, report: Report) -> None:
     """Take a real report."""
     stand_in.has_sinr = stand_in.has_real_report = True
+    stand_in.is_measured = stand_in.is_measured or not report.is_stand_in
     stand_in.rank, stand_in.sinr_db = report.rank, report.sinr_db
     stand_in.real_slot = report.slot
     stand_in.measured_slot = report.measured_slot
@@ -52,7 +54,7 @@ def note_report(stand_in: Record, link: Link, report: Report) -> None:
 def note_outcome(stand_in: Record, link: Link, outcome: Outcome) -> None:
     """Take an outcome. Its attempt is 0 if it is of no known block."""
     if not math.isnan(outcome.sinr_db):
-        stand_in.has_sinr = True
+        stand_in.has_sinr = stand_in.is_measured = True
         stand_in.rank = outcome.rank
         stand_in.measured_slot = outcome.slot
         stand_in.n_measured += 1
@@ -86,6 +88,7 @@ def write_report(stand_in: Record, slot: int, report: Report) -> None:
     stand_in.n_measured = 0
     stand_in.measured_bits = 0.0
     stand_in.told_slot = slot
+    report.is_stand_in = not stand_in.is_measured
     report.slot, report.measured_slot = slot, min(stand_in.measured_slot, slot)
     report.rank = stand_in.sounded_rank if stand_in.sounded_rank else stand_in.rank
     report.sinr_db = sinr_db_at(report.rank, capacity_bits(stand_in.rank, stand_in.sinr_db))

@@ -88,14 +88,19 @@ _SUITE = {
 }
 
 
+def is_early(rows: pd.DataFrame, log: RealLog) -> pd.Series:
+    """Return for each row whether it is among the first two thirds of its capture, on which we develop."""
+    by_capture = rows.groupby(rows[log.capture] if log.capture else lambda _: 0)
+    return 3 * by_capture.cumcount() < 2 * by_capture[rows.columns[0]].transform("size")
+
+
 def _fitted(log: RealLog, folder: Path) -> tuple[dict[str, Any], pd.DataFrame]:
     """Return a log's twin, as its file has it, and its checks."""
     twin_path, checks_path = (_WORK / f"{log.name}.{ending}" for ending in ("toml", "csv"))
     if not checks_path.exists():
         rows = pd.read_csv(folder / log.file)
-        by_capture = rows.groupby(rows[log.capture] if log.capture else lambda _: 0)
-        is_early = 3 * by_capture.cumcount() < 2 * by_capture[rows.columns[0]].transform("size")
-        twin = fit(rows[is_early], fields=log.held, check=rows[~is_early], out=twin_path)
+        early = is_early(rows, log)
+        twin = fit(rows[early], fields=log.held, check=rows[~early], out=twin_path)
         print(log.name, twin.verdict, twin.notes[-1])
         twin.checks.to_csv(checks_path, index=False)
     return tomllib.loads(twin_path.read_text("utf-8")), pd.read_csv(checks_path)

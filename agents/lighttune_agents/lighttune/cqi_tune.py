@@ -49,7 +49,8 @@ def judge(state: Record, link: Link, candidates: np.ndarray) -> None:
     """Write each candidate's mean BLER over the classes."""
     work, kind = local(link.model.classifier.work), weights_in_use(state)
     for candidate in candidates:
-        candidate.bler = followed(state, kind, _classify(state, link, kind, candidate.features, work))
+        bler = _classify(state, link, kind, candidate.features, work)
+        candidate.bler = followed(state, kind, bler)
 
 
 @large_helper

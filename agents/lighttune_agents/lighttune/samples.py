@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class _Wanderer(Selector):
     """Wanders among the candidates, staying a while near each, as an agent does that is too bold or too shy."""
 
     events = selection.SELECTION
+    has_shared: ClassVar = False
 
     def model_on(self, link: LinkInfo) -> np.ndarray:
         return self.model_with({})

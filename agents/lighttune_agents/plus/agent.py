@@ -53,8 +53,10 @@ from lighttune_gym import LinkInfo
 _BURST_GAP_SLOTS = 12  # a longer wait for a grant is one for data, not for the scheduler
 _FIRST_GRANT_SLOTS = 1.3
 _ANY_CELL = ("cell-ftp", "cell-xr")
+_FIRST_LOAD, _MOST_LOAD = 0.5, 0.8
+_FIRST_GRANTS, _LOAD_GRANTS = 20, 200  # what that first guess counts for, and the horizon of the running mean
 _FIRST_NACKS = 2.0  # that a user would have had at the target
-_OF_THE_CELL = record(calibration=CALIBRATION, price=PRICE)
+_OF_THE_CELL = record(calibration=CALIBRATION, price=PRICE, n_grants=int, taken_share=float)
 _Price = Annotated[float, within(0, 100, "a price")]
 _Slots = Annotated[float, within(0.1, 1e9, "a number of slots")]
 _Db = Annotated[float, within(0, 30, "dB")]
@@ -75,6 +77,7 @@ def on_report(state: Record, link: Link, report: Report) -> None:
     if not state.shared.calibration.is_begun:
         begin_calibration(state.shared.calibration)
         state.shared.price = state.price
+        state.shared.taken_share = _FIRST_LOAD / 2
 
 
 @helper
@@ -132,6 +135,7 @@ def _fill_queue(state: Record, link: Link, grant: Grant, queue: Record) -> None:
     queue.time_left = -1.0
     if not math.isnan(grant.time_left_ms):
         queue.time_left = 1 + max(grant.time_left_ms / link.slot_ms - 1, 0.0) / grant_slots
+    queue.load = min(2 * state.shared.taken_share, _MOST_LOAD)  # A grant finds half its slot's load before it.
     queue.airtime_price = state.airtime_price
     queue.delay_price = state.delay_price
 
@@ -170,6 +174,11 @@ def on_transmit(state: Record, link: Link, grant: Grant, rank: int, level: int) 
     keep_block(state.predictor, state.shared.calibration, link, grant.slot, rank, level)
     state.latest_bler = predicted_bler(state, link, grant, rank, level)
     state.grant_slots = _grant_slots(state, grant)
+    if grant.queue_bits:
+        shared = state.shared
+        shared.n_grants += 1
+        weight = 1 / min(_FIRST_GRANTS + shared.n_grants, _LOAD_GRANTS)
+        shared.taken_share += weight * (1 - grant.free_prbs / link.n_prb - shared.taken_share)
 
 
 @helper

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_agents.plus.forecast import normal_cdf
 from lighttune_agents.plus.predictor import WORK, chance_of_failing, corrected, with_control_errors
 from lighttune_agents.rules import (
     MAX_LEVELS,
@@ -20,6 +21,7 @@ from lighttune_agents.rules import (
 )
 
 _HOPELESS = 0.9  # After a level that fails twice with such a chance, a rank's higher ones are not looked at.
+_LOAD_SCATTER, _LEAST_LOAD = 0.35, 0.05  # The first is the deviation of a slot's load over its mean.
 _NEGLIGIBLE = 1e-3  # A chance to fail that later attempts need not lower.
 _CHANCES = record(
     bler=np.float32,  # of first attempts
@@ -39,6 +41,7 @@ QUEUE = record(
     bits=float,
     round_trip=float,  # until a retransmission
     time_left=float,  # until the deadline; negative without one
+    load=float,  # the share of the band that the other users' small grants take in a slot
     airtime_price=float,  # of the whole band for a slot
     delay_price=float,  # of the time that a retransmission adds
 )
@@ -160,7 +163,15 @@ def _cost_for_a_file(queue: Record, chances: Record, payload_bits: float, band_s
 
 
 @helper
-def _cost_for_a_deadline(queue: Record, chances: Record, payload_bits: float, band_share: float) -> float:
+def _chance_of_crowding(queue: Record, band_share: float) -> float:
+    """Return the chance that taking so much of the band leaves too little for other packets that are due as soon."""
+    n_slots = max(np.floor(queue.time_left), 1.0)
+    spare = n_slots * (1 - queue.load) - min(band_share, 1 - _LEAST_LOAD)
+    return normal_cdf(-spare / (_LOAD_SCATTER * math.sqrt(n_slots) * queue.load)) if queue.load > _LEAST_LOAD else 0.0
+
+
+@helper
+def _cost_for_a_deadline(queue: Record, chances: Record, payload_bits: float, band_share: float, price: float) -> float:
     """Return minus the logarithm of the chance to be on time, were the whole queue sent so, and the airtime."""
     n_blocks = queue.bits / payload_bits
     n_repeatable = min(n_blocks, max(np.floor(queue.time_left - queue.round_trip), 0.0))
@@ -170,7 +181,11 @@ def _cost_for_a_deadline(queue: Record, chances: Record, payload_bits: float, ba
     risk = failure / max(1 - chances.bler, 0.02)
     overrun = (n_grants - queue.time_left) / (0.15 * queue.time_left + 0.1)
     lateness = math.log1p(math.exp(min(overrun, 30.0))) * min(max(n_blocks - 1, 0.0) * 4, 1.0) + max(overrun - 30, 0.0)
-    return queue.delay_price * risk + lateness + 0.02 * queue.airtime_price * n_blocks * band_share * chances.slots
+    airtime = n_blocks * band_share * chances.slots
+    # A packet that is crowded out is lost as surely as one that fails, so shyness must not be cheaper than a NACK.
+    crowding = _chance_of_crowding(queue, band_share)
+    losses = queue.delay_price * (risk + crowding) + price * (chances.bler + crowding)
+    return losses + lateness + 0.02 * queue.airtime_price * airtime
 
 
 @helper
@@ -184,12 +199,11 @@ def _cost_for_queue(
     if not payload_bits:
         return math.inf
     if queue.time_left < 0:
-        cost = _cost_for_a_file(queue, chances, payload_bits, band_share, best_rate)
-    else:
-        if payload_bits < queue.bits:  # What does not fit into this slot's free PRBs gets the whole band later.
-            payload_bits = max(min(block_bits(link, grant, rank, level, link.n_prb), 0.8 * queue.bits), payload_bits)
-        cost = _cost_for_a_deadline(queue, chances, payload_bits, band_share)
-    return cost + outlook.price * chances.bler
+        return _cost_for_a_file(queue, chances, payload_bits, band_share, best_rate) + outlook.price * chances.bler
+    if payload_bits < queue.bits:  # What does not fit into this slot's free PRBs gets the whole band later.
+        payload_bits = max(min(block_bits(link, grant, rank, level, link.n_prb), 0.8 * queue.bits), payload_bits)
+    price = outlook.price * min(queue.bits / best_rate, 1.0)  # It is in units of the block's own airtime.
+    return _cost_for_a_deadline(queue, chances, payload_bits, band_share, price)
 
 
 @helper

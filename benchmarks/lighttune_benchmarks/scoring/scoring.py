@@ -30,7 +30,7 @@ from lighttune_gym.logs.options import checked_options
 _MAX_DELAY_MS = 100
 
 
-def _builders(agents: Any) -> Builders:
+def builders_of(agents: Any) -> Builders:
     """Every link gets a new agent, or a copy of the given one."""
     listed = agents if isinstance(agents, list | tuple) else [agents]
     builders: dict[str, Any] = {}
@@ -61,7 +61,7 @@ def _check(delay_ms: Any, skip_ms: Any, carrier: Carrier) -> None:
         raise ValueError(f"rank must be a number of layers from 1 to 4, got {carrier.rank!r}")
 
 
-def _predictions(log: BlockLog, builders: Builders, delay_ms: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def predictions(log: BlockLog, builders: Builders, delay_ms: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield pieces of blocks, with the chances [block, predictor]."""
     links = LoggedLinks(log.clock.scs_khz, delay_ms)
     plain = baselines.Baselines(links, log.n_cells, len(log.n_blocks))
@@ -74,7 +74,7 @@ def _scored(log: BlockLog, builders: Builders, delay_ms: float, skip_ms: float) 
     names = [*baselines.NAMES, *builders]
     tallies = {direction: {name: Tally() for name in names} for direction in DIRECTIONS}
     is_scored_link = np.zeros((len(DIRECTIONS), len(log.n_blocks)), bool)
-    for blocks, chances in _predictions(log, builders, delay_ms):
+    for blocks, chances in predictions(log, builders, delay_ms):
         is_late_enough = (blocks["slot"] - log.first_slot) * log.clock.slot_ms >= (skip_ms or -math.inf)
         for number, direction in enumerate(DIRECTIONS):
             is_own = is_late_enough & (blocks["direction"] == number)
@@ -136,7 +136,7 @@ def score_directions(
     log_options = checked_options(columns, where, options["time_unit"], options["direction"])
     if not isinstance(log, str | Path | pd.DataFrame):
         raise ValueError(f"log must be the path of a file or a DataFrame, got {type(log).__name__}")
-    builders = _builders(agents)
+    builders = builders_of(agents)
     source = log if isinstance(log, pd.DataFrame) else Path(log)
     name = "DataFrame" if isinstance(log, pd.DataFrame) else str(log)
     with ExitStack() as stack:

@@ -6,7 +6,7 @@ import pytest
 from helpers import HOSTILE, lighttune
 
 from lighttune_benchmarks import score_log, simulate_log
-from lighttune_benchmarks.scoring.scoring import _builders, _predictions
+from lighttune_benchmarks.scoring.scoring import builders_of, predictions
 from lighttune_gym.logs.blocks import BlockLog, Carrier
 from lighttune_gym.logs.options import LogOptions
 
@@ -138,7 +138,9 @@ def test_an_agent_is_told_each_blocks_width_and_pause_and_may_serve_a_whole_cell
 def test_no_prediction_changes_with_a_later_row_or_with_an_outcome_that_is_not_yet_heard(monkeypatch):
     def chances(log):
         blocks = BlockLog(log, LogOptions(), Carrier(), 4)
-        return np.vstack([predicted for _, predicted in _predictions(blocks, _builders(["olla", "lighttune-plus"]), 4)])
+        return np.vstack(
+            [predicted for _, predicted in predictions(blocks, builders_of(["olla", "lighttune-plus"]), 4)]
+        )
 
     log, cut = network(400), 250
     other = pd.concat([log[:cut], network(400, seed=1).assign(slot=log.slot, mcs=20, prbs=200)[cut:]])

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from lighttune_agents.plus.calibration import CALIBRATION, begin_calibration
+from lighttune_agents.plus.calibration import CALIBRATION, begin_calibration, is_checked, note_chooser
 from lighttune_agents.plus.choice import (
     OUTLOOK,
     QUEUE,
@@ -171,8 +171,11 @@ def predicted_bler(state: Record, link: Link, grant: Grant, rank: int, level: in
 
 @helper
 def on_transmit(state: Record, link: Link, grant: Grant, rank: int, level: int) -> None:
+    if state.predictor.calibrates and is_checked(state.shared.calibration):
+        own_rank, own_level = choose(state, link, grant)
+        note_chooser(state.shared.calibration, own_rank == rank and own_level == level)
     keep_block(state.predictor, state.shared.calibration, link, grant.slot, rank, level)
-    state.latest_bler = predicted_bler(state, link, grant, rank, level)
+    state.latest_bler = max(predicted_bler(state, link, grant, rank, level) - state.predictor.least_bler, 0.0)
     state.grant_slots = _grant_slots(state, grant)
     if grant.queue_bits:
         shared = state.shared
@@ -265,7 +268,7 @@ class Plus(Rule, Shipped):
         return record(
             shared=_OF_THE_CELL,
             n_heard=int,  # at a gNB: first transmissions
-            latest_bler=float,  # predicted for the latest new block
+            latest_bler=float,  # predicted for the latest new block, less what no choice can avoid
             persistence=float,
             airtime_price=float,
             delay_price=float,

@@ -3,6 +3,9 @@
 A logistic regression starts from the predicted chance. Its further inputs are the format, the grant's width, the slot's
 place in the frame, the pause before it and the user's recent outcomes. A cell's users learn it together. It counts only
 as far as it has predicted better than the uncorrected chances, so it does no harm where those are right.
+
+A scheduler that chooses the formats by itself, as in a log, tells by its choice what it knows. The agent's own choices
+tell it nothing, and it would only mislead itself by them. So the format is an input only while another chooses.
 """
 
 import math
@@ -18,7 +21,7 @@ _OF_THE_FORMAT = {
     "blind_log_odds": 0.3,
     "needed": 1.0,  # the SINR that it needs
     "needed_by_width": 0.4,
-    "over_usual": 0.4,  # A scheduler that chooses by itself tells by its choice what it knows.
+    "over_usual": 0.4,
     "over_latest": 0.4,
 }
 _OF_THE_SLOT = {
@@ -42,15 +45,15 @@ _ONE, _IS_BLIND, _WIDTH, _SQUARED_WIDTH, _WIDTH_OVER_USUAL, _PAUSE = range(_N_OF
 _IS_NEW, _UNANSWERED, _LATEST_SURPRISE, _USUAL_SURPRISE, _RECENT_BLER, _USUAL_BLER = range(_PAUSE + 1, _N_INPUTS)
 _LOG_ODDS_UNIT = 1.7
 _BLIND_WEIGHT = -0.5 * _LOG_ODDS_UNIT  # A guess starts with half the usual say.
-# Four tables add a term each: by the MCS, by the MCS and the width, by the slot, and by the slot and the pause.
+# Four tables add a term each: by the slot, by the slot and the pause, by the MCS, and by the MCS and the width.
 _FRAME_SLOTS, _N_PAUSES, _N_WIDTHS, _LEVELS_A_ROW = 20, 6, 9, 3
 _TABLE_SIZES = np.array(
-    [MAX_LEVELS, (MAX_LEVELS // _LEVELS_A_ROW + 1) * _N_WIDTHS, _FRAME_SLOTS // 2, _FRAME_SLOTS * _N_PAUSES]
+    [_FRAME_SLOTS // 2, _FRAME_SLOTS * _N_PAUSES, MAX_LEVELS, (MAX_LEVELS // _LEVELS_A_ROW + 1) * _N_WIDTHS]
 )
 _TABLE_STARTS = np.cumsum(_TABLE_SIZES) - _TABLE_SIZES
-_TABLE_VARIANCES = np.array([0.06, 0.17, 0.1, 0.15])
+_TABLE_VARIANCES = np.array([0.1, 0.15, 0.06, 0.17])
 _N_TABLES, _N_TERMS = len(_TABLE_SIZES), int(_TABLE_SIZES.sum())
-_BY_LEVEL, _BY_LEVEL_AND_WIDTH, _BY_SLOT, _BY_SLOT_AND_PAUSE = range(_N_TABLES)
+_BY_SLOT, _BY_SLOT_AND_PAUSE, _BY_LEVEL, _BY_LEVEL_AND_WIDTH = range(_N_TABLES)
 _FORGOTTEN, _FORGOTTEN_OF_A_TERM = 2e-4, 1e-3  # with each block
 _USUAL_PRBS, _LONGEST_PAUSE_MS = 52, 1000.0
 _RECENT_BLOCKS, _USUAL_FORMATS, _USUAL_BLOCKS = 4, 16, 32  # horizons of running means
@@ -58,9 +61,12 @@ _RECENT_BLOCKS, _USUAL_FORMATS, _USUAL_BLOCKS = 4, 16, 32  # horizons of running
 _FIRST_EVIDENCE, _LEAST_EVIDENCE, _MOST_EVIDENCE = np.array([-2.5, 5.0]), -6.0, 15.0
 _LEAST_WEIGHT = 0.1  # Below it the correction is left out, which saves its time.
 _LEAST_CHANCE = 1e-7
+_CHECKED_BLOCKS = 16  # Who has chosen is checked for so many first blocks of a cell, and then for one in so many.
 
 CALIBRATION = record(
     is_begun=bool,
+    n_blocks=int,
+    led_share=float,  # of recent blocks, whose format another has chosen
     evidence=(float, 2),  # with reports, and without
     regression=regression_type(_N_INPUTS),
     terms=(np.float32, _N_TERMS),
@@ -70,6 +76,7 @@ CALIBRATION = record(
 BLOCK = record(
     inputs=(np.float32, _N_INPUTS),
     places=(np.int16, _N_TABLES),  # of its terms
+    n_terms=np.int16,
     uncorrected=np.float32,
     corrected=np.float32,
     predicted=np.float32,
@@ -131,6 +138,7 @@ def describe_slot(
     pause_place = min(int(math.log2(pause_slots)), _N_PAUSES - 1)
     places[_BY_SLOT] = _TABLE_STARTS[_BY_SLOT] + slot % _TABLE_SIZES[_BY_SLOT]
     places[_BY_SLOT_AND_PAUSE] = _TABLE_STARTS[_BY_SLOT_AND_PAUSE] + slot % _FRAME_SLOTS * _N_PAUSES + pause_place
+    context.block.n_terms = _N_TABLES if calibration.led_share > 0.5 else _BY_LEVEL
     context.width_place = int(math.log2(width_prbs))
     context.slot_log_odds = weighted_sum(calibration.regression, inputs, _N_OF_THE_FORMAT, _N_INPUTS)
     context.slot_log_odds += calibration.terms[places[_BY_SLOT]] + calibration.terms[places[_BY_SLOT_AND_PAUSE]]
@@ -144,13 +152,8 @@ def _squashed(difference_db: float) -> float:
 
 
 @helper
-def correct(calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record) -> float:
-    """Write a format's part of the slot's BLOCK, and return its chance to fail."""
+def _describe_format(context: Record, level: int, needed_db: float, block: Record) -> None:
     inputs, places = block.inputs, block.places
-    block.uncorrected = clipped(bler, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-    log_odds = logit(block.uncorrected)
-    inputs[_LOG_ODDS] = log_odds / _LOG_ODDS_UNIT
-    inputs[_BLIND_LOG_ODDS] = inputs[_LOG_ODDS] * inputs[_IS_BLIND]
     inputs[_NEEDED] = (needed_db - 10) / 8
     inputs[_NEEDED_BY_WIDTH] = inputs[_NEEDED] * inputs[_WIDTH]
     inputs[_OVER_USUAL] = _squashed(needed_db - context.usual_db) if context.n_sent else 0.0
@@ -158,16 +161,41 @@ def correct(calibration: Record, context: Record, level: int, needed_db: float, 
     places[_BY_LEVEL] = _TABLE_STARTS[_BY_LEVEL] + level
     by_width = level // _LEVELS_A_ROW * _N_WIDTHS + context.width_place
     places[_BY_LEVEL_AND_WIDTH] = _TABLE_STARTS[_BY_LEVEL_AND_WIDTH] + by_width
+
+
+@helper
+def correct(calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record) -> float:
+    """Write a format's part of the slot's BLOCK, and return its chance to fail."""
+    inputs, places = block.inputs, block.places
+    block.uncorrected = clipped(bler, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    log_odds = logit(block.uncorrected)
+    inputs[_LOG_ODDS] = log_odds / _LOG_ODDS_UNIT
+    inputs[_BLIND_LOG_ODDS] = inputs[_LOG_ODDS] * inputs[_IS_BLIND]
+    if block.n_terms == _N_TABLES:
+        _describe_format(context, level, needed_db, block)
+        log_odds += calibration.terms[places[_BY_LEVEL]] + calibration.terms[places[_BY_LEVEL_AND_WIDTH]]
     log_odds += context.slot_log_odds + weighted_sum(calibration.regression, inputs, 0, _N_OF_THE_FORMAT)
-    log_odds += calibration.terms[places[_BY_LEVEL]] + calibration.terms[places[_BY_LEVEL_AND_WIDTH]]
     block.corrected = clipped(sigmoid(log_odds), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
     block.predicted = bler + context.weight * (block.corrected - bler)
     return block.predicted
 
 
 @helper
-def note_block(context: Record, slot: int, needed_db: float) -> None:
+def is_checked(calibration: Record) -> bool:
+    """Return whether `note_chooser` wants to know of the next block. Finding out takes as long as a choice."""
+    return calibration.n_blocks < _CHECKED_BLOCKS or calibration.n_blocks % _CHECKED_BLOCKS == 0
+
+
+@helper
+def note_chooser(calibration: Record, is_own: bool) -> None:
+    """Take whether a block has the format that the agent would have chosen."""
+    calibration.led_share += (1.0 - is_own - calibration.led_share) / min(calibration.n_blocks + 1, _CHECKED_BLOCKS)
+
+
+@helper
+def note_block(calibration: Record, context: Record, slot: int, needed_db: float) -> None:
     """Take a block that goes out."""
+    calibration.n_blocks += 1
     context.n_sent += 1
     context.sent_slot, context.latest_db = slot, needed_db
     context.usual_db += (needed_db - context.usual_db) / min(context.n_sent, _USUAL_FORMATS)
@@ -187,12 +215,12 @@ def learn(calibration: Record, context: Record, block: Record, nack: float) -> N
     # The weights have moved since the block went out.
     log_odds = logit(block.uncorrected) + weighted_sum(calibration.regression, block.inputs, 0, _N_INPUTS)
     variance = 0.0
-    for table in range(_N_TABLES):
+    for table in range(block.n_terms):
         log_odds += calibration.terms[block.places[table]]
         variance += calibration.variances[block.places[table]]
     step, shrink = fit(calibration.regression, block.inputs, sigmoid(log_odds), nack, 1.0, variance)
     forget(calibration.regression, _PRIOR_VARIANCES, _FORGOTTEN)
-    for table in range(_N_TABLES):
+    for table in range(block.n_terms):
         place = block.places[table]
         variance = calibration.variances[place]
         calibration.terms[place] += step * variance

@@ -220,4 +220,4 @@ def keep_block(predictor: Record, calibration: Record, link: Link, slot: int, ra
         bler = with_control_errors(predictor, chance_of_failing(predictor, rank, sent, 0))
         predictor.past_blocks[place] = predictor.context.block
         correct(calibration, predictor.context, level, sent.half_db[0], bler, predictor.past_blocks[place])
-        note_block(predictor.context, slot, sent.half_db[0])
+        note_block(calibration, predictor.context, slot, sent.half_db[0])

@@ -113,7 +113,9 @@ def _trial(
     if yardstick and ceiling:
         of_yardstick = by_place(yardstick.blers[None], places)[0]  # [place, seed]
         its_means = known_mean(of_yardstick, 1)
-        limits = np.where(its_means > ceiling, _OVER_A_FAILING_YARDSTICK * its_means, np.fmax(limits, its_means))
+        # The worst of many links is on the safe side already, so rare errors need no more room than common ones.
+        usual_limits = np.fmax(_ROOM * ceiling, its_means)
+        limits = np.where(its_means > ceiling, _OVER_A_FAILING_YARDSTICK * its_means, usual_limits)
         kept = [one.status == "within" for one in verdicts(of_yardstick[:, None], [""], ceiling)]
         is_held = dict(zip(dict.fromkeys(places), kept, strict=True))
         blers = np.where([[is_held[place]] for place in places], blers, np.nan)

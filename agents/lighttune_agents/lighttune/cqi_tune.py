@@ -10,7 +10,15 @@ from lighttune_agents.forward_forward.model import KIND, ForwardForward, Negativ
 from lighttune_agents.forward_forward.online import TIE
 from lighttune_agents.forward_forward.tuning import begin_tuner, classifier_record, classify, tuner_type, update
 from lighttune_agents.lighttune import selection
-from lighttune_agents.lighttune.following import FOLLOWING, TRAINED, TUNED, follow, followed, weights_in_use
+from lighttune_agents.lighttune.following import (
+    FOLLOWING,
+    TRAINED,
+    TUNED,
+    follow,
+    followed,
+    predict_period,
+    weights_in_use,
+)
 from lighttune_agents.lighttune.samples import N_SAMPLES, collect
 from lighttune_agents.lighttune.selection import start as start_selection
 from lighttune_agents.lighttune.selector import Selector
@@ -54,11 +62,11 @@ def judge(state: Record, link: Link, candidates: np.ndarray) -> None:
 
 
 @large_helper
-def _median_bler(state: Record, link: Link, kind: int, is_followed: bool, features: np.ndarray) -> float:
+def _median_bler(state: Record, link: Link, kind: int, features: np.ndarray) -> float:
     work = local(link.model.classifier.work)
     _classify(state, link, kind, features, work)
     median, above = 0, 1 - work.chances[0]
-    while (followed(state, kind, above) if is_followed else above) > 0.5 and median < len(work.chances) - 1:
+    while (followed(state, kind, above) if kind == TUNED else above) > 0.5 and median < len(work.chances) - 1:
         median += 1
         above -= work.chances[median]
     return link.model.classifier.class_values[median]
@@ -67,9 +75,9 @@ def _median_bler(state: Record, link: Link, kind: int, is_followed: bool, featur
 @large_helper
 def predict(state: Record, link: Link, candidates: np.ndarray, period: Record) -> None:
     """Predict the median class's BLER, which has the least absolute error. Updates go by the tuned weights' error."""
-    period.predicted_bler = state.predicted_bler = _median_bler(state, link, TUNED, True, period.features)
-    if state.scores_frozen or weights_in_use(state) == TRAINED:
-        state.predicted_bler = _median_bler(state, link, TRAINED, not state.scores_frozen, period.features)
+    by_trained = _median_bler(state, link, TRAINED, period.features)
+    by_tuned = by_trained if state.frozen else _median_bler(state, link, TUNED, period.features)
+    predict_period(state, period, by_trained, by_tuned)
 
 
 @helper
@@ -172,8 +180,7 @@ class CqiTune(Selector):
 
     def state_type_on(self, link: LinkInfo, model: Any, is_exported: bool) -> np.dtype:
         tuner = tuner_type(model["classifier"]["weights"].size)
-        fields = FOLLOWING | {"frozen": bool, "scores_frozen": bool, "delta": float, "tuner": tuner}
-        return self.state_type_with(link, is_exported, **fields)
+        return self.state_type_with(link, is_exported, **FOLLOWING, tuner=tuner)
 
     def triggers(self, predicted: float, bler: float) -> bool:
         """Return whether a period's outcome calls for an update."""

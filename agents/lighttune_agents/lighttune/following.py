@@ -17,11 +17,17 @@ _LEAST_BLER = 1e-4
 _MOST_BLOCKS = 8  # A period's blocks fail together, so each counts half, and only so many count.
 # In the log odds that a change predicts better: the proof that it needs, and the limits of what is remembered.
 _PROOF, _LEAST_EVIDENCE, _MOST_EVIDENCE = 1.0, -3.0, 12.0
+# The same three for the absolute error that tuning has saved, by which a period's predicted BLER is judged.
+_NEEDED_LEAD, _LEAST_LEAD, _MOST_LEAD = 0.25, -0.25, 2.0
 _LEAST_GAIN = 0.05
 _WORK = record(inputs=(np.float32, len(_PRIOR_VARIANCES)))
 _CALIBRATION = record(is_begun=bool, evidence=float, regression=regression_type(len(_PRIOR_VARIANCES)))
 # The fields of a state. Each kind of weights has its own calibration.
-FOLLOWING = {"follows": bool, "tuning_evidence": float, "shared": record(calibrations=(_CALIBRATION, 2))}
+FOLLOWING = {"frozen": bool, "follows": bool, "scores_frozen": bool, "delta": float} | {
+    "tuning_evidence": float,
+    "lead": float,
+    "shared": record(calibrations=(_CALIBRATION, 2)),
+}
 
 
 @helper
@@ -49,6 +55,14 @@ def followed(state: Record, kind: int, chance: float) -> float:
 
 
 @helper
+def predict_period(state: Record, period: Record, by_trained: float, by_tuned: float) -> None:
+    """Take a period's BLER as the trained weights alone predict it, and as the tuned and calibrated ones do."""
+    period.frozen_bler, period.predicted_bler = by_trained, by_tuned
+    is_tuned = not state.scores_frozen and (state.lead > _NEEDED_LEAD or not state.follows)
+    state.predicted_bler = by_tuned if is_tuned else by_trained
+
+
+@helper
 def _weighed(evidence: float, chance: float, other_chance: float, bler: float, n_blocks: float) -> float:
     """Add by how much one chance has predicted a BLER better than another."""
     of_one = log_likelihood(clipped(chance, _LEAST_BLER, 1 - _LEAST_BLER), bler)
@@ -72,6 +86,8 @@ def _calibrate(calibration: Record, chance: float, bler: float, n_blocks: float)
 @helper
 def follow(state: Record, period: Record, by_trained: float, by_tuned: float, bler: float) -> None:
     """Take a period's BLER, with what each kind of weights predicts for it."""
+    saved = abs(period.frozen_bler - bler) - abs(period.predicted_bler - bler)
+    state.lead = clipped(state.lead + saved, _LEAST_LEAD, _MOST_LEAD)
     n_blocks = min(period.n_blocks, _MOST_BLOCKS) / 2
     of_tuned, of_trained = followed(state, TUNED, by_tuned), followed(state, TRAINED, by_trained)
     state.tuning_evidence = _weighed(state.tuning_evidence, of_tuned, of_trained, bler, n_blocks)

@@ -10,7 +10,15 @@ from lighttune_agents.forward_forward.tuning import begin_tuner, tuner_type
 from lighttune_agents.lighttune import selection
 from lighttune_agents.lighttune.cqi_tune import CqiTune
 from lighttune_agents.lighttune.features import N_FEATURES
-from lighttune_agents.lighttune.following import FOLLOWING, TRAINED, TUNED, follow, followed, weights_in_use
+from lighttune_agents.lighttune.following import (
+    FOLLOWING,
+    TRAINED,
+    TUNED,
+    follow,
+    followed,
+    predict_period,
+    weights_in_use,
+)
 from lighttune_agents.lighttune.selection import near_the_table
 from lighttune_agents.lighttune.selection import start as start_selection
 from lighttune_agents.lighttune.selector import Selector
@@ -126,14 +134,21 @@ def _judge_by_regression(state: Record, link: Link, candidates: np.ndarray) -> N
 
 
 @helper
+def _predict_by_regression(state: Record, link: Link, candidates: np.ndarray, period: Record) -> None:
+    by_trained = _regressed_bler(state, link, TRAINED, period.features)
+    by_tuned = _regressed_bler(state, link, TUNED, period.features)
+    predict_period(state, period, by_trained, followed(state, TUNED, by_tuned))
+
+
+@helper
 def _learn_by_backpropagation(state: Record, link: Link, period: Record, bler: float) -> None:
     if state.frozen:
         return
-    by_tuned = _regressed_bler(state, link, TUNED, period.features)
-    is_far_off = abs(followed(state, TUNED, by_tuned) - bler) >= state.delta
     if state.follows:
-        follow(state, period, _regressed_bler(state, link, TRAINED, period.features), by_tuned, bler)
-    if is_far_off:
+        by_trained = _regressed_bler(state, link, TRAINED, period.features)
+        by_tuned = _regressed_bler(state, link, TUNED, period.features)
+        follow(state, period, by_trained, by_tuned, bler)
+    if abs(period.predicted_bler - bler) >= state.delta:
         tuner, work, gradient = state.tuner, local(link.model.work), local(state.tuner.weights)
         _backpropagate(tuner.weights, period.features, bler, work, gradient)
         tuner.updates += 1
@@ -156,17 +171,22 @@ class BackpropTune(_OnRegressor):
     rule: UpdateRule = "one-step"
     learning_rate: Annotated[float, within(0, 1, "a step")] = 0.001
     follows: bool = True
+    scores_frozen: bool = False
 
     has_shared: ClassVar = True
     kind = stem = "backprop-tune"
     events = selection.SELECTION._replace(start=_start_tuned).with_helpers(
-        {selection.judge: _judge_by_regression, selection.learn: _learn_by_backpropagation}, __name__
+        {
+            selection.judge: _judge_by_regression,
+            selection.predict: _predict_by_regression,
+            selection.learn: _learn_by_backpropagation,
+        },
+        __name__,
     )
     search_space: ClassVar[SearchSpace] = CqiTune.search_space
 
     def state_type_on(self, link: LinkInfo, model: Any, is_exported: bool) -> np.dtype:
-        fields = FOLLOWING | {"frozen": bool, "delta": float, "tuner": tuner_type(model["weights"].size)}
-        return self.state_type_with(link, is_exported, **fields)
+        return self.state_type_with(link, is_exported, **FOLLOWING, tuner=tuner_type(model["weights"].size))
 
 
 class BroadBackpropTune(BackpropTune):

@@ -57,6 +57,7 @@ def selector_fields(n_features: int, n_periods: int) -> dict[str, Any]:
         first_slot=int,
         answered_slot=int,  # It is over once the outcomes up to this slot are in.
         predicted_bler=float,
+        frozen_bler=np.float32,  # as predicted without any tuning
         margin_db=float,
         spread_db=float,
         width=np.float32,

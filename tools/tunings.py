@@ -35,6 +35,8 @@ _WITHOUT_TARGET = ("backoff", "worst-of-n", "mean-deviation", "conformal", "oai"
 # These have OLLA's parameters among theirs, so its choice is a good start for them too.
 _BUILT_ON_OLLA = ["olla-predictive", "olla-per-rank", "olla-deadline", "olla-sinr", "nostradamus"]
 _BUILT_ON_OLLA += ["olla-coordinated", "olla-sessions"]
+# Its own default follows the ceiling, so that the choice for the lowest ceiling that is searched serves lower ones too.
+_GENERALLY_HELD = {"lighttune-plus": {"caution": (None,), "false_nacks": (0.005,)}}
 _WORK, _OUT = Path("results/tuning"), Path("results/tuned")
 Record = dict[str, Any]
 
@@ -92,7 +94,8 @@ def tune_generally(agents: list[str], n_trials: int) -> None:
         budget = Budget(n_trials * 5 // 4, _GENERAL_FINAL_SEEDS)
         found: dict[str, Record] = {}
         if steering := [agent for agent in playing if algorithm_of(agent) not in _WITHOUT_TARGET]:
-            found |= _searched(suite, steering, budget, GENERAL, demand=Demand(yardstick="olla"))
+            narrowed = {agent: space for agent, space in _GENERALLY_HELD.items() if agent in steering}
+            found |= _searched(suite, steering, budget, GENERAL, demand=Demand(yardstick="olla"), narrowed=narrowed)
         if others := [agent for agent in playing if agent not in steering]:
             found |= _searched(suite, others, budget, GENERAL, demand=Demand(is_pooled=True))
         for stem, record in found.items():

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from lighttune_agents.rules import MAX_RANK, Grant, Link, Record, Report, clipped, helper, local, record
+from lighttune_agents.rules import MAX_RANK, Link, Record, Report, clipped, helper, local, record
 from lighttune_agents.rules.stack import copy_numbers
 
 # Weight files hold these names.
@@ -102,9 +102,9 @@ def follow_report(observer: Record, report: Report) -> None:
 
 
 @helper
-def width_of(grant: Grant) -> float:
-    """Return that feature."""
-    return math.log(max(min(grant.free_prbs, grant.max_prbs), 1) / _USUAL_PRBS) / 2
+def note_width(observer: Record, n_prb: int) -> None:
+    """Take the PRBs that the coming blocks may have."""
+    observer.width = math.log(max(n_prb, 1) / _USUAL_PRBS) / 2
 
 
 @helper
@@ -139,7 +139,7 @@ def correct(observer: Record, period: Record, bler: float) -> None:
     corrected_db = period.margin_db + observer.ranks[period.rank - 1].correction_db
     observer.surprise = bler - (0.5 - 0.5 * math.tanh(corrected_db / period.spread_db))
     step = max(_FIRST_STEP / (1 + observer.n_judged / _HALVING_PERIODS), _LAST_STEP)
-    weight = min(math.sqrt(period.n_blocks / _TELLING_BLOCKS), 1.0)
+    weight = min(math.sqrt(period.n_counted / _TELLING_BLOCKS), 1.0)
     move_db = weight * step * period.spread_db * observer.surprise
     observer.recent_bler += weight * (bler - observer.recent_bler) / _RECENT_PERIODS
     for column in range(MAX_RANK):

@@ -16,7 +16,7 @@ _FORGOTTEN = 3e-4  # with each period
 _LEAST_BLER = 1e-4
 _MOST_BLOCKS = 8  # A period's blocks fail together, so each counts half, and only so many count.
 # In the log odds that a change predicts better: the proof that it needs, and the limits of what is remembered.
-_PROOF, _LEAST_EVIDENCE, _MOST_EVIDENCE = 1.0, -3.0, 12.0
+_PROOF, _LEAST_EVIDENCE, _MOST_EVIDENCE = 2.0, -6.0, 12.0
 # The same three for the absolute error that tuning has saved, by which a period's predicted BLER is judged.
 _NEEDED_LEAD, _LEAST_LEAD, _MOST_LEAD = 0.25, -0.25, 2.0
 _LEAST_GAIN = 0.05
@@ -88,7 +88,7 @@ def follow(state: Record, period: Record, by_trained: float, by_tuned: float, bl
     """Take a period's BLER, with what each kind of weights predicts for it."""
     saved = abs(period.frozen_bler - bler) - abs(period.predicted_bler - bler)
     state.lead = clipped(state.lead + saved, _LEAST_LEAD, _MOST_LEAD)
-    n_blocks = min(period.n_blocks, _MOST_BLOCKS) / 2
+    n_blocks = min(period.n_counted, _MOST_BLOCKS) / 2
     of_tuned, of_trained = followed(state, TUNED, by_tuned), followed(state, TRAINED, by_trained)
     state.tuning_evidence = _weighed(state.tuning_evidence, of_tuned, of_trained, bler, n_blocks)
     _calibrate(state.shared.calibrations[TRAINED], by_trained, bler, n_blocks)

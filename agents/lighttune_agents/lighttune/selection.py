@@ -13,7 +13,7 @@ from lighttune_agents.lighttune.features import (
     begin_observer,
     correct,
     follow_report,
-    width_of,
+    note_width,
     write_features,
 )
 from lighttune_agents.lighttune.loops import LOOPS, begin_loops, move_loops
@@ -63,6 +63,7 @@ def selector_fields(n_features: int, n_periods: int) -> dict[str, Any]:
         width=np.float32,
         n_blocks=np.int32,
         n_nacks=np.int32,
+        n_counted=np.int32,  # the blocks for which its BLER counts
         rank=np.int8,
         level=np.int8,
         is_blind=bool,  # There was no report yet.
@@ -119,6 +120,7 @@ def learn(state: Record, link: Link, period: Record, bler: float) -> None:
 @helper
 def start(state: Record, link: Link, settings: Record) -> None:
     begin_observer(state.observer)
+    note_width(state.observer, link.n_prb)
     begin_loops(state.outer, link)
     state.answered_slot = -1
 
@@ -147,6 +149,8 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
 @helper
 def take_bler(state: Record, link: Link, period: Record, bler: float) -> None:
     """Let the model and our loops learn from a period."""
+    # A device is told only the BLER, so at a UE each period counts as a whole one.
+    period.n_counted = link.csi_period_slots if link.is_ue else period.n_blocks
     learn(state, link, period, bler)
     if state.loops and period.is_blind == (state.observer.n_reports == 0):
         correct(state.observer, period, bler)
@@ -299,7 +303,7 @@ def is_due(state: Record, link: Link, slot: int) -> bool:
 
 @helper
 def on_slot(state: Record, link: Link, grant: Grant) -> None:
-    state.observer.width = width_of(grant)
+    note_width(state.observer, min(grant.free_prbs, grant.max_prbs))
     _close_periods(state, link)
     if is_due(state, link, grant.slot):
         state.has_new_report, state.decided_slot = False, grant.slot

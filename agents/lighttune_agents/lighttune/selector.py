@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from lighttune_agents.lighttune import selection
-from lighttune_agents.lighttune.features import EARLIER_NAMES, FEATURE_NAMES, N_FEATURES, width_of
+from lighttune_agents.lighttune.features import EARLIER_NAMES, FEATURE_NAMES, N_FEATURES, note_width
 from lighttune_agents.lighttune.first_features import FIRST_NAMES, FirstFeatures
 from lighttune_agents.lighttune.selection import is_due
 from lighttune_agents.protocol.agent import aimed_bler
@@ -165,7 +165,7 @@ class Selector(Rule, Shipped):
 @helper
 def _note_if_due(state: Record, link: Link, grant: Grant) -> None:
     state.rank = state.rank if state.rank else link.ranks[0]
-    state.observer.width = width_of(grant)
+    note_width(state.observer, min(grant.free_prbs, grant.max_prbs))
     state.is_due = is_due(state, link, grant.slot)
 
 

@@ -196,7 +196,7 @@ class Plus(Rule, Shipped):
     Args:
         bler_target: The most first-transmission BLER in the long run; by default, below the link's ceiling.
         caution: How many NACKs are taken to come for each predicted one, until the NACKs themselves tell. By default
-            1.5, and 4 at a UE, whose NACKs come in runs.
+            1.5, and 4 at a UE, whose NACKs come in runs. Below a target of 0.5 %, that grows with its inverse root.
         margin_db: Taken off every predicted SINR.
         persistence: At a UE, how far the SINR is taken to outlast a block; see `best_for_period`.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
@@ -208,7 +208,7 @@ class Plus(Rule, Shipped):
         tail_share: Multiplies the tail's chance. The network has it for all links that look alike, and the filters
             find out whether this one is among those with bursts or blockages.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
-        false_nacks: The least chance of a NACK, as from a missed grant.
+        false_nacks: The least chance of a NACK, as from a missed grant; at most a tenth of the target.
         learns, calibrates, counts_harq, weighs_reports, all_ranks, minds_queue: Switch an idea off, for the ablation.
     """
 

@@ -82,7 +82,8 @@ def assess(predictor: Record, calibration: Record, link: Link, outlook: Record) 
         n_open, best_rate = 0, 0.0
         while n_open < link.n_carried:
             chances, sent = outlook.chances[rank - 1, n_open], link.carried[rank - 1, n_open]
-            best_rate = max(best_rate, _fill_chances(predictor, calibration, rank, n_open, sent, work.block, chances))
+            rate = _fill_chances(predictor, calibration, rank, n_open, sent, work.block, chances)
+            best_rate = max(best_rate, rate)
             n_open += 1
             if chances.twice_failed > _HOPELESS:
                 break

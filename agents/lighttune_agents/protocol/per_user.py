@@ -32,24 +32,25 @@ class PerUser:
     def __init__(self, factory: Callable[[], Agent], shows_queue: bool = False) -> None:
         self._factory, self._shows_queue = factory, shows_queue
         self.agents: list[Any] = []
+        self._is_shared = False
 
     def reset(self, link: LinkInfo, seed: int) -> None:
         if link.cell is None:
             raise ValueError("PerUser needs the link of a LinkAdaptCell env, got a single link")
         first = self._factory()
         self._is_shared = getattr(first, "whole_cell", False)
-        self.agents = [first, *(self._factory() for _ in range(0 if self._is_shared else link.cell.n_ues - 1))]
+        self.agents = [first, *(first if self._is_shared else self._factory() for _ in range(link.cell.n_ues - 1))]
         shows_queue = self._shows_queue or "cell" in getattr(first, "families", ())
         self._shown = link if shows_queue else link.without_queue()
         self._size = self._shown.observation_size
         self._latest = self.agents[0]
         self._seeds = [seed] if self._is_shared else user_seeds(seed, link)
         self._n_users = [0] * len(self.agents)  # that each place has had
-        for agent, user_seed in zip(self.agents, self._seeds, strict=True):
+        for agent, user_seed in zip(self.agents, self._seeds, strict=False):
             agent.reset(copy.deepcopy(self._shown), user_seed)
 
     def act(self, observation: np.ndarray, info: Info) -> int:
-        ue = 0 if self._is_shared else info["ue"]
+        ue = info["ue"]
         if info.get("new_user") and not self._is_shared:
             if self._n_users[ue]:
                 self.agents[ue] = self._factory()
@@ -77,4 +78,6 @@ class PerUser:
     def updates(self) -> int | None:
         """The sum over the instances, if they count theirs."""
         counts = [getattr(agent, "updates", None) for agent in self.agents]
+        if self._is_shared:  # A rule keeps them by row.
+            counts = list(getattr(getattr(self.agents[0], "rows", None), "updates", counts[:1]))
         return sum(counts) if all(isinstance(count, int | np.integer) for count in counts) else None  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ from lighttune_agents.rl.shaping import LEVEL_OFFSETS, RANK_OFFSETS
 from lighttune_gym import OffsetTable, Simulation, scenario_of
 from lighttune_gym.hints import Fields, Info
 
-_MOST_UE_SLOTS, _CELL_MS = 8000, 300
+_MOST_UE_SLOTS, _CELL_MS, _SESSIONS_MS = 8000, 300, 1500
 _EPISODES_OF_A_CELL = 12  # each with new users; building its table of formats takes longer than an episode
 # Of a failed first attempt, in blocks of the user's usual worth: where it delays a packet, and where it makes one late.
 _DELAY_PRICE, _LATE_PRICE = 0.7, 3.0
@@ -115,7 +115,8 @@ class Grants(Links):
         self._usual_worth = dict[int, float]()
 
     def _simulation_for(self, env_id: str, fields: Fields, size: int, n_steps: int) -> Simulation:
-        return Simulation(*scenario_of(env_id, **{"episode_ms": _CELL_MS} | fields))
+        episode_ms = _SESSIONS_MS if fields.get("traffic") == "sessions" and "n_sites" not in fields else _CELL_MS
+        return Simulation(*scenario_of(env_id, **{"episode_ms": episode_ms} | fields))
 
     def _failure_price(self, observation: np.ndarray, payload_bits: np.ndarray) -> np.ndarray:
         link = self.link
@@ -133,7 +134,7 @@ class Grants(Links):
         actions = self._table.link_action(offsets, observation)
         grant = self._hindsight.next_grant()
         worth = grant.payload_bits / grant.n_prb * grant.decoded[-1] / (1 + (1 - grant.decoded[:-1]).sum(axis=0))
-        usual = self._usual_worth.get(info["ue"], worth.max())
+        usual = worth.max() if info.get("new_user") else self._usual_worth.get(info["ue"], worth.max())
         self._usual_worth[info["ue"]] = usual = usual + (worth.max() - usual) / 8
         rewards = worth / (usual + 1) - self._failure_price(observation, grant.payload_bits) * (1 - grant.decoded[0])
         self.attempts = np.array([np.ones(len(actions)), 1 - grant.decoded[0, actions]])

@@ -44,6 +44,10 @@ def choices_of(rule: Any, name: str) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
+def _has_shared(rule_type: Any) -> bool:
+    return rule_type.has_shared or "shared" in (getattr(rule_type, "state_type", np.dtype(int)).names or ())
+
+
 @parameters
 class Rule(Compiled):
     """A subclass declares its parameters, and gives the attributes `state_type` and `events`.
@@ -89,7 +93,7 @@ class Rule(Compiled):
     @property
     def whole_cell(self) -> bool:
         """Whether the users of a cell share a record."""
-        return self.has_shared or "shared" in (getattr(type(self), "state_type", np.dtype(int)).names or ())
+        return _has_shared(type(self))
 
     @classmethod
     @cache
@@ -129,7 +133,7 @@ class Rule(Compiled):
     def kernels(self) -> Kernels:
         """Return the compiled form of its events."""
         module, name = self.origin_of_events()
-        return kernels_of(self.events, module, name, self.takes_every_report, self.whole_cell)
+        return kernels_of(self.events, module, name, self.takes_every_report, _has_shared(type(self)))
 
     def in_rows(self) -> "RuleRows":
         return RuleRows([self])
@@ -190,7 +194,7 @@ class RuleRows(CompiledRows):
         self.given_actions = rows["given_action"]
         self.predicted_blers = rows["predicted_bler"]
         n_cells = -(-len(seeds) // link.cell.n_ues) * link.cell.n_cells if link.cell else len(seeds)
-        cells = np.zeros(n_cells, self.states.dtype["shared"] if first.whole_cell else bool)
+        cells = np.zeros(n_cells, self.states.dtype["shared"] if _has_shared(type(first)) else bool)
         self.context = Context(for_kernels(links), for_kernels(rows), for_kernels(cells), _data_re_per_prb(link))
         self.decide, self.tables = kernels.play, (self.context,)
 

@@ -311,9 +311,11 @@ def test_plus_still_has_the_forecast_of_each_slot_whose_outcome_arrives(env_id, 
         observation, *_, info = env.step(agent.act(observation, info))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_plus_plays_the_weights_of_earlier_releases(version):
-    env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
+@pytest.mark.parametrize(("version", "env_id", "n_steps"), [("1", UE, 60), ("2", UE, 60), ("2-tail", SLOT, 4000)])
+def test_plus_plays_the_weights_of_earlier_releases(version, env_id, n_steps):
+    env = make(
+        env_id, snr_db=15, episode_steps=n_steps, channel_estimation="fixed"
+    )  # the link that they were trained for
     plus = agents.make("lighttune-plus", weights=DATA / f"lighttune-plus-v{version}.npz")
     assert mbps(env, rollout(env, plus)) > mbps(env, rollout(env, agents.make("olla")))
 

@@ -167,11 +167,12 @@ def test_a_subclass_trains_and_plays_with_its_own_feature_and_trigger(tmp_path):
         rollout(env, CqiTune(weights=tmp_path / "mine.npz"))
 
 
-def test_an_agents_weights_of_format_1_still_play():
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_agents_weights_of_earlier_releases_still_play(version):
     env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for
     old, olla = (
         mbps(env, rollout(env, agent))
-        for agent in (agents.make("cqi-tune", weights=DATA / "cqi-tune-v1.npz"), agents.make("olla"))
+        for agent in (agents.make("cqi-tune", weights=DATA / f"cqi-tune-v{version}.npz"), agents.make("olla"))
     )
     assert old > 0.97 * olla
 

@@ -38,7 +38,7 @@ weights() {
         ship $data/ppo-narrow-$family.npz train ppo --env $narrow --bler-ceiling 0.12
     done
     ship $data/lighttune-plus-ue.npz train lighttune-plus --env LinkAdapt-Random-v0 --mixed
-    ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 3600
+    ship $data/lighttune-plus-slot.npz train lighttune-plus --env LinkAdaptSlot-Random-v0 --mixed --steps 4500
     ship $data/ppo-mixed-cell.npz train ppo-mixed --env LinkAdaptCell-FullBuffer-v0 --bler-ceiling 0.12
     ship $data/lolla-slot.npz train lolla --env LinkAdaptSlot-Random-v0
     ship $data/nostradamus-slot.npz train nostradamus --mixed
@@ -73,6 +73,11 @@ sessions() {
 # REAL_LOGS is a folder with the logs that tools/real_suite.py names.
 real() {
     python -m tools.real_suite "${REAL_LOGS:?give the folder of the logs}"
+}
+
+# It plays the last third of each log too, so the agents must be frozen.
+scores() {
+    python -m tools.real_logs "${REAL_LOGS:?give the folder of the logs}"
 }
 
 references() {

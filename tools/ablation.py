@@ -17,11 +17,13 @@ _RUNS: list[dict[str, Any]] = [
     {"suite": "shift", "seeds": 4},
     {"suite": "field", "seeds": 6},
     {"suite": "cell", "seeds": 16, "envs": ["LinkAdaptCell-Ftp-v0", "Cell-Xr 6 users"]},
+    {"suite": "network", "seeds": 6, "envs": ["LinkAdaptCell-Sessions-v0", "LinkAdaptCell-NetworkFtp-v0"]},
     {"suite": "uplink", "seeds": 12, "envs": ["LinkAdaptSlot-UplinkCity-v0"], "bler_ceiling": 1e-3},
     {"suite": "shift", "seeds": 6, "envs": ["LinkAdapt-Interference-v0"], "bler_ceiling": 0.3},
 ]
 _WITHOUT = {
     "Learning from ACKs": "learns=false",
+    "The calibration": "calibrates=false",
     "Weighing old reports": "weighs_reports=false",
     "The tail": "tail_share=0",
     "Other ranks": "all_ranks=false",

@@ -15,7 +15,6 @@ from lighttune_agents.plus.choice import (
     best_for_period,
     best_for_queue,
     best_rate_of,
-    bler_in,
 )
 from lighttune_agents.plus.forecast import KIND, N_HIDDEN, WIDTH, network_of
 from lighttune_agents.plus.outer_loop import GNB_LOOP, begin_loop, follow_loop, hear_mcs
@@ -165,8 +164,8 @@ def _carried_level(state: Record, link: Link, rank: int, level: int) -> int:
 
 
 @helper
-def predicted_bler(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
-    return bler_in(state.outlook, rank, _carried_level(state, link, rank, level))
+def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
+    return first_bler(state.predictor, state.shared.calibration, link, rank, _carried_level(state, link, rank, level))
 
 
 @helper
@@ -175,18 +174,13 @@ def on_transmit(state: Record, link: Link, grant: Grant, rank: int, level: int) 
         own_rank, own_level = choose(state, link, grant)
         note_chooser(state.shared.calibration, own_rank == rank and own_level == level)
     keep_block(state.predictor, state.shared.calibration, link, grant.slot, rank, level)
-    state.latest_bler = max(predicted_bler(state, link, grant, rank, level) - state.predictor.least_bler, 0.0)
+    state.latest_bler = max(bler_of(state, link, grant, rank, level) - state.predictor.least_bler, 0.0)
     state.grant_slots = _grant_slots(state, grant)
     if grant.queue_bits:
         shared = state.shared
         shared.n_grants += 1
         weight = 1 / min(_FIRST_GRANTS + shared.n_grants, _LOAD_GRANTS)
         shared.taken_share += weight * (1 - grant.free_prbs / link.n_prb - shared.taken_share)
-
-
-@helper
-def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
-    return first_bler(state.predictor, state.shared.calibration, link, rank, _carried_level(state, link, rank, level))
 
 
 @parameters
@@ -240,7 +234,7 @@ class Plus(Rule, Shipped):
 
     usual_target: ClassVar = 0.0
     stem, tables_depend_on = KIND, ("weights",)
-    events = Events(choose, start, on_report, on_outcome, on_slot, on_transmit, bler_of, predicted_bler)
+    events = Events(choose, start, on_report, on_outcome, on_slot, on_transmit, bler_of, predicted_bler=bler_of)
     takes_every_report: ClassVar = True
     has_shared: ClassVar = True
     families: ClassVar = ("ue", "slot", "cell")

@@ -93,6 +93,7 @@ CONTEXT = record(
     recent_bler=float,
     usual_bler=float,
     weight=float,  # of the corrected chances, in this slot
+    gain=float,  # of the uncorrected log odds
     slot_log_odds=float,  # what the slot adds to each format's
     width_place=int,
     block=BLOCK,  # with the slot's inputs
@@ -142,6 +143,8 @@ def describe_slot(
     context.width_place = int(math.log2(width_prbs))
     context.slot_log_odds = weighted_sum(calibration.regression, inputs, _N_OF_THE_FORMAT, _N_INPUTS)
     context.slot_log_odds += calibration.terms[places[_BY_SLOT]] + calibration.terms[places[_BY_SLOT_AND_PAUSE]]
+    weights = calibration.regression.weights
+    context.gain = max(1 + (weights[_LOG_ODDS] + is_blind * weights[_BLIND_LOG_ODDS]) / _LOG_ODDS_UNIT, 0.0)
     weight = sigmoid(calibration.evidence[int(is_blind)])
     context.weight = max(weight - _LEAST_WEIGHT, 0.0) / (1 - _LEAST_WEIGHT)
 
@@ -164,20 +167,36 @@ def _describe_format(context: Record, level: int, needed_db: float, block: Recor
 
 
 @helper
-def correct(calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record) -> float:
-    """Write a format's part of the slot's BLOCK, and return its chance to fail."""
-    inputs, places = block.inputs, block.places
-    block.uncorrected = clipped(bler, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-    log_odds = logit(block.uncorrected)
-    inputs[_LOG_ODDS] = log_odds / _LOG_ODDS_UNIT
-    inputs[_BLIND_LOG_ODDS] = inputs[_LOG_ODDS] * inputs[_IS_BLIND]
+def _corrected(calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record) -> float:
+    """Return the regression's chance for a format. Where the format is an input, it is written to the slot's BLOCK."""
+    log_odds = context.gain * logit(clipped(bler, _LEAST_CHANCE, 1 - _LEAST_CHANCE)) + context.slot_log_odds
     if block.n_terms == _N_TABLES:
         _describe_format(context, level, needed_db, block)
-        log_odds += calibration.terms[places[_BY_LEVEL]] + calibration.terms[places[_BY_LEVEL_AND_WIDTH]]
-    log_odds += context.slot_log_odds + weighted_sum(calibration.regression, inputs, 0, _N_OF_THE_FORMAT)
-    block.corrected = clipped(sigmoid(log_odds), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
-    block.predicted = bler + context.weight * (block.corrected - bler)
-    return block.predicted
+        log_odds += weighted_sum(calibration.regression, block.inputs, _NEEDED, _N_OF_THE_FORMAT)
+        log_odds += calibration.terms[block.places[_BY_LEVEL]] + calibration.terms[block.places[_BY_LEVEL_AND_WIDTH]]
+    return sigmoid(log_odds)
+
+
+@helper
+def calibrated(calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record) -> float:
+    """Return a format's chance to fail, given the uncorrected one. `block` is a copy of the slot's, to work in."""
+    if not context.weight:
+        return bler
+    chance = _corrected(calibration, context, level, needed_db, bler, block)
+    return bler + context.weight * (chance - bler)
+
+
+@helper
+def describe_block(
+    calibration: Record, context: Record, level: int, needed_db: float, bler: float, block: Record
+) -> None:
+    """Complete a copy of the slot's BLOCK for the format that goes out."""
+    chance = _corrected(calibration, context, level, needed_db, bler, block)
+    block.uncorrected = clipped(bler, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    block.corrected = clipped(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    block.predicted = bler + context.weight * (chance - bler)
+    block.inputs[_LOG_ODDS] = logit(block.uncorrected) / _LOG_ODDS_UNIT
+    block.inputs[_BLIND_LOG_ODDS] = block.inputs[_LOG_ODDS] * block.inputs[_IS_BLIND]
 
 
 @helper

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_agents.plus.calibration import calibrated
 from lighttune_agents.plus.forecast import normal_cdf
-from lighttune_agents.plus.predictor import WORK, chance_of_failing, corrected, with_control_errors
+from lighttune_agents.plus.predictor import WORK, chance_of_failing, with_control_errors
 from lighttune_agents.rules import (
     MAX_LEVELS,
     MAX_RANK,
@@ -22,6 +23,7 @@ from lighttune_agents.rules import (
 
 _HOPELESS = 0.9  # After a level that fails twice with such a chance, a rank's higher ones are not looked at.
 _LOAD_SCATTER, _LEAST_LOAD = 0.35, 0.05  # The first is the deviation of a slot's load over its mean.
+_SAFE_SHARE = 0.1  # of the chance of a NACK that no choice can avoid
 _NEGLIGIBLE = 1e-3  # A chance to fail that later attempts need not lower.
 _CHANCES = record(
     bler=np.float32,  # of first attempts
@@ -54,7 +56,7 @@ def _fill_chances(
     """Write a format's, and return its bits for each slot."""
     too_low = chance_of_failing(predictor, rank, sent, 0)
     uncorrected = with_control_errors(predictor, too_low)
-    failed = corrected(predictor, calibration, level, sent, uncorrected, block)
+    failed = calibrated(calibration, predictor.context, level, sent.half_db[0], uncorrected, block)
     out.bler = out.twice_failed = failed
     factor = failed / uncorrected  # Later attempts are taken to be off by as much as the first.
     slots, lasting_rate = 1.0, 1 - failed
@@ -74,12 +76,26 @@ def _fill_chances(
 
 
 @helper
+def _safe_level(predictor: Record, link: Link, rank: int) -> int:
+    """Return a level so low that lower ones are no safer to speak of. It is found by bisection."""
+    safe, unsafe = 0, link.n_carried
+    while unsafe - safe > 2:
+        level = (safe + unsafe) // 2
+        if chance_of_failing(predictor, rank, link.carried[rank - 1, level], 0) < _SAFE_SHARE * predictor.least_bler:
+            safe = level
+        else:
+            unsafe = level
+    return safe
+
+
+@helper
 def assess(predictor: Record, calibration: Record, link: Link, outlook: Record) -> None:
     """Write the OUTLOOK of all that the gNB may send."""
     work = local(WORK)
     work.block = predictor.context.block
     for rank in link.ranks[: link.n_ranks]:
-        n_open, best_rate = 0, 0.0
+        n_open = safe_level = _safe_level(predictor, link, rank)
+        best_rate = 0.0
         while n_open < link.n_carried:
             chances, sent = outlook.chances[rank - 1, n_open], link.carried[rank - 1, n_open]
             rate = _fill_chances(predictor, calibration, rank, n_open, sent, work.block, chances)
@@ -87,14 +103,10 @@ def assess(predictor: Record, calibration: Record, link: Link, outlook: Record) 
             n_open += 1
             if chances.twice_failed > _HOPELESS:
                 break
+        for level in range(safe_level):
+            outlook.chances[rank - 1, level] = outlook.chances[rank - 1, safe_level]
         outlook.n_open[rank - 1] = n_open
         outlook.best_rates[rank - 1] = best_rate
-
-
-@helper
-def bler_in(outlook: Record, rank: int, level: int) -> float:
-    """Return a format's chance to fail at its first attempt."""
-    return outlook.chances[rank - 1, level].bler if level < outlook.n_open[rank - 1] else 1.0
 
 
 @helper

@@ -3,7 +3,15 @@
 import numpy as np
 
 from lighttune_agents.plus.belief import FALSE_ACKS, FILTER, HISTORY, N_FILTERS, PRIORS, begin_filters, move_on, observe
-from lighttune_agents.plus.calibration import BLOCK, CONTEXT, correct, describe_slot, learn, note_block
+from lighttune_agents.plus.calibration import (
+    BLOCK,
+    CONTEXT,
+    calibrated,
+    describe_block,
+    describe_slot,
+    learn,
+    note_block,
+)
 from lighttune_agents.plus.forecast import (
     N_ATTEMPTS,
     N_COLUMNS,
@@ -23,7 +31,7 @@ _GROUPS_PER_PERIOD = 12  # A UE takes a period's outcomes in about so many group
 _USUAL_KEPT = 17  # forecasts, which serve 16 HARQ processes
 # Past forecasts are kept in 16 bits, in these units.
 _UNITS = np.where(np.arange(N_COLUMNS) == TAIL_CHANCE, 2.0**-15, 2.0**-8).astype(np.float32)
-_MOST_UNITS = 32767.0
+_PER_UNIT, _MOST_UNITS = 1 / _UNITS, np.float32(32767)
 _FLOOR_SHARE = 0.1  # of the BLER target, at most. A link on which rare errors are asked for must allow them.
 WORK = record(block=BLOCK)
 _TALLY = record(rank=np.int16, level=np.int16, n_blocks=np.int16, n_nacks=np.int16)
@@ -188,20 +196,12 @@ def with_control_errors(predictor: Record, chance: float) -> float:
 
 
 @helper
-def corrected(predictor: Record, calibration: Record, level: int, sent: Record, bler: float, block: Record) -> float:
-    """Return a first attempt's BLER as the cell has learned it. `block` is a copy of the slot's, to work in."""
-    if not predictor.context.weight:
-        return bler
-    return correct(calibration, predictor.context, level, sent.half_db[0], bler, block)
-
-
-@helper
 def first_bler(predictor: Record, calibration: Record, link: Link, rank: int, level: int) -> float:
     """Return the chance that a block fails at its first attempt."""
     sent, work = link.carried[rank - 1, level], local(WORK)
     work.block = predictor.context.block
     bler = with_control_errors(predictor, chance_of_failing(predictor, rank, sent, 0))
-    return corrected(predictor, calibration, level, sent, bler, work.block)
+    return calibrated(calibration, predictor.context, level, sent.half_db[0], bler, work.block)
 
 
 @helper
@@ -213,11 +213,11 @@ def keep_block(predictor: Record, calibration: Record, link: Link, slot: int, ra
     for row in range(MAX_RANK):
         for attempt in range(N_ATTEMPTS):
             for column in range(N_COLUMNS):
-                units = clipped(predictor.forecast[row, attempt, column] / _UNITS[column], -_MOST_UNITS, _MOST_UNITS)
+                units = clipped(predictor.forecast[row, attempt, column] * _PER_UNIT[column], -_MOST_UNITS, _MOST_UNITS)
                 predictor.past_forecasts[place, row, attempt, column] = int(units)
     if predictor.calibrates:
         sent = link.carried[rank - 1, level]
         bler = with_control_errors(predictor, chance_of_failing(predictor, rank, sent, 0))
         predictor.past_blocks[place] = predictor.context.block
-        correct(calibration, predictor.context, level, sent.half_db[0], bler, predictor.past_blocks[place])
+        describe_block(calibration, predictor.context, level, sent.half_db[0], bler, predictor.past_blocks[place])
         note_block(calibration, predictor.context, slot, sent.half_db[0])

@@ -223,7 +223,7 @@ def test_each_period_is_learned_from_with_its_own_bler(env_id, period_ms, delay,
 def test_predictors_can_be_scored_on_the_same_actions_and_tuning_mends_a_shift():
     pairs = ["cqi-tune:dither=true", "backprop-tune:dither=true", "cqi-tune", "cqi-tune:scores_frozen=true"]
     rows = evaluate(
-        {spec: spec + ("," if ":" in spec else ":") + "tuned_for=none" for spec in pairs},
+        {spec: spec + ("," if ":" in spec else ":") + "tuned_for=none,rule=adam" for spec in pairs},
         envs="LinkAdapt-Mismatch-v0",
         snr_db=20,
         seeds=2,
@@ -242,14 +242,15 @@ def test_the_shipped_model_halves_the_constants_error_and_every_tuner_mends_a_sh
         "cqi-tune": "caution=0.7,delta=0.05,rule=adam,learning_rate=0.003",
         "backprop-tune": "caution=0.7,probe_bler=0.02,delta=0.05,rule=one-step,learning_rate=0.01",
         "mlp-se": "probe_bler=0.02,ignored_bler=0.3",
-        "cqi-tune-frozen": "caution=0.7",
     }
-    specs, tuners = {name: f"{name}:tuned_for=none,{settings}" for name, settings in learning.items()}, [*learning][:-1]
+    specs = {name: f"{name}:tuned_for=none,{settings}" for name, settings in learning.items()}
+    frozen = {f"frozen {name}": f"{spec},frozen=true" for name, spec in specs.items()}
+    frozen["frozen mlp-se"] = f"{specs['mlp-se']},correction_weight=0"
     whole = {"fields": {"episode_steps": 100}, "bler_ceiling": None}  # A warm-up or a ceiling's loop would mend it too.
-    rows = evaluate(specs, envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, **whole, **WHOLE)
+    rows = evaluate(specs | frozen, envs="LinkAdapt-Mismatch-v0", snr_db=20, seeds=2, **whole, **WHOLE)
     means = rows.groupby("agent")[["prediction_mae", "updates"]].mean()
-    assert means.updates["cqi-tune-frozen"] == 0
-    assert (means.prediction_mae[tuners] < 0.7 * means.prediction_mae["cqi-tune-frozen"]).all()
+    assert means.updates["frozen cqi-tune"] == 0
+    assert (means.prediction_mae[[*specs]].to_numpy() < 0.7 * means.prediction_mae[[*frozen]].to_numpy()).all()
 
 
 @pytest.mark.parametrize("name", ["cqi-tune", "ri-cqi-tune-broad", "backprop-tune"])
@@ -288,7 +289,7 @@ def replayed_in_c(folder):
 @pytest.mark.parametrize(
     ("name", "parameters", "fields"),
     [
-        ("cqi-tune", {}, {}),
+        ("cqi-tune", {"follows": False}, {}),
         ("ri-cqi-tune", {}, {"switches": 1}),
         ("ri-cqi-tune", {"rule": "adam", "negatives": "hard"}, {"csi_period_ms": 5, "tdd_pattern": "DDDSU", "n_rx": 2}),
         ("cqi-tune-broad", {"rule": "one-step"}, {"max_transmissions": 1, "csi_period_ms": 10}),
@@ -301,7 +302,7 @@ def test_the_exported_agent_decides_as_python_does(tmp_path, name, parameters, f
     assert status == 0 and words[2] == "1000" and int(words[words.index("bytes") - 1]) < 16 * 1024
     source = (tmp_path / "lighttune.c").read_text()
     assert "alloc(" not in source
-    if not parameters and not fields:  # The replay can fail.
+    if "follows" in parameters:  # The replay can fail, where bad weights are not set aside.
         (tmp_path / "lighttune.c").write_text(source.replace("= (float)rate;", "= -30 * (float)rate;"))
         assert replayed_in_c(tmp_path)[0] == 1
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from lighttune_agents import algorithm_of, is_built_in, names, spec_of
-from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED
+from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED, track_of
 from lighttune_agents.stored.weights import DATA
 from lighttune_agents.stored.writing import whole_file
 from lighttune_benchmarks.suites.suite import Suite, choose_suite
 from lighttune_benchmarks.tuning.trials import Demand
 from lighttune_benchmarks.tuning.tuner import Budget, tune
 from lighttune_benchmarks.workers.pool import Workers
-from lighttune_gym.config.ceiling import RARE
+from lighttune_gym.config.ceiling import RARE, USUAL_CEILING
 from tools.drawn_links import ROLES, drawn_suite
 
 _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
@@ -35,7 +35,8 @@ _WITHOUT_TARGET = ("backoff", "worst-of-n", "mean-deviation", "conformal", "oai"
 # These have OLLA's parameters among theirs, so its choice is a good start for them too.
 _BUILT_ON_OLLA = ["olla-predictive", "olla-per-rank", "olla-deadline", "olla-sinr", "nostradamus"]
 _BUILT_ON_OLLA += ["olla-coordinated", "olla-sessions"]
-# Its own default follows the ceiling, so that the choice for the lowest ceiling that is searched serves lower ones too.
+# Its defaults follow the ceiling. They take over at one whose errors are too rare for these episodes to measure.
+_UNTUNED_FROM = {"lighttune-plus": 1e-3}
 _GENERALLY_HELD = {"lighttune-plus": {"caution": (None,), "false_nacks": (0.005,)}}
 _WORK, _OUT = Path("results/tuning"), Path("results/tuned")
 Record = dict[str, Any]
@@ -102,6 +103,8 @@ def tune_generally(agents: list[str], n_trials: int) -> None:
             joined = records.setdefault(stem, record | {"suite": GENERAL, "scenarios": [], "budget": {}, "choices": {}})
             joined["budget"][role] = record["budget"][family]
             joined["choices"][role] = record["choices"][family]
+            if stem in _UNTUNED_FROM:
+                joined["choices"][role][track_of(_UNTUNED_FROM[stem], USUAL_CEILING)] = {"parameters": {}}
     for stem, record in records.items():
         _write(record, f"{stem}-{GENERAL}.json")
 

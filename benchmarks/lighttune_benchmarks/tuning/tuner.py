@@ -172,16 +172,20 @@ def _finalists(track: _Track) -> list[Parameters]:
     return [parameters for place, parameters in enumerate(settings) if parameters not in settings[:place]]
 
 
-def _best(trials: Sequence[Trial]) -> Trial:
-    """Return the best trial that is shown to keep its ceiling, or else the one that comes nearest."""
+def _best(trials: Sequence[Trial], demand: Demand) -> Trial:
+    """Return the best trial that is shown to keep its ceiling, or else the one that comes nearest.
+
+    Against a yardstick the means decide. On so many links with few seeds each, only a needlessly shy trial has all
+    its bounds within.
+    """
     within = [trial for trial in trials if trial.verdict.status == "within"]
     within = [trial for trial in within if trial.excess <= 1] or within
-    if within:
+    if within and not demand.yardstick:
         return max(within, key=lambda trial: trial.score)
     may_keep_it = [trial for trial in trials if trial.excess <= 1]
     if may_keep_it:
         return max(may_keep_it, key=lambda trial: trial.score)
-    return min(trials, key=lambda trial: trial.excess)
+    return min(within or trials, key=lambda trial: trial.excess)
 
 
 def _figures(trial: Trial) -> dict[str, Any]:
@@ -203,12 +207,12 @@ def _choice(track: _Track, trial: Trial) -> dict[str, Any]:
     return choice
 
 
-def _enter(record: Record, role: str, tracks: Sequence[_Track], sizes: dict[str, int]) -> None:
+def _enter(record: Record, role: str, tracks: Sequence[_Track], sizes: dict[str, int], demand: Demand) -> None:
     """Write an agent's choices for a role."""
     trials = [trial for track in tracks for trial in track.trials]
     record["budget"][role] = sizes | {"configurations": len(trials), "space": tracks[-1].space}
     record["trials"][role] = list(map(_figures, trials))
-    choices = {track.name: _choice(track, _best(track.finals or track.trials)) for track in tracks}
+    choices = {track.name: _choice(track, _best(track.finals or track.trials, demand)) for track in tracks}
     if "throughput" not in choices and (tracks[0].ceiling or 1) >= RARE:
         choices["throughput"] = _choice(tracks[0], max(tracks[0].finals or trials, key=lambda trial: trial.score))
     record["choices"][role] = choices
@@ -265,7 +269,7 @@ def tune(
         narrowed: By agent, other values to search for some of its parameters.
     """
     suite = suite.model_copy(update={"first_seed": FIRST_TUNING_SEED, "all_trainings": False, "sweep": {}})
-    n_final_seeds = budget.final_seeds
+    asked, n_final_seeds = demand or Demand(), budget.final_seeds
     if n_final_seeds is None:
         needed = map(usual_seeds, [suite.bler_ceiling, *suite.further_ceilings])
         n_final_seeds = max(*needed, count_pieces(suite, FIRST_TUNING_SEED) - suite.seeds)
@@ -282,7 +286,7 @@ def tune(
 
     def play(wanted: list[tuple[_Track, dict[str, Any]]], played: Suite) -> list[tuple[_Track, Trial]]:
         settings = [Setting(track.spec, parameters, track.ceiling) for track, parameters in wanted]
-        trials = play_trials(settings, played, work, workers, demand or Demand()) if settings else []
+        trials = play_trials(settings, played, work, workers, asked) if settings else []
         return [(track, trial) for (track, _), trial in zip(wanted, trials, strict=True)]
 
     for (family, role), whole in roles.items():
@@ -313,7 +317,7 @@ def tune(
         sizes = {"conditions": len(conditions_of(searched)), "first_seed": suite.first_seed}
         sizes |= {"seeds": suite.seeds, "final_seeds": n_final_seeds}
         for spec in dict.fromkeys(track.spec for track in tracks):
-            _enter(records[spec], role, [track for track in tracks if track.spec == spec], sizes)
+            _enter(records[spec], role, [track for track in tracks if track.spec == spec], sizes, asked)
     for spec, record in records.items():
         write_record(record, paths[spec])
     return paths

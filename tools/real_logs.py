@@ -1,7 +1,7 @@
 """Scores the predictors on the public logs, and writes the manual's tables: `python -m tools.real_logs FOLDER`.
 
-With `early` after the folder, only the first two thirds of each capture are played, and the tables are printed. Develop
-with that. The folder holds the logs that tools/real_suite.py names.
+A figure in brackets is of the last third of each capture alone. With `early` after the folder, only the first two
+thirds are played; develop with that. The folder holds the logs that tools/real_suite.py names.
 """
 
 import sys
@@ -51,7 +51,8 @@ def _predicted(log: RealLog, folder: Path, only_early: bool) -> pd.DataFrame:
     in_order = early[rows.time_ms.sort_values(kind="stable").index]
     places = np.sort(rows.time_ms).searchsorted(times_ms, "right") - 1
     table = pd.DataFrame(chances, columns=[*baselines.NAMES, *agents])
-    return table.assign(link=blocks["link"], nack=~blocks["ack"], is_late=~in_order.to_numpy()[places])
+    is_late = False if only_early else ~in_order.to_numpy()[places]
+    return table.assign(link=blocks["link"], nack=~blocks["ack"], is_late=is_late)
 
 
 def _skill(blocks: pd.DataFrame, agent: str) -> str:
@@ -100,10 +101,4 @@ def _tables(by_log: dict[str, pd.DataFrame]) -> pages.Tables:
 
 if __name__ == "__main__":
     only_early = sys.argv[2:] == ["early"]
-    tables = _tables({log.name: _predicted(log, Path(sys.argv[1]), only_early) for log in LOGS})
-    if only_early:
-        for make in tables.values():
-            head, *rows = make()
-            print(pd.DataFrame(rows, columns=head).to_string(index=False), end="\n\n")
-    else:
-        pages.write(tables)
+    pages.write(_tables({log.name: _predicted(log, Path(sys.argv[1]), only_early) for log in LOGS}))

@@ -10,7 +10,8 @@ hall = {"profile": "TDL-A", "delay_spread_ns": 50, "speed_kmh": 10, "n_tx": 1, "
 control = {"grant_miss_rate": 1e-5, "ack_miss_rate": 1e-5, "nack_to_ack_rate": 1e-5, "dmrs_symbols": 1}
 
 rows = evaluate(
-    ["backoff", "mean-deviation", "lighttune-plus"],
+    # The general back-off must suit every link, and fills this band. 11 dB is the best one for this cell.
+    {"backoff": "backoff", "backoff, 11 dB": "backoff:backoff_db=11", "lighttune-plus": "lighttune-plus"},
     envs="LinkAdaptCell-FullBuffer-v0",
     fields=cell | carrier | delays | hall | control,
     bler_ceiling=1e-4,

@@ -82,7 +82,8 @@ def on_report(state: Record, link: Link, report: Report) -> None:
 @helper
 def _is_new(state: Record, link: Link) -> bool:
     """Return whether a user has had too few blocks for a price of its own. Until then it has that of all new users."""
-    return not link.is_ue and state.n_heard * state.price.bler_target < _FIRST_NACKS
+    has_its_target = state.shared.price.bler_target == state.price.bler_target  # A real cell's users may differ in it.
+    return has_its_target and not link.is_ue and state.n_heard * state.price.bler_target < _FIRST_NACKS
 
 
 @helper

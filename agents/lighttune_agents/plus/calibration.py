@@ -60,6 +60,7 @@ _RECENT_BLOCKS, _USUAL_FORMATS, _USUAL_BLOCKS = 4, 16, 32  # horizons of running
 # The log odds that the corrected chances are the better ones: at first, with reports and without, and its limits.
 _FIRST_EVIDENCE, _LEAST_EVIDENCE, _MOST_EVIDENCE = np.array([-2.5, 5.0]), -6.0, 15.0
 _LEAST_WEIGHT = 0.1  # Below it the correction is left out, which saves its time.
+_LEAST_GAIN = 0.3  # where the agent chooses. Formats that all seemed alike would leave it no way out of a bad one.
 _LEAST_CHANCE = 1e-7
 _CHECKED_BLOCKS = 16  # Who has chosen is checked for so many first blocks of a cell, and then for one in so many.
 
@@ -144,7 +145,8 @@ def describe_slot(
     context.slot_log_odds = weighted_sum(calibration.regression, inputs, _N_OF_THE_FORMAT, _N_INPUTS)
     context.slot_log_odds += calibration.terms[places[_BY_SLOT]] + calibration.terms[places[_BY_SLOT_AND_PAUSE]]
     weights = calibration.regression.weights
-    context.gain = max(1 + (weights[_LOG_ODDS] + is_blind * weights[_BLIND_LOG_ODDS]) / _LOG_ODDS_UNIT, 0.0)
+    gain = 1 + (weights[_LOG_ODDS] + is_blind * weights[_BLIND_LOG_ODDS]) / _LOG_ODDS_UNIT
+    context.gain = max(gain, 0.0 if context.block.n_terms == _N_TABLES else _LEAST_GAIN)
     weight = sigmoid(calibration.evidence[int(is_blind)])
     context.weight = max(weight - _LEAST_WEIGHT, 0.0) / (1 - _LEAST_WEIGHT)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lighttune_agents.plus.belief import FALSE_ACKS
 from lighttune_agents.plus.calibration import calibrated
 from lighttune_agents.plus.forecast import normal_cdf
 from lighttune_agents.plus.predictor import WORK, chance_of_failing, with_control_errors
@@ -72,7 +73,7 @@ def _fill_chances(
     out.delivered = 1 - failed
     out.slots = slots
     out.lasting_rate = lasting_rate
-    return sent.bits * (1 - failed) / slots
+    return sent.bits * max(1 - failed - FALSE_ACKS, 0.0) / slots
 
 
 @helper

@@ -28,6 +28,8 @@ _CDF_REACH, _CDF_STEPS_PER_UNIT = 6, 32
 _CDF = ndtr(np.arange(-_CDF_REACH * _CDF_STEPS_PER_UNIT, _CDF_REACH * _CDF_STEPS_PER_UNIT + 2) / _CDF_STEPS_PER_UNIT)
 MEAN_SCALE_DB = 3.0
 _BLIND_DEVIATION_DB = 3.0
+_MODULATIONS_FROM_DB = np.array([5.0, 12.0, 20.0])  # about where 16QAM, 64QAM and 256QAM take over
+_MOST_STEP_DB = 4.0  # between the means of two modulations
 LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION = -4.0, 2.5
 _ACTIVATIONS = record(first=(np.float32, WIDTH), second=(np.float32, WIDTH), outputs=(np.float32, N_OUTPUTS))
 
@@ -90,6 +92,25 @@ def write_forecast(
             columns[TAIL_CHANCE] = tail_chance
             columns[TAIL_DEPTH] = depth_db
             columns[TAIL_DEVIATION] = tail_db
+
+
+@helper
+def keep_plausible(forecast: np.ndarray, base_db: np.ndarray, top_modulation: int) -> None:
+    """Keep the other modulations' means near that of the one that the reports support.
+
+    Training says only that a far lower modulation passes and a far higher one fails, and not by how much. But once the
+    SINR has moved unseen, the filters must be able to reach them.
+    """
+    for rank in range(MAX_RANK):
+        anchor = 0
+        while anchor < top_modulation and base_db[rank] > _MODULATIONS_FROM_DB[anchor]:
+            anchor += 1
+        for attempt in range(N_ATTEMPTS):
+            means_db = forecast[rank, attempt]
+            for modulation in range(anchor - 1, -1, -1):
+                means_db[modulation] = min(means_db[modulation], means_db[modulation + 1] + _MOST_STEP_DB)
+            for modulation in range(anchor + 1, SLOPE):
+                means_db[modulation] = max(means_db[modulation], means_db[modulation - 1] - _MOST_STEP_DB)
 
 
 @helper

@@ -18,6 +18,8 @@ from lighttune_agents.plus.forecast import (
     SHAPE,
     TAIL_CHANCE,
     chance_of_passing,
+    keep_plausible,
+    modulation_of,
     write_forecast,
     write_guess,
 )
@@ -173,6 +175,8 @@ def predict(predictor: Record, calibration: Record, link: Link, grant: Grant) ->
         write_guess(statistics.base_db, predictor.forecast)
     else:
         write_forecast(link.model, statistics.inputs, statistics.base_db, sharpness, tail_share, predictor.forecast)
+        top_modulation = modulation_of(link.formats[link.ranks[0] - 1, link.n_levels - 1].bits_per_symbol)
+        keep_plausible(predictor.forecast, statistics.base_db, top_modulation)
     highest_rank = link.ranks[link.n_ranks - 1]
     slot = grant.slot + (link.csi_period_slots / 2 if link.is_ue else 0.0)
     join(

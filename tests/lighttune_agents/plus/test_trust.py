@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SLOT, make
+from helpers import SLOT, make, rollout
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -88,6 +88,23 @@ def test_plus_keeps_a_low_ceiling_in_sessions_first_blocks_too():
     )
     rows = rows[rows.agent == PLUS]
     assert rows.expected_bler.mean() < 0.03 and rows.first_blocks_bler.mean() < 0.03
+
+
+def test_a_user_keeps_its_own_target_in_a_cell_that_it_shares():
+    env = make(SLOT, n_prb=24, episode_steps=30)
+    bold, shy = (agents.make("lighttune-plus", tuned_for="none", bler_target=target).agent for target in (0.1, 1e-4))
+    for agent in bold, shy:
+        agent.reset(env.link, 0)
+        agent.rows.share_with(bold.rows)
+        observation, info = env.reset(seed=0)
+        for _ in range(30):
+            observation, *_, info = env.step(agent.act(observation, info))
+    assert shy.rows.states["price"]["bler_target"] == 1e-4
+
+
+def test_plus_falls_back_to_the_lowest_format_where_nothing_gets_through():
+    env = make(SLOT, snr_db=-20, episode_steps=100)
+    assert (rollout(env, agents.make("lighttune-plus"))["action"][50:] == 0).all()
 
 
 def test_per_user_lets_a_rule_share_its_record():

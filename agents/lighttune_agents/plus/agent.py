@@ -83,7 +83,8 @@ def on_report(state: Record, link: Link, report: Report) -> None:
 def _is_new(state: Record, link: Link) -> bool:
     """Return whether a user has had too few blocks for a price of its own. Until then it has that of all new users."""
     has_its_target = state.shared.price.bler_target == state.price.bler_target  # A real cell's users may differ in it.
-    return has_its_target and not link.is_ue and state.n_heard * state.price.bler_target < _FIRST_NACKS
+    n_blocks = state.n_heard + 0.5  # The half keeps a round target off the limit, where its last digit would decide.
+    return has_its_target and not link.is_ue and n_blocks * state.price.bler_target < _FIRST_NACKS
 
 
 @helper

@@ -36,6 +36,7 @@ _CHANCES = record(
 OUTLOOK = record(
     price=float,  # of a unit of BLER, as a share of the best throughput
     n_open=(int, MAX_RANK),  # by rank - 1: the levels that may be chosen
+    safe_levels=(int, MAX_RANK),  # Lower ones gain nothing, and are not assessed.
     best_rates=(float, MAX_RANK),  # the most bits for each slot that any of those promises
     chances=(_CHANCES, (MAX_RANK, MAX_LEVELS)),
 )
@@ -104,8 +105,7 @@ def assess(predictor: Record, calibration: Record, link: Link, outlook: Record) 
             n_open += 1
             if chances.twice_failed > _HOPELESS:
                 break
-        for level in range(safe_level):
-            outlook.chances[rank - 1, level] = outlook.chances[rank - 1, safe_level]
+        outlook.safe_levels[rank - 1] = safe_level
         outlook.n_open[rank - 1] = n_open
         outlook.best_rates[rank - 1] = best_rate
 
@@ -125,7 +125,7 @@ def best_for_block(outlook: Record, link: Link, ranks: np.ndarray) -> tuple[int,
     best_rank, best_level, best_value = ranks[0], 0, -math.inf
     best_rate = best_rate_of(outlook, ranks)
     for rank in ranks:
-        for level in range(outlook.n_open[rank - 1]):
+        for level in range(outlook.safe_levels[rank - 1], outlook.n_open[rank - 1]):
             chances = outlook.chances[rank - 1, level]
             delivered_bits = link.formats[rank - 1, level].bits * chances.delivered
             # A retransmission displaces a later block.
@@ -154,7 +154,7 @@ def best_for_period(
         for level in range(link.n_levels):
             carried = carried_levels[rank - 1, level]
             if carried < outlook.n_open[rank - 1]:
-                chances = outlook.chances[rank - 1, carried]
+                chances = outlook.chances[rank - 1, max(carried, outlook.safe_levels[rank - 1])]
                 blocks_a_slot = (
                     1 - persistence
                 ) * chances.delivered / chances.slots + persistence * chances.lasting_rate
@@ -226,7 +226,7 @@ def best_for_queue(outlook: Record, link: Link, grant: Grant, ranks: np.ndarray,
     best_rank, best_level, least_cost = ranks[0], 0, math.inf
     best_rate = best_rate_of(outlook, ranks)
     for rank in ranks:
-        for level in range(outlook.n_open[rank - 1]):
+        for level in range(outlook.safe_levels[rank - 1], outlook.n_open[rank - 1]):
             cost = _cost_for_queue(outlook, link, grant, queue, rank, level, best_rate)
             if cost < least_cost:
                 best_rank, best_level, least_cost = rank, level, cost

@@ -33,7 +33,7 @@ _GROUPS_PER_PERIOD = 12  # A UE takes a period's outcomes in about so many group
 _USUAL_KEPT = 17  # forecasts, which serve 16 HARQ processes
 # Past forecasts are kept in 16 bits, in these units.
 _UNITS = np.where(np.arange(N_COLUMNS) == TAIL_CHANCE, 2.0**-15, 2.0**-8).astype(np.float32)
-_PER_UNIT, _MOST_UNITS = 1 / _UNITS, np.float32(32767)
+_PER_UNIT, _MOST_UNITS = 1 / _UNITS, 32767.0
 _FLOOR_SHARE = 0.1  # of the BLER target, at most. A link on which rare errors are asked for must allow them.
 WORK = record(block=BLOCK)
 _TALLY = record(rank=np.int16, level=np.int16, n_blocks=np.int16, n_nacks=np.int16)

@@ -122,8 +122,10 @@ def _start_tuned(state: Record, link: Link, settings: Record) -> None:
 def _regressed_bler(state: Record, link: Link, kind: int, features: np.ndarray) -> float:
     work = local(link.model.work)
     if kind == TUNED:
-        return sigmoid(_output(state.tuner.weights, features, work))
-    return sigmoid(_output(link.model.weights, features, work))
+        output = _output(state.tuner.weights, features, work)
+    else:
+        output = _output(link.model.weights, features, work)
+    return sigmoid(output)
 
 
 @helper

@@ -289,7 +289,7 @@ def replayed_in_c(folder):
 @pytest.mark.parametrize(
     ("name", "parameters", "fields"),
     [
-        ("cqi-tune", {"follows": False, "rule": "adam", "learning_rate": 0.003, "delta": 0.1}, {}),
+        ("cqi-tune", {"follows": False, "rule": "one-step", "learning_rate": 0.003, "delta": 0.1}, {}),
         ("ri-cqi-tune", {}, {"switches": 1}),
         ("ri-cqi-tune", {"rule": "adam", "negatives": "hard"}, {"csi_period_ms": 5, "tdd_pattern": "DDDSU", "n_rx": 2}),
         ("cqi-tune-broad", {"rule": "one-step"}, {"max_transmissions": 1, "csi_period_ms": 10}),

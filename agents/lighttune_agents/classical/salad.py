@@ -82,6 +82,13 @@ def _scale_db(state: Record, sent: Record) -> float:
 
 
 @helper
+def _modelled_bler(state: Record, rank: int, sent: Record) -> float:
+    """Go by the sigmoid, within the limits that SALAD itself sets on it."""
+    bler = bler_at(_estimate_db(state, rank), sent.half_db[0], _scale_db(state, sent))
+    return clipped(bler, min(0.05, state.bler_target / 2), 0.95)
+
+
+@helper
 def on_report(state: Record, link: Link, report: Report) -> None:
     for column in range(MAX_RANK):
         state.reported_db[column] = report.sinr_db_by_rank[column]
@@ -105,7 +112,7 @@ def on_outcome(state: Record, link: Link, outcome: Outcome) -> None:
     is_nack = not outcome.is_ack
     sinr_db = _estimate_db(state, outcome.rank)
     scale_db = _scale_db(state, sent)
-    bler = clipped(bler_at(sinr_db, sent.half_db[0], scale_db), min(0.05, state.bler_target / 2), 0.95)
+    bler = _modelled_bler(state, outcome.rank, sent)
     state.sinr_db[outcome.rank - 1] = sinr_db + state.step * move_db(bler, is_nack, scale_db)
     if state.adapts_step:
         state.step = teach(state.teacher, outcome.rank, sinr_db, sent.half_db[0], scale_db, is_nack, state.step)
@@ -144,10 +151,7 @@ def choose(state: Record, link: Link, grant: Grant) -> tuple[int, int]:
 
 @helper
 def bler_of(state: Record, link: Link, grant: Grant, rank: int, level: int) -> float:
-    """Go by the sigmoid, within the limits that SALAD itself sets on it."""
-    sent = link.formats[rank - 1, level]
-    bler = bler_at(_estimate_db(state, rank), sent.half_db[0], _scale_db(state, sent))
-    return tempered(state.track, clipped(bler, min(0.05, state.bler_target / 2), 0.95))
+    return tempered(state.track, _modelled_bler(state, rank, link.formats[rank - 1, level]))
 
 
 @parameters

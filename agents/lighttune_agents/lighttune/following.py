@@ -43,7 +43,7 @@ def _log_odds(chance: float) -> float:
 
 @helper
 def _calibrated(calibration: Record, chance: float) -> float:
-    gain = max(1.0 + calibration.regression.weights[1], _LEAST_GAIN)
+    gain = 1.0 + calibration.regression.weights[1]
     return sigmoid(gain * _log_odds(chance) + calibration.regression.weights[0])
 
 

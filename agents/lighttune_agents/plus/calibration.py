@@ -103,9 +103,7 @@ CONTEXT = record(
 
 @helper
 def begin_calibration(calibration: Record) -> None:
-    """Set a cell's CALIBRATION up, unless another user has."""
-    if calibration.is_begun:
-        return
+    """Set a cell's CALIBRATION up."""
     calibration.is_begun = True
     forget(calibration.regression, _PRIOR_VARIANCES, 1.0)
     calibration.regression.weights[_BLIND_LOG_ODDS] = _BLIND_WEIGHT
@@ -122,7 +120,7 @@ def describe_slot(
 ) -> None:
     """Write what all formats of a slot have in common."""
     inputs, places = context.block.inputs, context.block.places
-    pause_slots = min(slot - context.sent_slot, _LONGEST_PAUSE_MS / slot_ms) if context.n_sent else math.inf
+    pause_slots = 1.0 * (slot - context.sent_slot) if context.n_sent else math.inf
     pause_slots = clipped(pause_slots, 1.0, _LONGEST_PAUSE_MS / slot_ms)
     width = math.log(width_prbs / _USUAL_PRBS) / 2
     inputs[_ONE] = 1.0

@@ -25,6 +25,15 @@ _HARD = {
 }
 
 
+# Every eighth link has reports that are far off, and is judged from its first block. A real scheduler's sessions are
+# short and its rank need not be the reported one, so a loop that takes seconds to settle is no general setting.
+_COLD_BIAS_DB = 10
+
+
+def _is_cold(number: int) -> bool:
+    return number % 8 == 5
+
+
 def _fields(role: str, number: int, rng: np.random.Generator) -> Fields:
     family = ROLES[role]
     fields = mixed_link(family, rng)
@@ -35,6 +44,8 @@ def _fields(role: str, number: int, rng: np.random.Generator) -> Fields:
         fields = {name: value for name, value in fields.items() if name != "speed_kmh" or "doppler_hz" not in hard}
         fields = {name: value for name, value in fields.items() if name != "carrier_ghz" or "speed_kmh" in fields}
         fields |= hard if fields.get("profile") != "AWGN" or "doppler_hz" not in hard else {}
+    if _is_cold(number):
+        fields["csi_bias_db"] = _COLD_BIAS_DB
     # A link has one SNR, so that its seeds differ only as those of a board do.
     level = "path_loss_db" if "p0_dbm" in fields else "snr_db"
     fields[level] = round(rng.uniform(*fields.get(level, _SNR_RANGE_DB)), 1)
@@ -47,7 +58,12 @@ def drawn_suite(role: str, n_links: int, draw: int) -> Suite:
     """Return so many links of a role. Searches play the draw 0, and so any other holds links that none has played."""
     rng = np.random.default_rng([FIRST_TUNING_SEED, draw, list(ROLES).index(role)])
     rows = [
-        Row(env=_ENVS[ROLES[role]], name=f"link {number}", fields=_fields(role, number, rng))
+        Row(
+            env=_ENVS[ROLES[role]],
+            name=f"link {number}",
+            fields=_fields(role, number, rng),
+            warm_up_ms=0 if _is_cold(number) else None,
+        )
         for number in range(n_links)
     ]
     return Suite(name=f"general-{role}", scenarios=rows, warm_up_ms=2000, most_warm_up_share=0.3334)

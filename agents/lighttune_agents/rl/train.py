@@ -27,7 +27,7 @@ _CHECKPOINT_S = 20
 _STEPS = {
     "ue": {"ppo": 1_200_000, "dqn": 1_000_000, "recurrent-ppo": 800_000},
     "slot": {"ppo": 12_000_000, "dqn": 8_000_000, "recurrent-ppo": 5_000_000, "lolla": 6_000_000},
-    "cell": {"ppo": 8_000_000, "dqn": 8_000_000},
+    "cell": {"ppo": 20_000_000, "dqn": 8_000_000},
 }
 
 

@@ -68,6 +68,20 @@ def _write(record: Record, name: str) -> None:
         partial.write_text(json.dumps(kept, indent=1) + "\n", "utf-8")
 
 
+def demand_of(agent: str) -> Demand:
+    """Return where an agent's general settings must keep the ceiling.
+
+    One that steers to a BLER target must keep it wherever `olla` does, and any other on average.
+    """
+    return Demand(is_pooled=True) if algorithm_of(agent) in _WITHOUT_TARGET else Demand(yardstick="olla")
+
+
+def general_suite(role: str) -> Suite:
+    """Return the links on which a role's general settings are searched."""
+    suite = drawn_suite(role, _GENERAL_LINKS, draw=0)
+    return suite.model_copy(update={"seeds": 1, "further_ceilings": [_GENERAL_RARE_CEILING]})
+
+
 def tune_suite(name: str, agents: list[str], n_trials: int) -> None:
     """Search on a suite's own scenarios."""
     seeds, final_seeds = _SEEDS[name]
@@ -81,24 +95,18 @@ def tune_suite(name: str, agents: list[str], n_trials: int) -> None:
 
 
 def tune_generally(agents: list[str], n_trials: int) -> None:
-    """Search on links drawn from the whole training range.
-
-    An agent that steers to a BLER target must keep the ceiling wherever `olla` does, and any other on average.
-    """
+    """Search on links drawn from the whole training range."""
     agents = agents or [name for name in names() if is_built_in(name) and spec_of(name).is_tuned]
     agents = [agent for agent in agents if not agent.endswith("-frozen")]
     records: dict[str, Record] = {}
     for role, family in ROLES.items():
-        suite = drawn_suite(role, _GENERAL_LINKS, draw=0)
-        suite = suite.model_copy(update={"seeds": 1, "further_ceilings": [_GENERAL_RARE_CEILING]})
         playing = [agent for agent in agents if family in spec_of(agent).families]
         budget = Budget(n_trials * 5 // 4, _GENERAL_FINAL_SEEDS)
         found: dict[str, Record] = {}
-        if steering := [agent for agent in playing if algorithm_of(agent) not in _WITHOUT_TARGET]:
-            narrowed = {agent: space for agent, space in _GENERALLY_HELD.items() if agent in steering}
-            found |= _searched(suite, steering, budget, GENERAL, demand=Demand(yardstick="olla"), narrowed=narrowed)
-        if others := [agent for agent in playing if agent not in steering]:
-            found |= _searched(suite, others, budget, GENERAL, demand=Demand(is_pooled=True))
+        for demand in dict.fromkeys(map(demand_of, playing)):
+            alike = [agent for agent in playing if demand_of(agent) == demand]
+            narrowed = {agent: space for agent, space in _GENERALLY_HELD.items() if agent in alike}
+            found |= _searched(general_suite(role), alike, budget, GENERAL, demand=demand, narrowed=narrowed)
         for stem, record in found.items():
             joined = records.setdefault(stem, record | {"suite": GENERAL, "scenarios": [], "budget": {}, "choices": {}})
             joined["budget"][role] = record["budget"][family]

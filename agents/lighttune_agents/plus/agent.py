@@ -241,17 +241,17 @@ class Plus(Rule, Shipped):
     has_shared: ClassVar = True
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[SearchSpace] = {
-        "margin_db": "-1.0:1.0",
+        "margin_db": "-1.0:2.0",
         "caution": {"ue": (None,), "slot": (None,), "reliability": "0.05:1000.0:log"},
         "false_nacks": {"ue": (0.005,), "slot": (0.005,), "reliability": "0.00001:0.1:log"},
         "persistence": {"ue": "0.0:1.0", "slot": (0.7,)},
         "tail_share": "0.0:1.0",
-        "sharpness": "0.25:3.0:log",
+        "sharpness": "0.25:5.0:log",
         "trust": "0.0:1.0",
         "doubt": "0.000001:3.0:log",
         "fast_share": "0.0:1.0",
         "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
-        "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:20.0:log")},
+        "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:100.0:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},
     }
 

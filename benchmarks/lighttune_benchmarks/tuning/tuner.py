@@ -77,7 +77,7 @@ class Budget:
 _SESSIONS = role_of("cell", "sessions")
 
 
-def _by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
+def by_role(suite: Suite) -> dict[tuple[str, str], Suite]:
     """Split a suite by (family, role)."""
     rows: dict[tuple[str, str], list[Row]] = {}
     for row in suite.scenarios:
@@ -277,7 +277,7 @@ def tune(
     configs = {spec: loader.load(spec) for spec in outs}
     for spec, space in (narrowed or {}).items():
         configs[spec].search_space |= space
-    roles = _by_role(suite)
+    roles = by_role(suite)
     for config in configs.values():
         _check_tunable(config, given, {family for family, _ in roles})
     records = {spec: _new_record(config, suite, given, budget, n_final_seeds) for spec, config in configs.items()}

@@ -89,7 +89,7 @@ class Conformal(MarginRule):
     backoff_db: Annotated[float | None, within(-10, 40, "dB")] = None
 
     search_space: ClassVar[SearchSpace] = {
-        "miss_share": "0.00002:0.5:log",
+        "miss_share": "0.000001:0.5:log",
         "gain": "0.00001:0.1:log",
         "window": f"16:{_MAX_WINDOW}:log",
         "mean_weight": "0.0005:1.0:log",

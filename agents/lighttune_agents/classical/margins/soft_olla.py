@@ -51,7 +51,7 @@ class SoftOlla(Olla):
 
     families: ClassVar = ("slot",)
     search_space: ClassVar[SearchSpace] = {
-        "guard_db": "-6.0:16.0",
+        "guard_db": "-10.0:16.0",
         "near_share": "0.00003:0.5:log",
         "step_db": "0.02:8:log",
         "csi_weight": "0.002:1.0:log",

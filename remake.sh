@@ -108,6 +108,8 @@ while not has_ended:
     observation, _, _, has_ended, info = env.step(agent.act(observation, info))
 imsave("docs/cell.png", env.render())
 PYTHON
+    python -m tools.notebook
+    python -m tools.primer_figure
     python -m tools.uplink_figure
     python -m tools.network_figure
 }

@@ -47,7 +47,7 @@ def _described(cls: type) -> str:
 
 def _agents_page() -> str:
     parts, told = (
-        [f"# Built-in agents\n\n{_MADE} Tuned agents replace the defaults by [their choices](../agents.md#tuning)."],
+        [f"# Built-in agents\n\n{_MADE} Tuned agents replace the defaults by [their choices](../baselines.md#tuning)."],
         set(),
     )
     for algorithm, further in presets().items():

@@ -27,31 +27,40 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - README.md
-  - docs/results.md
-  - Rank an agent:
+  - docs/primer.md
+  - docs/glossary.md
+  - Train an agent:
       - docs/tutorial.md
-      - docs/agents.md
-      - docs/rules.md
-      - docs/benchmarking.md
-      - docs/training.md
-  - Choose a problem:
       - docs/environments.md
       - docs/scenarios.md
+      - docs/agents.md
+      - docs/training.md
+      - docs/benchmarking.md
+      - docs/baselines.md
+  - Take a harder problem:
       - docs/cell.md
       - docs/network.md
       - docs/uplink.md
       - docs/reliability.md
-  - Bring your own:
       - docs/extending.md
-      - docs/logs.md
+  - Use a network's log:
       - docs/advice.md
+      - docs/logs.md
       - docs/scoring.md
+  - Write a scheduler:
       - docs/scheduler.md
+      - docs/rules.md
+  - Read the findings:
+      - docs/results.md
       - docs/lighttune.md
-  - Check and extend:
-      - docs/link-model.md
-      - docs/speed.md
+      - docs/forward-forward.md
+      - docs/lighttune-plus.md
+  - Contribute and check:
       - docs/architecture.md
+      - docs/contributing.md
+      - docs/link-model.md
+      - docs/validation.md
+      - docs/speed.md
       - CHANGELOG.md
   - Reference:
       - docs/reference/commands.md
@@ -59,6 +68,9 @@ nav:
       - docs/reference/step.md
       - docs/reference/agents.md
       - docs/reference/columns.md
+      - docs/reference/statistics.md
+      - docs/reference/runs.md
+      - docs/reference/log-files.md
       - docs/reference/log-columns.md
       - docs/reference/lighttune_gym.md
       - docs/reference/lighttune_gym.phy.md

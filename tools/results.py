@@ -1,6 +1,5 @@
 """Writes the manual's tables and the README's figure from the published results: `python -m tools.results`."""
 
-from collections.abc import Iterable
 from functools import cache
 
 import pandas as pd
@@ -15,7 +14,14 @@ from lighttune_gym.config.ceiling import spelt_bler
 from tools.pages import ROOT, Table, Tables, board_name, spelt_gain, write
 
 _OVERVIEW_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink")
-_HEADLINE_SUITES = ("paper", "field", "cell", "uplink", "reliability")
+# The README's rows, each with its suite and its board's place there.
+_HEADLINES = {
+    "A phone on the paper's channels": ("paper", 0),
+    "A base station on commercial links": ("field", 1),
+    "A cell that serves files": ("cell", 1),
+    "The uplink": ("uplink", 0),
+    "At most one error in 10,000": ("reliability", 2),
+}
 _SHOWN = ("olla", "lighttune", "lighttune-plus")
 _RL = ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
 
@@ -39,13 +45,23 @@ def _best_rl(table: pd.DataFrame) -> str | None:
     return next((agent for agent in table.index if agent in _RL), None)
 
 
-def _overview(suites: Iterable[str], further: tuple[str, ...]) -> Table:
-    rows = [["Board", "Ceiling", *(f"`{agent}`" for agent in _SHOWN), "Best RL", *(f"`{one}`" for one in further)]]
-    for suite in suites:
+def _headline() -> Table:
+    rows = [["Gain over the best classical agent, %", "Plain OLLA", "LightTune", "`lighttune-plus`", "Best RL"]]
+    for name, (suite, place) in _HEADLINES.items():
+        table = standings_table(_boards(suite)[place])
+        agents = (*_SHOWN, _best_rl(table))
+        gains = [spelt_gain(table.loc[agent], "classical_gain") if agent in table.index else "" for agent in agents]
+        rows.append([f"{name} (`{suite}`)", *gains])
+    return rows
+
+
+def _overview() -> Table:
+    rows = [["Board", *(f"`{agent}`" for agent in _SHOWN), "Best RL", "`genie`"]]
+    for suite in _OVERVIEW_SUITES:
         for board in _boards(suite):
             table = standings_table(board)
-            cells = [_cell(table, agent) for agent in (*_SHOWN, _best_rl(table), *further)]
-            rows.append([board_name(suite, board), spelt_bler(board.ceiling or 1, 2), *cells])
+            cells = [_cell(table, agent) for agent in (*_SHOWN, _best_rl(table), "genie")]
+            rows.append([board_name(suite, board), *cells])
     return rows
 
 
@@ -67,8 +83,8 @@ def _reliability() -> Table:
 
 
 TABLES: Tables = {
-    "headline": lambda: _overview(_HEADLINE_SUITES, ()),
-    "overview": lambda: _overview(_OVERVIEW_SUITES, ("genie",)),
+    "headline": _headline,
+    "overview": _overview,
     "uplink": _uplink,
     "reliability": _reliability,
 }

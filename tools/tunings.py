@@ -26,7 +26,9 @@ _TRIALS = 200  # for each ceiling; the open board gets a quarter as many
 # The seeds of the search, and the fresh ones. The larger suites have many conditions in each seed.
 _SEEDS = {"paper": (1, 5), "slot": (1, 5), "shift": (1, 5), "field": (1, 6), "cell": (1, 6), "uplink": (3, 24)}
 _SEEDS["reliability"] = 10, 400
-_SEEDS["network"] = _SEEDS["real"] = 1, 5
+_SEEDS |= {"network": (1, 3), "real": (1, 3)}
+# In a network each setting needs its own receivers, and so costs about a hundred times as much as on a link.
+_MOST_TRIALS = {"network": 48}
 _MOST_SNRS = {"paper": 2, "slot": 2, "shift": 1}  # of each scenario in the search; the fresh seeds play all
 _GENERAL_LINKS = 32
 _GENERAL_FINAL_SEEDS = 3
@@ -87,6 +89,7 @@ def tune_suite(name: str, agents: list[str], n_trials: int) -> None:
     seeds, final_seeds = _SEEDS[name]
     suite = choose_suite(name, seeds=seeds)
     agents = agents or [agent for agent in suite.agents if spec_of(agent).is_tuned]
+    n_trials = min(n_trials, _MOST_TRIALS.get(name, n_trials))
     configurations = n_trials if (suite.bler_ceiling or 1) < RARE else n_trials * 5 // 4
     for stem, record in _searched(
         suite, agents, Budget(configurations, final_seeds, _MOST_SNRS.get(name)), name

@@ -67,7 +67,7 @@ class Scenario(
 
     @property
     def traffic_name(self) -> str:
-        """That of all users, or else "mixed"."""
+        """The kind of traffic that all users have, or else "mixed"."""
         return self.traffic if isinstance(self.traffic, str) else "mixed"
 
     @property

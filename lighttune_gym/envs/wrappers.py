@@ -80,7 +80,7 @@ class OnNativeVector(gym.vector.VectorWrapper):
 
 
 class VectorActions(OnNativeVector):
-    """That of `CqiOffsetAction` and `FixedRankAction`."""
+    """What `CqiOffsetAction` and `FixedRankAction` become around a native vector env."""
 
     def __init__(self, env: gym.vector.VectorEnv, wrapper: Callable[[gym.Env], Any]) -> None:
         super().__init__(env, wrapper)

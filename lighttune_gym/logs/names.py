@@ -17,28 +17,29 @@ class Role(NamedTuple):
 
 ROLES = {
     "time": Role(
-        "Of the row",
+        "The time of the row",
         "time, timestamp, datetime, ts, t, arrival, arrival_time, epoch, unix_time, sim_time, elapsed, date",
     ),
     "frame": Role("The system frame number, which may wrap", "frame, sfn"),
-    "subframe": Role("Within its frame", "subframe, subf, sframe"),
+    "subframe": Role("The subframe's number within its frame", "subframe, subf, sframe"),
     "slot": Role(
-        "Within its frame or subframe, or else counted without end", "slot, slot_index, slot_idx, abs_slot, tti"
+        "The slot's number within its frame or subframe, or else counted without end",
+        "slot, slot_index, slot_idx, abs_slot, tti",
     ),
-    "snr": Role("In dB. Beside an MCS, it is that block's own", "snr, sinr, cinr, sinr_eff, lte_sinr, nr_sinr"),
-    "cqi": Role("The latest report", "cqi, cqi0, wb_cqi, wideband_cqi"),
-    "cqi1": Role("That of the second codeword", "cqi1"),
+    "snr": Role("The SNR in dB. Beside an MCS, it is that block's own", "snr, sinr, cinr, sinr_eff, lte_sinr, nr_sinr"),
+    "cqi": Role("The latest reported CQI", "cqi, cqi0, wb_cqi, wideband_cqi"),
+    "cqi1": Role("The CQI of the second codeword", "cqi1"),
     "ri": Role("The latest reported rank, from 1", "ri, rank_indicator"),
-    "mcs": Role("Of the block", "mcs, mcs_index, mcs_idx, i_mcs"),
+    "mcs": Role("The block's MCS", "mcs, mcs_index, mcs_idx, i_mcs"),
     "mcs_table": Role("1 to 4, or 64qam, 256qam, qam64LowSE and 1024qam", "mcs_table"),
     "rank": Role("The block's layers", "rank, layers, num_layers, n_layers, nr_of_layers, nof_layers"),
-    "prbs": Role("The block's width", "prbs, n_prb, n_prbs, num_prb, num_prbs, nof_prb, rbs, num_rbs, rb_size"),
+    "prbs": Role("The block's width in PRBs", "prbs, n_prb, n_prbs, num_prb, num_prbs, nof_prb, rbs, num_rbs, rb_size"),
     "ack": Role(
         "1 or true if the block was decoded",
         "ack, acked, is_ack, harq_ack, harq_feedback, crc_ok, crc_pass, success, decoded, correct, ok",
     ),
     "nack": Role(
-        "1 or true if it was not",
+        "1 or true if the block was not decoded",
         "nack, is_nack, crc_error, crc_fail, crc_failed, failed, error, block_error, corrupt",
     ),
     "outcome": Role(
@@ -46,7 +47,10 @@ ROLES = {
     ),
     "new_tx": Role("1 or true for a first transmission", "new_tx, new_data, is_new, first_tx"),
     "retx": Role("0, false or empty for a first transmission", "retx, is_retx, retransmission"),
-    "attempt": Role("Counted from 0 or from 1", "attempt, round, harq_round, tx_count, nof_retx, nrtx, retx_count"),
+    "attempt": Role(
+        "The number of the transmission, counted from 0 or from 1",
+        "attempt, round, harq_round, tx_count, nof_retx, nrtx, retx_count",
+    ),
     "rv": Role("The redundancy version, 0 for a first transmission", "rv"),
     "harq": Role(
         "The HARQ process, which sends again after a NACK", "harq, harq_id, harq_pid, harq_process, h_id, pid"
@@ -55,7 +59,7 @@ ROLES = {
     "cell": Role("Tells cells apart", "cell, cell_id, cell_index, serving_cell, pci"),
     "carrier": Role("Tells carriers apart", "carrier, carrier_index, cc, cc_id, component_carrier_id, bwp_id"),
     "ue": Role("Tells users apart", "ue, ue_id, ue_index, user, user_id, rnti, c_rnti, imsi, imei, supi, device_id"),
-    "speed": Role("The phone's, in km/h", "speed, speed_kmh, speed_kph"),
+    "speed": Role("The phone's speed in km/h", "speed, speed_kmh, speed_kph"),
     "bytes": Role("A packet's size", "bytes, size, size_bytes, packet_bytes, packet_size, length, len, frame_len"),
     "deadline": Role("The time that a packet may take", "deadline, budget, delay_budget, pdb"),
     "codeword": Role("Tells a user's streams apart", "codeword, cw, cw_index, tb, tb_index, tb_idx, stream, stream_id"),

@@ -35,6 +35,8 @@ SMALLER = {
     r'"episode_ms": 1000': '"episode_ms": 100',
     r"episode_steps=2000\)": "episode_steps=300)",
 }
+KNOWN_TO_PROGRAMMERS = {"API", "CPU", "CSV", "DLL", "GB", "JSON", "MB", "TOML", "UTF"}
+NAMES = {"CITATION", "DDDDDDSUUU", "EDAF", "EPYC", "LENA", "MIT", "MNIST", "SYS"}
 HIDE_EXTRAS = """
 from importlib.machinery import PathFinder
 find, extras = PathFinder.find_spec, ("torch", "stable_baselines3", "sb3_contrib", "distributed", "sionna")
@@ -146,6 +148,15 @@ def test_the_manuals_links_lead_somewhere(page):
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)[#)]", text))
 
 
+def test_the_glossary_has_every_abbreviation_of_the_manual():
+    pages = [page for page in PAGES if page.parent.name != "reference"]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`|\]\([^)]*\)", "", text)
+    used = set(re.findall(r"\b[A-Z]{2,}(?=s?\b)", prose))
+    explained = set(re.findall(r"[A-Z]{2,}", (ROOT / "docs/glossary.md").read_text("utf-8")))
+    assert used - explained - KNOWN_TO_PROGRAMMERS - NAMES == set()
+
+
 def run_small(code, folder, monkeypatch):
     """Run a script here, with less training and fewer seeds."""
     for module, sign in {
@@ -179,6 +190,18 @@ def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
 def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
     run_small(example.read_text("utf-8"), tmp_path, monkeypatch)
     assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.slow
+def test_the_notebook_leads_to_a_leaderboard_with_plots_and_no_warning(tmp_path):
+    pytest.importorskip("nbclient")
+    from tools.notebook import executed
+
+    shown = [output.get("data", {}) for cell in executed(tmp_path).cells for output in cell.get("outputs", [])]
+    texts = "".join(data.get("text/plain", "") for data in shown)
+    assert sum("image/png" in data for data in shown) == 3
+    assert all(name in texts for name in ("smooth", "lighttune", "gain_low")) and "Warning" not in texts
+    assert (tmp_path / "first-steps/report.html").exists()
 
 
 @pytest.mark.slow

@@ -102,11 +102,13 @@ BUILT_IN = {
     "salad-tuned": _classical("salad:Salad", "SALAD, tuned", "salad", preset_of="salad"),
     "thompson": _classical("thompson:Thompson", "Latent Thompson sampling, tuned", "thompson"),
     "oai": _classical("oai:Oai", "OpenAirInterface's rule of 2026"),
-    "oai-tuned": _classical("oai:Oai", "That rule, tuned", "oai", preset_of="oai"),
+    "oai-tuned": _classical("oai:Oai", "OpenAirInterface's rule, tuned", "oai", preset_of="oai"),
     "oai-olla": _classical(
         "oai_olla:OaiOlla", "The outer loop that OpenAirInterface proposed in 2026, at its 1 % target"
     ),
-    "oai-olla-tuned": _classical("oai_olla:OaiOlla", "That loop, tuned", "oai-olla", preset_of="oai-olla"),
+    "oai-olla-tuned": _classical(
+        "oai_olla:OaiOlla", "OpenAirInterface's proposed loop, tuned", "oai-olla", preset_of="oai-olla"
+    ),
     "srsran": _classical("srsran:Srsran", "srsRAN's OLLA of February 2026, at its 1 % target"),
     "srsran-tuned": _classical("srsran:Srsran", "srsRAN's OLLA, tuned", "srsran", preset_of="srsran"),
     "cqi-tune": _CQI_TUNE,

@@ -61,7 +61,7 @@ class PerUser:
 
     @property
     def predicted_bler(self) -> float | None:
-        """That of the instance that acted last."""
+        """The prediction of the instance that acted last."""
         return getattr(self._latest, "predicted_bler", None)
 
     @property

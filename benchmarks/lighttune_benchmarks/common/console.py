@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich import box
 from rich.console import Console
@@ -11,8 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 _PIPED_WIDTH = 120
+# In a notebook without widgets, rich would warn at every move of a progress bar.
+_IN_JUPYTER = None if find_spec("ipywidgets") else False
 # Without markup, so that users' text stays text.
-console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=_IN_JUPYTER)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ CONFIDENCE = 0.95
 
 
 class Variance(NamedTuple):
-    """That of an estimate, from one source of noise."""
+    """The variance of an estimate, from one source of noise."""
 
     value: float
     degrees_of_freedom: int

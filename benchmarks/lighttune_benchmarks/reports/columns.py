@@ -40,7 +40,13 @@ COLUMNS = (
         "The gain where the agent and the reference fail equally often, read off their frontiers.",
         True,
     ),
-    Column("classical_gain", "Over best-classical", "+.1%", "The same, over that row.", True),
+    Column(
+        "classical_gain",
+        "Over best-classical",
+        "+.1%",
+        "The gain over the best classical agent of each scenario.",
+        True,
+    ),
     Column(
         "judged_bler",
         "BLER",
@@ -49,7 +55,7 @@ COLUMNS = (
         " Episodes in which even the lowest level misses the ceiling are left out.",
         True,
     ),
-    Column("worst_bler", "Worst BLER", "bler", "The same in the worst scenario, or the worst point of a sweep.", True),
+    Column("worst_bler", "Worst BLER", "bler", "The BLER in the worst scenario, or the worst point of a sweep.", True),
     Column(
         "bler_bound",
         "Bound on worst BLER",
@@ -59,7 +65,9 @@ COLUMNS = (
     ),
     Column("residual_bler", "Lost", "bler", "The share of blocks that are lost for good, after all retries.", True),
     Column("two_in_a_row", "2 in a row", "bler", "The chance that a block fails, and the one before it too."),
-    Column("three_in_a_row", "3 in a row", "bler", "The same for three. Such runs are what stops a machine."),
+    Column(
+        "three_in_a_row", "3 in a row", "bler", "The chance that three blocks in a row fail, which stops a machine."
+    ),
     Column("first_bler", "Counted BLER", "bler", "The share of first transmissions that did fail, in all episodes."),
     Column(
         "iqm",
@@ -80,7 +88,7 @@ COLUMNS = (
     Column(
         "latency_p99_ms", "99% latency, ms", ".1f", "From a block's first transmission to the one that delivers it."
     ),
-    Column("first_blocks_bler", "BLER, first 20", "bler", "That of the first 20 blocks of each session."),
+    Column("first_blocks_bler", "BLER, first 20", "bler", "The BLER of the first 20 blocks of each session."),
     Column("edge_throughput_mbps", "Edge Mbit/s", ".1f", "The 5th percentile of the user throughput."),
     Column("delay_p99_ms", "99% delay, ms", ".1f", "From a packet's arrival to its delivery."),
     Column("satisfied_share", "Satisfied", ".1%", "The share of users with 99 % of their packets on time."),

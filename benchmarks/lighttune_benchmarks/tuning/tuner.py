@@ -56,7 +56,7 @@ class Budget:
         final_seeds: Fresh seeds, on which the best are played again. By default as many as the ceiling usually needs,
             or as fill the rest of a log's part for tuning.
         most_snrs: Of each scenario, in the search. The fresh seeds play all.
-        most_scenarios: Likewise.
+        most_scenarios: That the search plays. The fresh seeds play all.
         has_open_search: Whether some of the configurations seek the most throughput at any BLER, beside a ceiling.
     """
 

@@ -75,7 +75,7 @@ class Twin(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """The same, as a sentence."""
+        """A sentence that says whether the twin is like the log."""
         failed = self.checks.check[~self.checks.passes].tolist()
         if self.checks.empty:
             return "The log has no outcomes, so the twin could not be checked, and its intervals are wide."

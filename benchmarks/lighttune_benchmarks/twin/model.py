@@ -45,7 +45,7 @@ class Model:
 
     @property
     def family(self) -> str:
-        """That of its links."""
+        """The family of its links."""
         return "cell" if "traffic" in self.carrier else "slot"
 
     def fields(self, values: Fields) -> Fields:

@@ -65,7 +65,7 @@ def pdsch_margins(quick: bool) -> Iterator[Check]:
 
 
 def wiener_margins(quick: bool) -> Iterator[Check]:
-    """The same with the Wiener estimator; and at RAN4's alignment point, the SNR at which we reach 70 %, in dB."""
+    """The PDSCH tests' margins with the Wiener estimator, and our SNR for 70 % at RAN4's alignment point, in dB."""
     tests = _linear_tests().query("enhanced_dmrs == 0")  # We have no Release 18 DM-RS.
     yield from (_margin(row, "wiener", quick) for row in tests.iloc[:: 9 if quick else 1].itertuples())
     for (table, test), companies in read_reference("ran4_alignment_snr.csv").groupby(["spec_table", "test"]):

@@ -125,7 +125,7 @@ class Settings(NamedTuple):
 
 
 class Traffic(NamedTuple):
-    """That of several cells."""
+    """The traffic of several cells."""
 
     states: np.ndarray  # [cell] TOTALS
     owners: np.ndarray  # [cell, slot % SLOTS_REMEMBERED, prb]: 1 + the user, negative in a retransmission, else 0

@@ -39,7 +39,7 @@ def place_knots(
         stretch: The first slot and the end of the fading in force.
         grid: The CSI period and the usual spacing, in slots.
         snr_lin: From slot `start - 1` on.
-        breaks: Likewise, whether something else changes abruptly between a slot and the next.
+        breaks: From the same slot on, whether something else changes abruptly between a slot and the next.
     """
     (first_slot, end_slot), (period, spacing) = stretch, grid
     count, previous = 0, start - 1

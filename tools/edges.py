@@ -23,8 +23,7 @@ from lighttune_benchmarks.tuning.trials import Demand, Setting, play_trials
 from lighttune_benchmarks.tuning.tuner import by_role
 from lighttune_benchmarks.workers.pool import Workers
 from lighttune_gym.config.ceiling import AIM
-from tools.drawn_links import ROLES
-from tools.tunings import demand_of, general_suite
+from tools.tunings import GeneralSearch, general_search
 
 _FIRST_SEED = 2_900_000  # among the tuning seeds, and past those that any tuning plays
 _SEEDS = {GENERAL: 2, "uplink": 12, "reliability": 150}
@@ -66,13 +65,13 @@ def _edges(agent: str, tuning: dict[str, Any]) -> Iterator[_Edge]:
                     yield _Edge(role, name, Setting(agent, parameters, ceiling), beyond)
 
 
-def _suites(name: str) -> dict[str, Suite]:
-    if name == GENERAL:
-        found = {role: general_suite(role) for role in ROLES}
+def _suite_for(name: str, role: str, search: GeneralSearch | None) -> Suite:
+    if search:
+        suite = search.suite(role)
     else:
-        found = {role: suite for (_, role), suite in by_role(load_suite(name)).items()}
-    played = {"first_seed": _FIRST_SEED, "seeds": _SEEDS.get(name, _USUAL_SEEDS), "further_ceilings": []}
-    return {role: suite.model_copy(update=played | {"all_trainings": False}) for role, suite in found.items()}
+        (suite,) = (part for (_, its_role), part in by_role(load_suite(name)).items() if its_role == role)
+    seeds = {"first_seed": _FIRST_SEED, "seeds": _SEEDS.get(name, _USUAL_SEEDS)}
+    return suite.model_copy(update=seeds | {"further_ceilings": [], "all_trainings": False})
 
 
 def measure(name: str, workers: Workers) -> Iterator[dict[str, Any]]:
@@ -80,14 +79,14 @@ def measure(name: str, workers: Workers) -> Iterator[dict[str, Any]]:
     agents = {algorithm_of(agent): agent for agent in names() if spec_of(agent).is_tuned and "frozen" not in agent}
     paths = {agent: DATA / "tuned" / f"{stem}-{name}.json" for stem, agent in agents.items()}
     tunings = {agent: json.loads(path.read_text("utf-8")) for agent, path in paths.items() if path.exists()}
-    suites = _suites(name)
-    groups: dict[tuple[str, Demand], list[_Edge]] = {}
+    groups: dict[tuple[str, GeneralSearch | None], list[_Edge]] = {}
     for agent, tuning in tunings.items():
         for edge in _edges(agent, tuning):
-            groups.setdefault((edge.role, demand_of(agent) if name == GENERAL else Demand()), []).append(edge)
-    for (role, demand), edges in groups.items():
+            groups.setdefault((edge.role, general_search(agent) if name == GENERAL else None), []).append(edge)
+    for (role, search), edges in groups.items():
         settings = [setting for edge in edges for setting in (edge.chosen, edge.beyond)]
-        trials = play_trials(settings, suites[role], _WORK, workers, demand)
+        demand = search.demand if search else Demand()
+        trials = play_trials(settings, _suite_for(name, role, search), _WORK, workers, demand)
         for edge, chosen, beyond in zip(edges, trials[::2], trials[1::2], strict=True):
             gain, gain_low, _ = beyond.gain_over(chosen)
             where = {"tuning": name, "role": role, "agent": edge.chosen.spec, "ceiling": edge.chosen.ceiling}

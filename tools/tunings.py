@@ -9,7 +9,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lighttune_agents import algorithm_of, is_built_in, names, spec_of
 from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED, track_of
@@ -70,18 +70,31 @@ def _write(record: Record, name: str) -> None:
         partial.write_text(json.dumps(kept, indent=1) + "\n", "utf-8")
 
 
-def demand_of(agent: str) -> Demand:
-    """Return where an agent's general settings must keep the ceiling.
+class GeneralSearch(NamedTuple):
+    """On which of the drawn links an agent's general settings are searched, and where they must keep the ceiling."""
 
-    One that steers to a BLER target must keep it wherever `olla` does, and any other on average.
-    """
-    return Demand(is_pooled=True) if algorithm_of(agent) in _WITHOUT_TARGET else Demand(yardstick="olla")
+    demand: Demand
+    needs_harq: bool = False
+
+    def suite(self, role: str) -> Suite:
+        """Return a role's links.
+
+        Those without a warm-up test how soon a loop settles. A rule without a target could only meet them by a margin
+        that it would waste on all others.
+        """
+        suite = drawn_suite(role, _GENERAL_LINKS, draw=0)
+        rows = [row for row in suite.scenarios if self.demand.yardstick or row.warm_up_ms != 0]
+        rows = [row for row in rows if not self.needs_harq or row.fields.get("max_transmissions") != 1]
+        return suite.model_copy(update={"scenarios": rows, "seeds": 1, "further_ceilings": [_GENERAL_RARE_CEILING]})
 
 
-def general_suite(role: str) -> Suite:
-    """Return the links on which a role's general settings are searched."""
-    suite = drawn_suite(role, _GENERAL_LINKS, draw=0)
-    return suite.model_copy(update={"seeds": 1, "further_ceilings": [_GENERAL_RARE_CEILING]})
+def general_search(agent: str) -> GeneralSearch:
+    """An agent that steers to a BLER target must keep the ceiling wherever `olla` does, and any other on average."""
+    algorithm = algorithm_of(agent)
+    if algorithm not in _WITHOUT_TARGET:
+        return GeneralSearch(Demand(yardstick="olla"))
+    # Without retransmissions OpenAirInterface follows the report, whatever its settings are.
+    return GeneralSearch(Demand(is_pooled=True), needs_harq=algorithm == "oai")
 
 
 def tune_suite(name: str, agents: list[str], n_trials: int) -> None:
@@ -106,10 +119,10 @@ def tune_generally(agents: list[str], n_trials: int) -> None:
         playing = [agent for agent in agents if family in spec_of(agent).families]
         budget = Budget(n_trials * 5 // 4, _GENERAL_FINAL_SEEDS)
         found: dict[str, Record] = {}
-        for demand in dict.fromkeys(map(demand_of, playing)):
-            alike = [agent for agent in playing if demand_of(agent) == demand]
+        for search in dict.fromkeys(map(general_search, playing)):
+            alike = [agent for agent in playing if general_search(agent) == search]
             narrowed = {agent: space for agent, space in _GENERALLY_HELD.items() if agent in alike}
-            found |= _searched(general_suite(role), alike, budget, GENERAL, demand=demand, narrowed=narrowed)
+            found |= _searched(search.suite(role), alike, budget, GENERAL, demand=search.demand, narrowed=narrowed)
         for stem, record in found.items():
             joined = records.setdefault(stem, record | {"suite": GENERAL, "scenarios": [], "budget": {}, "choices": {}})
             joined["budget"][role] = record["budget"][family]

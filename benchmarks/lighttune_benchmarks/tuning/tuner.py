@@ -29,6 +29,7 @@ _LARGE_BUDGET = 100
 # The search's few seeds tell a BLER only roughly. So the best trial under each of these excesses is a finalist.
 _FINALISTS_EXCESSES = (1.1, 1.0, 0.92, 0.8, 0.6, 0.3, 0.1)
 _N_OPEN_FINALISTS = 2
+_PRICE_OF_A_MISS = 3  # percent of the score, for each percent by which the worst link is over its limit
 Space = Mapping[str, Any]
 
 
@@ -176,16 +177,16 @@ def _best(trials: Sequence[Trial], demand: Demand) -> Trial:
     """Return the best trial that is shown to keep its ceiling, or else the one that comes nearest.
 
     Against a yardstick the means decide. On so many links with few seeds each, only a needlessly shy trial has all
-    its bounds within.
+    its bounds within. Some link is then often just over its limit, which must not cost all others most of their
+    throughput. So a miss has a price, and is no bar.
     """
+    if demand.yardstick:
+        return max(trials, key=lambda trial: trial.score / max(trial.excess, 1) ** _PRICE_OF_A_MISS)
     within = [trial for trial in trials if trial.verdict.status == "within"]
     within = [trial for trial in within if trial.excess <= 1] or within
-    if within and not demand.yardstick:
-        return max(within, key=lambda trial: trial.score)
-    may_keep_it = [trial for trial in trials if trial.excess <= 1]
-    if may_keep_it:
+    if may_keep_it := within or [trial for trial in trials if trial.excess <= 1]:
         return max(may_keep_it, key=lambda trial: trial.score)
-    return min(within or trials, key=lambda trial: trial.excess)
+    return min(trials, key=lambda trial: trial.excess)
 
 
 def _figures(trial: Trial) -> dict[str, Any]:

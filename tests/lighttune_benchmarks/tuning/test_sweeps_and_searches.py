@@ -181,3 +181,17 @@ def test_an_earlier_choice_stays_only_if_it_is_better_and_within_the_ceiling(ear
     outs, earlier = {"fixed": tmp_path / "fixed.json"}, {"fixed": [tmp_path / "earlier.json"]}
     paths = tune(outs, suite, {"level": [2, 3]}, Budget(2, 2), tmp_path / "work", Workers(1), earlier=earlier)
     assert json.loads(paths["fixed"].read_text())["choices"]["slot"]["bler"]["parameters"]["level"] == kept_level
+
+
+@pytest.mark.parametrize(("bler", "yardstick", "chosen"), [(0.13, None, 0), (0.13, "olla", 8), (0.6, "olla", 0)])
+def test_against_a_yardstick_a_slight_miss_does_not_cost_most_of_the_throughput(bler, yardstick, chosen, tmp_path):
+    from lighttune_benchmarks.planning.plan import Workers
+    from lighttune_benchmarks.suites.suite import choose_suite
+    from lighttune_benchmarks.tuning.trials import Demand
+    from lighttune_benchmarks.tuning.tuner import Budget, tune
+
+    snr_db = float(make(**FLAT).link.thresholds_db(bler)[8])
+    suite = choose_suite(envs=[SLOT], snr_db=[snr_db], seeds=2, fields=FLAT | {"episode_steps": 300})
+    outs, demand = {"fixed": tmp_path / "fixed.json"}, Demand(yardstick)
+    paths = tune(outs, suite, {"level": [0, 8]}, Budget(2, 0), tmp_path / "work", Workers(1), demand=demand)
+    assert json.loads(paths["fixed"].read_text())["choices"]["slot"]["bler"]["parameters"]["level"] == chosen

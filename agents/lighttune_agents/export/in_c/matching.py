@@ -73,22 +73,40 @@ def _awaiting(blocks: Record, outcome: Outcome, now: int, wait_slots: int) -> in
     return overdue
 
 
+def _expect_retransmission(blocks: Record, link: Link, outcome: Outcome, now: int) -> None:
+    """A scheduler sends a failed block again before any new one, so its answer comes before theirs, if it is told."""
+    if outcome.attempt < link.max_transmissions:
+        enter(blocks, now, outcome.rank, outcome.level, outcome.attempt + 1)
+        blocks.sent[(blocks.n_sent - 1) % _KEPT_BLOCKS].is_awaited = blocks.tells_retransmissions
+
+
+def _begin_with_retransmissions(blocks: Record, now: int) -> None:
+    """Their outcomes have so far been taken for those of later blocks. So all that is in flight is awaited again."""
+    blocks.tells_retransmissions = True
+    for block in blocks.sent[: min(blocks.n_sent, _KEPT_BLOCKS)]:
+        block.is_awaited = block.is_awaited or now - block.slot < blocks.wait_slots
+
+
+def _may_be_repeated(blocks: Record, level: int) -> bool:
+    n_failed = 0
+    for earlier in blocks.sent:
+        n_failed += earlier.has_failed and earlier.level == level
+    return n_failed > 0
+
+
 def match_by_order(blocks: Record, link: Link, outcome: Outcome, now: int) -> bool:
     """Complete an outcome that has no slot, and return whether it counts. This also learns the round trip."""
     if outcome.attempt > 1:
         return True
+    is_told = outcome.attempt > 0
     known_slots = blocks.wait_slots if blocks.wait_slots else _MOST_WAIT_SLOTS
     place = _awaiting(blocks, outcome, now, max(known_slots, link.harq_delay_slots + 1))
-    if place < 0:
-        for earlier in blocks.sent:
-            if earlier.has_failed and earlier.level == outcome.level and not outcome.attempt:
-                blocks.tells_retransmissions = True
-        return False
-    is_told = outcome.attempt > 0
-    _answer(blocks.sent[place], outcome)
-    if outcome.attempt == 1:
-        blocks.wait_slots = max(blocks.wait_slots, now - outcome.slot, 1)
-    # A scheduler sends a failed block again before any new one, so its answer comes before theirs.
-    if blocks.tells_retransmissions and not (is_told or outcome.is_ack) and outcome.attempt < link.max_transmissions:
-        enter(blocks, now, outcome.rank, outcome.level, outcome.attempt + 1)
-    return True
+    if place >= 0:
+        _answer(blocks.sent[place], outcome)
+        if outcome.attempt == 1:
+            blocks.wait_slots = max(blocks.wait_slots, now - outcome.slot, 1)
+    elif not (is_told or blocks.tells_retransmissions) and _may_be_repeated(blocks, outcome.level):
+        _begin_with_retransmissions(blocks, now)
+    if place >= 0 and not (is_told or outcome.is_ack):
+        _expect_retransmission(blocks, link, outcome, now)
+    return place >= 0

@@ -1,5 +1,7 @@
 """Draws the figure of docs/primer.md."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,7 +30,7 @@ def _draw_choices(blers: Axes, throughputs: Axes) -> None:
     throughputs.legend(frameon=False, fontsize=8)
 
 
-def _reported_db(**fields: float) -> tuple[np.ndarray, np.ndarray]:
+def _reported_db(**fields: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return each slot's time in ms, and the SINR of the report that is then in force."""
     env = gym.make(_ENV_ID, snr_db=12, doppler_hz=30, **fields)
     link = env.get_wrapper_attr("link")

@@ -106,7 +106,7 @@ def test_it_runs_where_no_cache_can_be_written_and_gives_the_bits_of_a_warm_one(
 
 
 @pytest.mark.slow
-def test_the_wheel_is_small_and_holds_every_file_of_the_packages(tmp_path):
+def test_the_wheel_is_small_and_whole_and_plays_a_suite(tmp_path):
     pytest.importorskip("hatchling")
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")
@@ -119,7 +119,8 @@ def test_the_wheel_is_small_and_holds_every_file_of_the_packages(tmp_path):
                 assert (tmp_path / "site" / path.relative_to(package.parent)).read_bytes() == path.read_bytes()
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)
-    assert "lighttune-plus" in python("-m", "lighttune_benchmarks", "list", cwd=tmp_path, **site)
+    suite = "bench", "--suite", "quick", "--only", "--agent", "ppo", "--snr", 15, "--seeds", 2, "--jobs", 1
+    assert "ppo" in python("-m", "lighttune_benchmarks", *suite, cwd=tmp_path, **site)
 
 
 @pytest.mark.slow

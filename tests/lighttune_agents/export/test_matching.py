@@ -12,7 +12,7 @@ MCS, N_SLOTS = 10, 1500
 
 def empty_blocks():
     sent = [SimpleNamespace(slot=0, rank=0, level=0, attempt=0, is_awaited=False, has_failed=False) for _ in range(32)]
-    return SimpleNamespace(n_sent=0, wait_slots=0, tells_retransmissions=False, sent=sent)
+    return SimpleNamespace(n_sent=0, n_heard=0, wait_slots=0, tells_retransmissions=False, sent=sent)
 
 
 @pytest.mark.parametrize("tells_retransmissions", [True, False])

@@ -10,7 +10,8 @@ _SLOT_TAGS = 2**15 - 1
 _BLOCK = record(slot=int, rank=np.int8, level=np.int8, attempt=np.int8, is_awaited=bool, has_failed=bool)
 BLOCKS = record(
     n_sent=int,
-    n_answered=int,
+    n_answered=int,  # by their slots
+    n_heard=int,  # outcomes without a slot
     wait_slots=int,  # the longest that an outcome is known to take; 0 before the first
     tells_retransmissions=bool,  # The caller has given outcomes of retransmissions, and not said that they are.
     answered=(np.int16, _KEPT_BLOCKS),  # a ring, of tags of the latest outcomes' slots
@@ -80,11 +81,11 @@ def _expect_retransmission(blocks: Record, link: Link, outcome: Outcome, now: in
         blocks.sent[(blocks.n_sent - 1) % _KEPT_BLOCKS].is_awaited = blocks.tells_retransmissions
 
 
-def _begin_with_retransmissions(blocks: Record, now: int) -> None:
+def _begin_with_retransmissions(blocks: Record) -> None:
     """Their outcomes have so far been taken for those of later blocks. So all that is in flight is awaited again."""
     blocks.tells_retransmissions = True
-    for block in blocks.sent[: min(blocks.n_sent, _KEPT_BLOCKS)]:
-        block.is_awaited = block.is_awaited or now - block.slot < blocks.wait_slots
+    for number in range(max(blocks.n_sent - _KEPT_BLOCKS, 0), blocks.n_sent):
+        blocks.sent[number % _KEPT_BLOCKS].is_awaited = number >= blocks.n_heard
 
 
 def _may_be_repeated(blocks: Record, level: int) -> bool:
@@ -99,6 +100,7 @@ def match_by_order(blocks: Record, link: Link, outcome: Outcome, now: int) -> bo
     if outcome.attempt > 1:
         return True
     is_told = outcome.attempt > 0
+    blocks.n_heard += 1
     known_slots = blocks.wait_slots if blocks.wait_slots else _MOST_WAIT_SLOTS
     place = _awaiting(blocks, outcome, now, max(known_slots, link.harq_delay_slots + 1))
     if place >= 0:
@@ -106,7 +108,7 @@ def match_by_order(blocks: Record, link: Link, outcome: Outcome, now: int) -> bo
         if outcome.attempt == 1:
             blocks.wait_slots = max(blocks.wait_slots, now - outcome.slot, 1)
     elif not (is_told or blocks.tells_retransmissions) and _may_be_repeated(blocks, outcome.level):
-        _begin_with_retransmissions(blocks, now)
+        _begin_with_retransmissions(blocks)
     if place >= 0 and not (is_told or outcome.is_ack):
         _expect_retransmission(blocks, link, outcome, now)
     return place >= 0

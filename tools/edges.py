@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lighttune_agents import algorithm_of, make, names, spec_of
-from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED
+from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED, ceiling_of
 from lighttune_agents.stored.weights import DATA
 from lighttune_benchmarks.suites.suite import Suite, load_suite
 from lighttune_benchmarks.tuning.trials import Demand, Setting, play_trials
@@ -49,7 +49,7 @@ def _beyond(value: float, searched: str) -> float:
 def _edges(agent: str, tuning: dict[str, Any]) -> Iterator[_Edge]:
     for role, choices in tuning["choices"].items():
         for track, choice in choices.items():
-            ceiling = None if track == "throughput" else float(track.removeprefix("bler") or tuning["bler_ceiling"])
+            ceiling = None if track == "throughput" else ceiling_of(track, tuning["bler_ceiling"])
             parameters = choice["parameters"]
             for name in choice.get("on_the_edge", ()):
                 value = parameters[name]

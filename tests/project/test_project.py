@@ -119,6 +119,7 @@ def test_the_wheel_is_small_and_whole_and_plays_a_suite(tmp_path):
                 assert (tmp_path / "site" / path.relative_to(package.parent)).read_bytes() == path.read_bytes()
     site = {"PYTHONPATH": str(tmp_path / "site")}
     assert str(tmp_path) in python("-c", "import lighttune_agents as a; print(a.__file__)", cwd=tmp_path, **site)
+    assert "lighttune-plus" in python("-m", "lighttune_benchmarks", "list", cwd=tmp_path, **site)
     suite = "bench", "--suite", "quick", "--only", "--agent", "ppo", "--snr", 15, "--seeds", 2, "--jobs", 1
     assert "ppo" in python("-m", "lighttune_benchmarks", *suite, cwd=tmp_path, **site)
 

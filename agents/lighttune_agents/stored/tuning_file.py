@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lighttune_agents.protocol.agent import Parameters
 from lighttune_gym.config.ceiling import USUAL_CEILING, checked_ceiling
 
-__all__ = ["FORMAT_VERSION", "GENERAL", "SHIPPED", "Tuning", "read_tuning", "role_of", "track_of"]
+__all__ = ["FORMAT_VERSION", "GENERAL", "SHIPPED", "Tuning", "ceiling_of", "read_tuning", "role_of", "track_of"]
 
 FORMAT_VERSION = 1
 GENERAL = "general"  # the tuning over the whole range of training links
@@ -27,7 +27,7 @@ class Tuning(NamedTuple):
     def by_ceiling(self, role: str) -> dict[float, Parameters]:
         """Return a role's choices that were made for a ceiling."""
         return {
-            float(track.removeprefix("bler") or self.bler_ceiling): parameters
+            ceiling_of(track, self.bler_ceiling): parameters
             for track, parameters in self.choices[role].items()
             if track.startswith("bler")
         }
@@ -41,6 +41,11 @@ def role_of(family: str, traffic: str) -> str:
 def track_of(ceiling: float, first_ceiling: float) -> str:
     """Return what the choice for a ceiling is filed under, beside that for "throughput"."""
     return "bler" if ceiling == first_ceiling else f"bler {ceiling:g}"
+
+
+def ceiling_of(track: str, first_ceiling: float) -> float:
+    """Return the ceiling for which `track_of` gives that track."""
+    return float(track.removeprefix("bler") or first_ceiling)
 
 
 def read_tuning(path: Path) -> Tuning:

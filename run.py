@@ -28,11 +28,12 @@ def main(arguments: "list[str]") -> int:
     wanted = (ROOT / "pyproject.toml").read_bytes()
     if not stamp.exists() or stamp.read_bytes() != wanted:
         print(f"Installing into {folder}", file=sys.stderr)
-        if status := subprocess.call(
-            [python, "-m", "pip", "install", "-q", "-e", ".[dev]" if testing else "."], cwd=ROOT
-        ):
+        install = ["pip", "install", "-q", "--no-compile", "-e", ".[dev]" if testing else "."]
+        if status := subprocess.call([python, "-m", *install], cwd=ROOT):
             return status
         stamp.write_bytes(wanted)
+    # Compiling all bytecode would double the time of installing. So Python keeps that of the modules that it uses.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if testing:
         options = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", "-m", "not slow"]
         return subprocess.call([python, "-m", "pytest", *options, *arguments[1:]], cwd=ROOT)

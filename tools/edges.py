@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lighttune_agents import algorithm_of, make, names, spec_of
+from lighttune_agents.classical.olla import Olla
 from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED, ceiling_of
 from lighttune_agents.stored.weights import DATA
 from lighttune_benchmarks.suites.suite import Suite, load_suite
@@ -58,7 +59,7 @@ def _edges(agent: str, tuning: dict[str, Any]) -> Iterator[_Edge]:
                 elif ceiling and value > AIM * ceiling / 2:  # A higher target would not hold on other links.
                     continue
                 else:
-                    further = _beyond(value, "0.02:0.7:log")
+                    further = _beyond(value, str(Olla.search_space[name]))
                 with suppress(ValueError):  # The range ends where the parameter does.
                     make(agent, **{name: further})
                     beyond = Setting(agent, parameters | {name: further}, ceiling)

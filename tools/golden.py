@@ -45,7 +45,10 @@ CASES = {
     "cell full": Row(env="LinkAdaptCell-FullBuffer-v0", fields=_FEW_USERS),
     "cell ftp": Row(env="LinkAdaptCell-Ftp-v0", fields=_FEW_USERS | {"files_per_s": 30}),
     "cell xr": Row(env="LinkAdaptCell-Xr-v0", fields=_FEW_USERS),
+    "cell sessions": Row(env="LinkAdaptCell-Sessions-v0", fields={"n_ues": 3, "episode_ms": 300, "session_gap_ms": 30}),
+    "network": Row(env="LinkAdaptCell-NetworkFtp-v0", fields={"n_ues": 1, "episode_ms": 40, "files_per_s": 100}),
 }
+_WITHOUT_REPLAYS = ("cell sessions", "network")  # No user of these can be played alone.
 _CEILINGS = {"ue changing": None, "slot changing": 0.02, "cell ftp": None, "slot reliability": 1e-3}
 STEP = np.dtype([("action", np.int16), ("acks", np.int16), ("nacks", np.int16), ("acked_bits", np.int64)])
 _SCORES = ("throughput_mbps", "first_bler", "residual_bler", "settled_throughput_mbps")
@@ -75,6 +78,8 @@ def record(cases: Iterable[str] = CASES, agents: Sequence[str] = ()) -> Traces:
         (condition,) = conditions_of(Suite(name="golden", scenarios=[CASES[case]]))
         ceiling = _CEILINGS.get(case, USUAL_CEILING)
         playing = [replace(config, bler_ceiling=ceiling) for config in configs if condition.family in config.plays_in]
+        if case in _WITHOUT_REPLAYS:
+            playing = [config for config in playing if config.label not in ("best-fixed", "late-genie")]
         steps: dict[tuple[int, int], list[tuple[int, ...]]] = defaultdict(list)
         batch = Batch(Task(condition, _SEEDS, [Player(config, 0) for config in playing]), lambda is_watched: None)
         batch.run(_noting(steps, len(_SEEDS)))

@@ -10,6 +10,7 @@ from lighttune_benchmarks.loading.agent_config import AgentConfig
 from lighttune_benchmarks.suites.sources import announce_sources, played_by
 from lighttune_benchmarks.suites.suite import Condition, Suite
 from lighttune_gym import Simulation
+from lighttune_gym.config.seeds import use_of
 
 MAX_ROWS, MAX_RECORDED_PERIODS = 50_000_000, 100_000_000
 
@@ -48,13 +49,13 @@ def check_weights(configs: Sequence[AgentConfig], conditions: Sequence[Condition
 
 
 def check_unseen(configs: Collection[AgentConfig], suite: Suite) -> None:
-    """Refuse an agent that was trained on the scored episodes, or warn if the user has chosen those very seeds."""
+    """Refuse an agent that was trained on the scored test episodes. Other seeds are the user's choice, so only warn."""
     scored = suite.seed_range
     for config in configs:
         for first, end in config.training_seeds:
             if max(first, scored.start) < min(end, scored.stop):
                 met = f"{config.label} was trained with seed={first}, so it has met episodes on which it is now scored"
-                if not suite.has_chosen_seeds:
+                if use_of(suite.first_seed) == "testing":
                     raise ValueError(f"{met}; train with a seed below a million, or score it on fresh seeds")
                 warnings.warn(met, stacklevel=2)
 

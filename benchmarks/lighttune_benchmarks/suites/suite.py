@@ -83,11 +83,6 @@ class Suite(BaseModel):
     scenarios: Annotated[list[Row], Field(min_length=1)]
 
     @property
-    def has_chosen_seeds(self) -> bool:
-        """Whether the first seed is someone's choice, and not that of the test seeds."""
-        return self.first_seed != FIRST_TEST_SEED
-
-    @property
     def seed_range(self) -> range:
         """The seeds of each condition."""
         return range(self.first_seed, self.first_seed + self.seeds)

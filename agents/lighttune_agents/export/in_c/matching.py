@@ -103,12 +103,13 @@ def match_by_order(blocks: Record, link: Link, outcome: Outcome, now: int) -> bo
     blocks.n_heard += 1
     known_slots = blocks.wait_slots if blocks.wait_slots else _MOST_WAIT_SLOTS
     place = _awaiting(blocks, outcome, now, max(known_slots, link.harq_delay_slots + 1))
-    if place >= 0:
-        _answer(blocks.sent[place], outcome)
-        if outcome.attempt == 1:
-            blocks.wait_slots = max(blocks.wait_slots, now - outcome.slot, 1)
-    elif not (is_told or blocks.tells_retransmissions) and _may_be_repeated(blocks, outcome.level):
-        _begin_with_retransmissions(blocks)
-    if place >= 0 and not (is_told or outcome.is_ack):
+    if place < 0:
+        if not (is_told or blocks.tells_retransmissions) and _may_be_repeated(blocks, outcome.level):
+            _begin_with_retransmissions(blocks)
+        return False
+    _answer(blocks.sent[place], outcome)
+    if outcome.attempt == 1:
+        blocks.wait_slots = max(blocks.wait_slots, now - outcome.slot, 1)
+    if not (is_told or outcome.is_ack):
         _expect_retransmission(blocks, link, outcome, now)
-    return place >= 0
+    return True

@@ -17,16 +17,13 @@ class Histogram(NamedTuple):
 
     counts: np.ndarray
 
-    @property
-    def centres(self) -> np.ndarray:
-        """Each bin's value."""
-        return 10 ** (LOWEST_DECADE + (np.arange(len(self.counts)) + 0.5) / BINS_PER_DECADE)
-
     def quantile(self, share: float) -> float | None:
         """Return the value below which that share lies, within 0.6 %; the lowest bin stands for 0."""
         running = self.counts.cumsum()
         place = int(running.searchsorted(share * running[-1]))
-        return None if not running[-1] else float(self.centres[place]) if place else 0.0
+        if not running[-1]:
+            return None
+        return 10 ** (LOWEST_DECADE + (place + 0.5) / BINS_PER_DECADE) if place else 0.0
 
 
 class CellCounts(NamedTuple):

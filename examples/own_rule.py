@@ -1,6 +1,6 @@
 """A rule of your own, written once. It is compiled for the harness, scored on logs, and exported as C.
 
-lighttune bench --suite quick --agent examples/own_rule.py:Mine
+lighttune bench --suite slot --agent examples/own_rule.py:Mine
 lighttune tune --agent examples/own_rule.py:Mine --env LinkAdaptSlot-TDLB50-v0
 lighttune export examples/own_rule.py:Mine --family slot --out mine
 """

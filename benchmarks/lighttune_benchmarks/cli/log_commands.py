@@ -28,6 +28,9 @@ _Policy = Annotated[
 ]
 _Check = Annotated[Path | None, Option(help="Another log to check the twin against; by default the log's last third.")]
 _Direction = Annotated[str | None, Option(help="downlink or uplink; by default the downlink, if the log has one.")]
+_ScsKhz = Annotated[int | None, Option(help="The same as --set scs_khz=...; 15 for LTE.")]
+_McsTable = Annotated[int | None, Option(help="The same as --set mcs_table=...; 1 is close to LTE's.")]
+_Rank = Annotated[int | None, Option(help="The same as --set allowed_ranks=..., for a log that tells no rank.")]
 
 
 def score(
@@ -69,10 +72,16 @@ def score(
     console.print(f"{out} has scores.csv and report.html")
 
 
+def _held(fields: list[str] | None, **of_the_carrier: int | None) -> dict[str, Any]:
+    """Return the fields of --set, with those for which `score` has options of its own."""
+    stated = [f"{name}={value}" for name, value in of_the_carrier.items() if value is not None]
+    return fields_of([*stated, *(fields or [])])
+
+
 def _question(
     log: Path,
     env: str | None,
-    fields: list[str] | None,
+    held: dict[str, Any],
     policy: str | None,
     check: Path | None,
     of_the_log: tuple[list[str] | None, list[str] | None, str | None, str | None],
@@ -83,7 +92,7 @@ def _question(
 
     columns, where, time_unit, direction = of_the_log
     options = checked_options(parse_assignments(columns or []), parse_conditions(where or []), time_unit, direction)
-    return Question(log=log, env=env, fields=fields_of(fields), policy=policy, check=check, options=options)
+    return Question(log=log, env=env, fields=held, policy=policy, check=check, options=options)
 
 
 def fit(
@@ -96,6 +105,9 @@ def fit(
     where: Where = None,
     time_unit: TimeUnit = None,
     direction: _Direction = None,
+    scs_khz: _ScsKhz = None,
+    mcs_table: _McsTable = None,
+    rank: _Rank = None,
     jobs: Jobs = None,
     out: Annotated[Path, Option(help="The .toml file to write.")] = RESULTS / "twin.toml",
 ) -> None:
@@ -103,7 +115,8 @@ def fit(
     from lighttune_benchmarks.twin.fitting import fit_question
     from lighttune_benchmarks.twin.page import print_twin
 
-    twin = fit_question(_question(log, env, fields, policy, check, (column, where, time_unit, direction)), out, jobs)
+    held = _held(fields, scs_khz=scs_khz, mcs_table=mcs_table, allowed_ranks=rank)
+    twin = fit_question(_question(log, env, held, policy, check, (column, where, time_unit, direction)), out, jobs)
     print_twin(twin)
     if not twin.is_like_the_log:
         console.print(f"{twin.path} has the nearest links that were found. Do not take advice from them.")
@@ -128,6 +141,9 @@ def advise(
     where: Where = None,
     time_unit: TimeUnit = None,
     direction: _Direction = None,
+    scs_khz: _ScsKhz = None,
+    mcs_table: _McsTable = None,
+    rank: _Rank = None,
     jobs: Jobs = None,
     out: Annotated[Path, Option(help="A folder.")] = RESULTS / "advice",
 ) -> None:
@@ -137,7 +153,8 @@ def advise(
     from lighttune_benchmarks.workers.pool import Workers
     from lighttune_gym.config.ceiling import checked_ceiling
 
-    question = _question(log, env, fields, policy, check, (column, where, time_unit, direction))
+    held = _held(fields, scs_khz=scs_khz, mcs_table=mcs_table, allowed_ranks=rank)
+    question = _question(log, env, held, policy, check, (column, where, time_unit, direction))
     with Workers(jobs) as workers:
         advice = advise_on(
             question, Wishes(agent or (), checked_ceiling(bler_ceiling), budget), out, workers, typed_command()

@@ -36,6 +36,7 @@ RIVALS = ("olla", "olla-tuned", "salad-tuned", "srsran", "oai", "lighttune", "li
 _EPISODE_BLOCKS = 5000
 _WARM_UP_MS, _WARM_UP_SHARE, _SLOW_WARM_UP_SHARE = 2000, 0.3, 0.6
 _SEEDS, _SEEDS_OF_A_DRIVE = 4, 8
+_RANKS = (1, 2, 3, 4)
 LogSource: TypeAlias = str | Path | pd.DataFrame
 
 
@@ -125,7 +126,9 @@ def _evidence(log: LogSource, question: Question, held: Fields, least_blocks: in
     if stated.get("direction") == "uplink" or "direction" in held:
         options = replace(options, direction=options.direction or stated["direction"])
     usual = {"scs_khz": 30, "mcs_table": 2} if question.env else {}
-    carrier = Carrier(*((usual | stated).get(name) for name in ("scs_khz", "mcs_table")))
+    scs_khz, mcs_table = ((usual | stated).get(name) for name in ("scs_khz", "mcs_table"))
+    only_rank = next((rank for rank in _RANKS if held.get("allowed_ranks") in (rank, [rank], (rank,))), None)
+    carrier = Carrier(scs_khz, mcs_table, only_rank)
     return read_evidence(log, options, carrier, least_blocks)
 
 

@@ -70,7 +70,8 @@ class Advice(NamedTuple):
         if not self.twin.is_like_the_log:
             return [
                 "There is no advice, because the simulator could not explain this log.",
-                "If you know the carrier or the rule that made the log, name them with --env, --set and --policy.",
+                "Name what you know of it: the rule that made it, as in --policy oai or --policy srsran, and the"
+                " carrier and the traffic, as in --set n_rx=4 --set traffic=periodic --set period_ms=10.",
             ]
         if best is None:
             return ["There is no advice, because no agent has a score on the twin's links."]

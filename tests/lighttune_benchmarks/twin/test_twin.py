@@ -243,3 +243,21 @@ def test_a_stacks_settings_are_spelt_as_its_configuration_has_them():
         "ul_bler_target_upper = 0.1;",
         "ul_min_mcs = 2;",
     ]
+
+
+@pytest.mark.parametrize("command", ["fit", "advise"])
+def test_each_option_that_the_notes_on_a_log_name_is_taken(command, tmp_path, monkeypatch):
+    logged(n_blocks=4000)[["time_ms", "mcs", "ack"]].to_csv(tmp_path / "log.csv", index=False)
+    read = []
+
+    def stop(evidence, *_):
+        read.append(evidence)
+        raise ValueError("the log is read")
+
+    monkeypatch.setattr(fitting, "carrier_of", stop)
+    options = "--scs-khz", 15, "--mcs-table", 2, "--rank", 2, "--direction", "downlink"
+    for given_options in (), options:
+        lighttune(command, "log.csv", *given_options, "--jobs", 1, cwd=tmp_path, status=2)
+    bare, told = read
+    assert set(re.findall(r"--[a-z-]+", " ".join(bare.notes))) == {"--mcs-table", "--rank", "--direction"}
+    assert "--" not in " ".join(told.notes) and told.scs_khz == 15 and set(told.blocks["rank"]) == {2}

@@ -1,5 +1,6 @@
 """PPO under a BLER ceiling in plain torch, in one file. It trains on the vector env, and then ranks itself.
 
+    pip install torch
     python ppo_torch.py --seed 0
     lighttune learning-curve --env LinkAdapt-TDLB50-v0 --agent "ppo_torch.py:load:path=runs/*/*.pt"
 

@@ -158,7 +158,7 @@ class GridFilter(Rule):
     search_space: ClassVar[SearchSpace] = {
         "bler_target": "0.02:0.7:log",
         "blur_db": "0.01:3.0:log",
-        "step_db": "0.0003:1.0:log",
+        "step_db": "0.00001:1.0:log",
         "width_db": "0.05:10.0:log",
     }
 

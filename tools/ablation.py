@@ -12,7 +12,7 @@ from tools import pages
 
 _AGENT = "lighttune-plus"
 _FIRST_SEED = 2_800_000  # among the tuning seeds, and past those that any tuning plays
-# Two ideas are meant for other ceilings than the usual one: the tail, and lasting fades.
+# Two ideas are meant for other ceilings than the usual one: the margin for rare errors, and lasting fades.
 _RUNS: list[dict[str, Any]] = [
     {"suite": "shift", "seeds": 4},
     {"suite": "field", "seeds": 6},
@@ -25,7 +25,7 @@ _WITHOUT = {
     "Learning from ACKs": "learns=false",
     "The calibration": "calibrates=false",
     "Weighing old reports": "weighs_reports=false",
-    "The tail": "tail_share=0",
+    "The margin for rare errors": "rare_margin_db=0",
     "Other ranks": "all_ranks=false",
     "Counting HARQ": "counts_harq=false",
     "Lasting fades": "persistence=0",

@@ -28,7 +28,7 @@ from lighttune_agents.plus.predictor import (
     take_report,
 )
 from lighttune_agents.plus.price import PRICE, begin_price, price_of, take_outcomes
-from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES, N_WITH_TAIL
+from lighttune_agents.plus.reports import FEATURE_COUNTS, FEATURE_NAMES, N_FEATURES
 from lighttune_agents.rules import (
     BlerTarget,
     Events,
@@ -194,6 +194,8 @@ class Plus(Rule, Shipped):
         caution: How many NACKs are taken to come for each predicted one, until the NACKs themselves tell. By default
             1.5, and 4 at a UE, whose NACKs come in runs. Below a target of 0.5 %, that grows with its inverse root.
         margin_db: Taken off every predicted SINR.
+        rare_margin_db: Taken off besides, for each factor of ten by which the target lies below 0.5 %. Deep fades are
+            more common than a Gaussian says, and NACKs are then too rare to show that.
         persistence: At a UE, how far the SINR is taken to outlast a block; see `best_for_period`.
         loop_price: At a UE, what a NACK's price rises by for each dB that the gNB's own loop takes off.
         airtime_price, delay_price: In a cell, the weights of the PRBs taken from others, and of a retransmission.
@@ -201,8 +203,6 @@ class Plus(Rule, Shipped):
         bias_db, burst_db: The size of a bias in the reports, and of bursts that they miss, should there be any.
         doubt: The prior odds of each of those two, and of a drift that the reports are too rare to show.
         sharpness: Divides the forecast's deviation, which also holds what ACK/NACKs later explain.
-        tail_share: Multiplies the tail's chance. The network has it for all links that look alike, and the filters
-            find out whether this one is among those with bursts or blockages.
         trust: The share of the fading seen in ACK/NACKs that is counted; the reports tell some of it too.
         false_nacks: The least chance of a NACK, as from a missed grant; at most a tenth of the target.
         learns, calibrates, counts_harq, weighs_reports, all_ranks, minds_queue: Switch an idea off, for the ablation.
@@ -211,6 +211,7 @@ class Plus(Rule, Shipped):
     bler_target: BlerTarget = None
     caution: Annotated[float | None, within(0.01, 1000, "a factor")] = None
     margin_db: Annotated[float, within(-10, 10, "dB")] = 0.0
+    rare_margin_db: Annotated[float, within(0, 10, "dB")] = 1.7
     persistence: Share = 0.7
     loop_price: _Price = 0.04
     airtime_price: _Price = 0.5
@@ -223,7 +224,6 @@ class Plus(Rule, Shipped):
     burst_db: _Db = 3.0
     doubt: Annotated[float, within(1e-6, 100, "odds")] = 0.05
     sharpness: Annotated[float, within(0.1, 10, "a factor")] = 1.0
-    tail_share: Share = 0.2
     trust: Share = 0.6
     false_nacks: Annotated[float, within(1e-6, 0.2, "a share")] = 0.005
     learns: bool = True
@@ -242,10 +242,10 @@ class Plus(Rule, Shipped):
     families: ClassVar = ("ue", "slot", "cell")
     search_space: ClassVar[SearchSpace] = {
         "margin_db": "-1.0:2.0",
+        "rare_margin_db": {"ue": (1.7,), "slot": (1.7,), "reliability": "0.0:3.0"},
         "caution": {"ue": (None,), "slot": (None,), "reliability": "0.05:1000.0:log"},
         "false_nacks": {"ue": (0.005,), "slot": (0.005,), "reliability": "0.00001:0.1:log"},
         "persistence": {"ue": "0.0:1.0", "slot": (0.7,)},
-        "tail_share": "0.0:1.0",
         "sharpness": "0.25:5.0:log",
         "trust": "0.0:1.0",
         "doubt": "0.000001:3.0:log",
@@ -288,4 +288,4 @@ class Plus(Rule, Shipped):
             raise ValueError(f"weights {str(path)!r} must be of a network of {N_FEATURES} inputs, got {weights.shape}")
         names = FEATURE_NAMES[link.family][:n_features]
         check_features(path, {"features": about.get("features", names)[:n_features]}, names)  # A file may list more.
-        return network_of(weights, n_features, has_tail=n_features >= N_WITH_TAIL)
+        return network_of(weights, n_features)

@@ -9,15 +9,7 @@ import math
 
 import numpy as np
 
-from lighttune_agents.plus.forecast import (
-    DEVIATION,
-    TAIL_CHANCE,
-    TAIL_DEPTH,
-    TAIL_DEVIATION,
-    expected_margin_db,
-    level_db,
-    normal_cdf,
-)
+from lighttune_agents.plus.forecast import DEVIATION, expected_margin_db, level_db, normal_cdf
 from lighttune_agents.rules import MAX_RANK, Record, helper, local, record
 
 COMMON, FAST, N_PARTS = 4, 5, 6  # parts 0 to 3 are the ranks'
@@ -149,17 +141,13 @@ def observe(
     deviation_db = columns[DEVIATION]
     gain = local(filters[0].mean_db)
     span = 1 - FALSE_ACKS - history.false_nacks
-    # An outcome that the tail explains says little of the residual.
-    tail_db = math.sqrt(deviation_db**2 + (columns[TAIL_DEVIATION] / (attempt + 1)) ** 2)
-    usual_share = 1 - columns[TAIL_CHANCE]
     for one in filters:
         fast_db, white = scales_db(one, deviation_db)
         mean_db, variance = moments(one, rank, fast_db, 1.0)
         spread_db = math.sqrt(variance + white + sent.width_db[attempt] ** 2)
         z = (margin_db + mean_db) / spread_db
-        in_tail = normal_cdf((margin_db + mean_db - columns[TAIL_DEPTH] / (attempt + 1)) / tail_db)
-        ack = FALSE_ACKS + span * (usual_share * normal_cdf(z) + columns[TAIL_CHANCE] * in_tail)
-        density = usual_share * math.exp(-0.5 * z * z) * 0.3989422804014327
+        ack = FALSE_ACKS + span * normal_cdf(z)
+        density = math.exp(-0.5 * z * z) * 0.3989422804014327
         up, down = density / ack, density / (1 - ack)
         shift = ((1 - nacks) * up - nacks * down) / spread_db
         shrink = min(max((1 - nacks) * up * (up + z) + nacks * down * (down - z), 0.0), 0.95) / spread_db**2

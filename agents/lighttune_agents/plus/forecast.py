@@ -2,8 +2,7 @@
 
 That SINR depends on the block: a high code rate suffers more from fades, and each modulation saturates elsewhere. So
 for each rank, and for the first attempt and later ones, a forecast has a mean for each of four modulations, a slope
-over the code rate, and a standard deviation, all in dB. With some chance the block meets the *tail* instead, as when a
-neighbour has just started to send: the SINR is then lower by some depth, and has another deviation.
+over the code rate, and a standard deviation, all in dB.
 """
 
 import math
@@ -18,12 +17,10 @@ from lighttune_agents.rules.records import packed
 
 KIND = "lighttune-plus"
 WIDTH, N_HIDDEN = 64, 2
-SLOPE, DEVIATION, TAIL_CHANCE, TAIL_DEPTH, TAIL_DEVIATION, N_COLUMNS = range(4, 10)
+SLOPE, DEVIATION, N_COLUMNS = range(4, 7)
 N_ATTEMPTS = 2  # the first, and any later one
 SHAPE = (MAX_RANK, N_ATTEMPTS, N_COLUMNS)  # [rank - 1, attempt, column]
-# The network's outputs: the first 6 columns of all, and then for each rank the tail's 3, which the attempts share.
-N_MAIN, N_OUTPUTS = 4 * 2 * 6, 4 * 2 * 6 + 4 * 3
-TAIL_LOGIT, TAIL_SCALE_DB = -3.0, 2.5  # where the outputs are 0
+N_OUTPUTS = math.prod(SHAPE)
 _CDF_REACH, _CDF_STEPS_PER_UNIT = 6, 32
 _CDF = ndtr(np.arange(-_CDF_REACH * _CDF_STEPS_PER_UNIT, _CDF_REACH * _CDF_STEPS_PER_UNIT + 2) / _CDF_STEPS_PER_UNIT)
 MEAN_SCALE_DB = 3.0
@@ -34,15 +31,11 @@ LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION = -4.0, 2.5
 _ACTIVATIONS = record(first=(np.float32, WIDTH), second=(np.float32, WIDTH), outputs=(np.float32, N_OUTPUTS))
 
 
-def network_of(weights: np.ndarray, n_features: int, has_tail: bool) -> np.ndarray:
-    """Return a network as a rule's model. Its weights are whole numbers, which a device could keep in 16 bits.
-
-    Args:
-        has_tail: Weights of earlier releases have none.
-    """
+def network_of(weights: np.ndarray, n_features: int) -> np.ndarray:
+    """Return a network as a rule's model. Its weights are whole numbers, which a device could keep in 16 bits."""
     unit = np.float32(np.abs(weights).max() / np.iinfo(np.int16).max)
     whole_weights = np.rint(weights / unit).astype(np.float32).ravel()
-    return packed(weights=whole_weights, unit=unit, n_features=n_features, has_tail=has_tail)
+    return packed(weights=whole_weights, unit=unit, n_features=n_features)
 
 
 @helper
@@ -52,11 +45,6 @@ def _layer(network: Record, first: int, inputs: np.ndarray, out: np.ndarray, is_
     for neuron in range(len(out)):
         out[neuron] *= network.unit
     return first
-
-
-@helper
-def _positive(output: float) -> float:
-    return math.exp(clipped(output, LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION))
 
 
 @helper
@@ -71,7 +59,7 @@ def normal_cdf(z: float) -> float:
 
 @helper
 def write_forecast(
-    network: Record, features: np.ndarray, base_db: np.ndarray, sharpness: float, tail_share: float, out: np.ndarray
+    network: Record, features: np.ndarray, base_db: np.ndarray, sharpness: float, out: np.ndarray
 ) -> None:
     """Forecast from the reports alone."""
     values = local(_ACTIVATIONS)
@@ -79,19 +67,13 @@ def write_forecast(
     first = _layer(network, first, values.first, values.second, True)
     _layer(network, first, values.second, values.outputs, False)
     for rank in range(MAX_RANK):
-        tail = values.outputs[N_MAIN + 3 * rank :]
-        tail_chance = network.has_tail * tail_share * 0.5 / (1 + math.exp(-clipped(tail[0] + TAIL_LOGIT, -30.0, 30.0)))
-        depth_db = TAIL_SCALE_DB * _positive(tail[1])
-        tail_db = TAIL_SCALE_DB * _positive(tail[2])
         for attempt in range(N_ATTEMPTS):
-            outputs = values.outputs[(rank * N_ATTEMPTS + attempt) * TAIL_CHANCE :]
+            outputs = values.outputs[(rank * N_ATTEMPTS + attempt) * N_COLUMNS :]
             columns = out[rank, attempt]
             for column in range(DEVIATION):
                 columns[column] = MEAN_SCALE_DB * outputs[column] + base_db[rank] * (column < SLOPE)
-            columns[DEVIATION] = _positive(outputs[DEVIATION]) / sharpness
-            columns[TAIL_CHANCE] = tail_chance
-            columns[TAIL_DEPTH] = depth_db
-            columns[TAIL_DEVIATION] = tail_db
+            log_deviation = clipped(outputs[DEVIATION], LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION)
+            columns[DEVIATION] = math.exp(log_deviation) / sharpness
 
 
 @helper
@@ -155,13 +137,4 @@ def chance_of_passing(forecast: np.ndarray, rank: int, sent: Record, attempt: in
     columns = forecast[rank, min(attempt, 1)]
     over_db = expected_margin_db(columns, sent, attempt) - margin_db
     variance = columns[DEVIATION] ** 2 + sent.width_db[attempt] ** 2
-    if over_db < 0 and over_db**2 >= _CDF_REACH**2 * variance:
-        return 0.0
-    usual = normal_cdf(over_db / math.sqrt(variance))
-    if not columns[TAIL_CHANCE]:
-        return usual
-    # Several attempts seldom all meet the tail, which so counts for less.
-    depth_db = columns[TAIL_DEPTH] / (attempt + 1)
-    tail_db = columns[TAIL_DEVIATION] / (attempt + 1)
-    in_tail = normal_cdf((over_db - depth_db) / math.sqrt(variance + tail_db**2))
-    return usual + columns[TAIL_CHANCE] * (in_tail - usual)
+    return normal_cdf(over_db / math.sqrt(variance))

@@ -1,5 +1,7 @@
 """The half of lighttune-plus that predicts: from reports and ACK/NACKs to the SINR that each format will meet."""
 
+import math
+
 import numpy as np
 
 from lighttune_agents.plus.belief import FALSE_ACKS, FILTER, HISTORY, N_FILTERS, PRIORS, begin_filters, move_on, observe
@@ -16,13 +18,13 @@ from lighttune_agents.plus.forecast import (
     N_ATTEMPTS,
     N_COLUMNS,
     SHAPE,
-    TAIL_CHANCE,
     chance_of_passing,
     keep_plausible,
     modulation_of,
     write_forecast,
     write_guess,
 )
+from lighttune_agents.plus.price import WELL_KNOWN_BLER
 from lighttune_agents.plus.reports import STATISTICS, begin_statistics, enter_outcome, enter_report, write_inputs
 from lighttune_agents.plus.verdict import join
 from lighttune_agents.rules import MAX_RANK, Grant, Link, Outcome, Record, Report, clipped, helper, local, record
@@ -31,9 +33,7 @@ from lighttune_gym import LinkInfo
 
 _GROUPS_PER_PERIOD = 12  # A UE takes a period's outcomes in about so many groups, and a gNB each by itself.
 _USUAL_KEPT = 17  # forecasts, which serve 16 HARQ processes
-# Past forecasts are kept in 16 bits, in these units.
-_UNITS = np.where(np.arange(N_COLUMNS) == TAIL_CHANCE, 2.0**-15, 2.0**-8).astype(np.float32)
-_PER_UNIT, _MOST_UNITS = 1 / _UNITS, 32767.0
+_UNIT_DB, _MOST_UNITS = 2.0**-8, 32767.0  # Past forecasts are kept in 16 bits.
 _FLOOR_SHARE = 0.1  # of the BLER target, at most. A link on which rare errors are asked for must allow them.
 WORK = record(block=BLOCK)
 _TALLY = record(rank=np.int16, level=np.int16, n_blocks=np.int16, n_nacks=np.int16)
@@ -56,7 +56,6 @@ def predictor_type(link: LinkInfo) -> np.dtype:
         margin_db=float,
         least_bler=float,
         sharpness=float,
-        tail_share=float,
         trust=float,
         learns=bool,
         calibrates=bool,
@@ -83,6 +82,8 @@ def begin_predictor(predictor: Record, link: Link, settings: Record) -> None:
     """Set a predictor up."""
     predictor.n_attempts = link.max_transmissions if settings.counts_harq else 1
     predictor.calibrates = settings.calibrates and settings.learns and not link.is_ue
+    if settings.bler_target:
+        predictor.margin_db += settings.rare_margin_db * math.log10(max(WELL_KNOWN_BLER / settings.bler_target, 1.0))
     most_floor = _FLOOR_SHARE * settings.bler_target if settings.bler_target else 1.0
     predictor.least_bler = predictor.history.false_nacks = min(settings.false_nacks, most_floor)
     begin_statistics(predictor.statistics, link, not settings.weighs_reports)
@@ -119,7 +120,7 @@ def _learn_from_group(predictor: Record, link: Link) -> None:
         for attempt in range(N_ATTEMPTS):
             for column in range(N_COLUMNS):
                 forecast[rank, attempt, column] = (
-                    _UNITS[column] * predictor.past_forecasts[group.place, rank, attempt, column]
+                    _UNIT_DB * predictor.past_forecasts[group.place, rank, attempt, column]
                 )
     move_on(predictor.filters, predictor.history, forecast, group.first_rank - 1, group.last_slot)
     for attempt in range(predictor.n_attempts):
@@ -169,12 +170,10 @@ def predict(predictor: Record, calibration: Record, link: Link, grant: Grant) ->
         _learn_from_group(predictor, link)
     statistics = predictor.statistics
     write_inputs(statistics, link, grant)
-    sharpness = predictor.sharpness
-    tail_share = predictor.tail_share
     if predictor.is_blind:
         write_guess(statistics.base_db, predictor.forecast)
     else:
-        write_forecast(link.model, statistics.inputs, statistics.base_db, sharpness, tail_share, predictor.forecast)
+        write_forecast(link.model, statistics.inputs, statistics.base_db, predictor.sharpness, predictor.forecast)
         top_modulation = modulation_of(link.formats[link.ranks[0] - 1, link.n_levels - 1].bits_per_symbol)
         keep_plausible(predictor.forecast, statistics.base_db, top_modulation)
     highest_rank = link.ranks[link.n_ranks - 1]
@@ -217,7 +216,7 @@ def keep_block(predictor: Record, calibration: Record, link: Link, slot: int, ra
     for row in range(MAX_RANK):
         for attempt in range(N_ATTEMPTS):
             for column in range(N_COLUMNS):
-                units = clipped(predictor.forecast[row, attempt, column] * _PER_UNIT[column], -_MOST_UNITS, _MOST_UNITS)
+                units = clipped(predictor.forecast[row, attempt, column] / _UNIT_DB, -_MOST_UNITS, _MOST_UNITS)
                 predictor.past_forecasts[place, row, attempt, column] = int(units)
     if predictor.calibrates:
         sent = link.carried[rank - 1, level]

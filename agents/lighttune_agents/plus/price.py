@@ -18,7 +18,7 @@ PRIOR_NACKS = 2.0
 REMEMBERED_NACKS = 30.0
 MOST_OVERSHOOT = 30.0
 _UE_CAUTION, _GNB_CAUTION = 4.0, 1.5
-_WELL_KNOWN_BLER = 0.005
+WELL_KNOWN_BLER = 0.005
 PRICE = record(
     bler_target=float,  # 0 for none
     caution=float,
@@ -36,7 +36,7 @@ def begin_price(price: Record, link: Link) -> None:
     if math.isnan(price.caution):
         price.caution = _UE_CAUTION if link.is_ue else _GNB_CAUTION
         if price.bler_target:  # The rarer an event, the less the network has seen of it.
-            price.caution *= math.sqrt(max(_WELL_KNOWN_BLER / price.bler_target, 1.0))
+            price.caution *= math.sqrt(max(WELL_KNOWN_BLER / price.bler_target, 1.0))
     if price.bler_target:
         price.debt = max(math.log(0.08 / price.bler_target), 0.0)
         price.most_debt = math.log(300 / price.bler_target)

@@ -63,8 +63,8 @@ FEATURE_NAMES = {
     family: _names_of(_features_type(**dict.fromkeys(names, np.float32))) for family, names in _OF_THE_FAMILY.items()
 }
 N_FEATURES = len(FEATURE_NAMES["ue"])
-N_WITH_TAIL = N_FEATURES - len(OF_THE_CELL)
-FEATURE_COUNTS = N_WITH_TAIL - len(_LATEST) - len(_LATER), N_WITH_TAIL - len(_LATEST), N_WITH_TAIL, N_FEATURES
+_N_OF_A_LINK = N_FEATURES - len(OF_THE_CELL)
+FEATURE_COUNTS = _N_OF_A_LINK - len(_LATEST) - len(_LATER), _N_OF_A_LINK - len(_LATEST), _N_OF_A_LINK, N_FEATURES
 STATISTICS = record(
     features=_FEATURES,
     inputs=(np.float32, N_FEATURES),  # the same, as of the latest slot

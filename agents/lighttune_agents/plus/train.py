@@ -14,12 +14,9 @@ from lighttune_agents.plus.forecast import (
     MEAN_SCALE_DB,
     MOST_LOG_DEVIATION,
     N_HIDDEN,
-    N_MAIN,
     N_OUTPUTS,
     SHAPE,
     SLOPE,
-    TAIL_LOGIT,
-    TAIL_SCALE_DB,
     WIDTH,
     centred_rate,
     modulation_of,
@@ -37,6 +34,10 @@ _MOST_LEVELS = {"ue": 15, "slot": 29}
 _EPOCHS = {"ue": 50, "slot": 20}
 _LOG_DEVIATIONS = LEAST_LOG_DEVIATION, MOST_LOG_DEVIATION
 _LEAST_CHANCE, _RARE_WEIGHT = 2e-6, 0.1
+# The loss lets a block be an outlier, as when a neighbour has just started to send, so that those do not widen every
+# forecast. Further outputs tell, for each rank, their chance, depth and deviation. The agent does not use them.
+_N_OF_OUTLIERS = SHAPE[0] * 3
+_OUTLIER_LOGIT, _OUTLIER_SCALE_DB = -3.0, 2.5  # where those outputs are 0
 Tensors = dict[str, torch.Tensor]
 
 
@@ -88,16 +89,16 @@ def _labels(link: LinkInfo, decoded: np.ndarray) -> Arrays:
 
 
 def _failures(outputs: torch.Tensor, base_db: torch.Tensor, tables: Tensors) -> torch.Tensor:
-    """Do as `write_forecast` and `chance_of_passing`; return the chances to fail [sample, rank - 1, attempt, level]."""
-    main = outputs[:, :N_MAIN].reshape(-1, *SHAPE[:2], DEVIATION + 1)
-    tail = outputs[:, N_MAIN:].reshape(-1, SHAPE[0], 1, 3)
+    """Return the chances to fail [sample, rank - 1, attempt, level]: those of `chance_of_passing`, with outliers."""
+    main = outputs[:, :N_OUTPUTS].reshape(-1, *SHAPE)
+    outliers = outputs[:, N_OUTPUTS:].reshape(-1, SHAPE[0], 1, 3)
     means_db = base_db[..., None, None] * (torch.arange(DEVIATION) < SLOPE) + MEAN_SCALE_DB * main[..., :DEVIATION]
     margins_db = torch.bmm(means_db.flatten(1, 2), tables["basis"]).view_as(tables["half_db"]) - tables["half_db"]
     variances = torch.exp(2 * main[..., DEVIATION:].clamp(*_LOG_DEVIATIONS)) + tables["width_db"] ** 2
-    sizes_db = TAIL_SCALE_DB * torch.exp(tail[..., 1:].clamp(*_LOG_DEVIATIONS)) / torch.tensor([[1.0], [2.0]])
+    sizes_db = _OUTLIER_SCALE_DB * torch.exp(outliers[..., 1:].clamp(*_LOG_DEVIATIONS)) / torch.tensor([[1.0], [2.0]])
     usual = torch.special.ndtr(-margins_db * variances.rsqrt())
-    in_tail = torch.special.ndtr((sizes_db[..., :1] - margins_db) * (variances + sizes_db[..., 1:] ** 2).rsqrt())
-    return usual + 0.5 * torch.sigmoid(tail[..., :1] + TAIL_LOGIT) * (in_tail - usual)
+    outlying = torch.special.ndtr((sizes_db[..., :1] - margins_db) * (variances + sizes_db[..., 1:] ** 2).rsqrt())
+    return usual + 0.5 * torch.sigmoid(outliers[..., :1] + _OUTLIER_LOGIT) * (outlying - usual)
 
 
 def _fit(data: Tensors, epochs: int, seed: int) -> np.ndarray:
@@ -108,7 +109,10 @@ def _fit(data: Tensors, epochs: int, seed: int) -> np.ndarray:
             data[name].index_select(0, batch) for name in ("inputs", "base_db", "labels", "episode")
         )
         tables = {name: data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis")}
-        failures = _failures(mlp(weights, inputs, N_OUTPUTS), bases, tables) * (1 - 2 * _LEAST_CHANCE) + _LEAST_CHANCE
+        failures = (
+            _failures(mlp(weights, inputs, N_OUTPUTS + _N_OF_OUTLIERS), bases, tables) * (1 - 2 * _LEAST_CHANCE)
+            + _LEAST_CHANCE
+        )
         labels, roots = labels.float(), failures.sqrt()
         scores = torch.nn.functional.binary_cross_entropy(failures, labels, reduction="none")
         return ((scores + _RARE_WEIGHT * (labels / roots + roots)) * tables["used"]).mean() * labels.shape[-1]

@@ -12,7 +12,8 @@ __all__ = ["FORMAT_VERSION", "GENERAL", "SHIPPED", "Tuning", "ceiling_of", "read
 FORMAT_VERSION = 1
 GENERAL = "general"  # the tuning over the whole range of training links
 SHIPPED = (GENERAL, "paper", "slot", "shift", "field", "cell", "network", "real", "uplink", "reliability")
-_RETIRED = {"lighttune-plus": {"curiosity"}}  # parameters that stored tunings may hold, and their agents no longer take
+# Parameters that stored tunings may hold, and their agents no longer take.
+_RETIRED = {"lighttune-plus": {"curiosity", "tail_share"}}
 
 
 class Tuning(NamedTuple):

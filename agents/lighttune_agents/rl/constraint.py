@@ -1,7 +1,6 @@
 """A BLER constraint for RL: a failed first attempt costs a Lagrange multiplier, which dual ascent finds."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,10 +22,13 @@ class Constraint:
         self._step_slots = step_slots
         self.log_price = math.log(0.05 / self.target)
 
-    def costs(self, attempts: np.ndarray) -> Any:
-        """Take each link's first attempts of a step [(sent, failed), link], and return what they cost."""
-        sent, failed = attempts
-        excess = np.clip(failed.sum() / max(sent.sum(), 1) / self.target - 1, -1, 3)
+    @property
+    def price(self) -> float:
+        """The Lagrange multiplier."""
+        return math.exp(self.log_price)
+
+    def take(self, sent: float, failed: float) -> None:
+        """Move the price by the first attempts of a step."""
+        excess = np.clip(failed / max(sent, 1) / self.target - 1, -1, 3)
         rate = _RATE * (1 if self._step_slots == 1 else 5)  # A UE has few steps.
         self.log_price = float(np.clip(self.log_price + rate * excess, *np.log(_PRICES)))
-        return math.exp(self.log_price) * failed / np.maximum(sent, 1)

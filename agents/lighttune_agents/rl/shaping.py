@@ -21,6 +21,10 @@ class Shaped(VecEnvWrapper):
     Args:
         is_mixed: The links differ, and so take the offsets themselves.
         bler_ceiling: Price NACKs so that the policy keeps it.
+
+    Attributes:
+        follows_policy: By link, whether its NACKs move the price. Those of a random action must not.
+        unpriced, failures: By link, the two parts of the latest reward. Each is less its mean over the channel's links.
     """
 
     def __init__(
@@ -44,6 +48,14 @@ class Shaped(VecEnvWrapper):
         super().__init__(venv, spaces.Box(-np.inf, np.inf, shape, np.float32), actions)
         self.mean = np.zeros(shape, np.float32)
         self.whitening = np.eye(shape[0], dtype=np.float32)
+        self.follows_policy = np.ones(self.num_envs, bool)
+        self.unpriced = np.zeros(self.num_envs)
+        self.failures = np.zeros(self.num_envs)
+
+    @property
+    def price(self) -> float:
+        """What a step costs whose blocks all fail."""
+        return self.constraint.price if self.constraint else 0.0
 
     def fit_whitening(self, n_steps: int, seed: int) -> None:
         """Decorrelate the observation, so that a difference of a dB between two of its fields is not lost."""
@@ -79,9 +91,12 @@ class Shaped(VecEnvWrapper):
         scale = 1.0 if self.link.cell else self._usual_reward + 0.02  # A grant's reward comes scaled for its user.
         shaped = (by_channel - mean) / scale
         if self.constraint:
-            costs = self.constraint.costs(self.venv.attempts).reshape(by_channel.shape)  # type: ignore[attr-defined]
-            shaped = shaped - costs + costs.mean(axis=1, keepdims=True)
-        shaped = shaped.ravel().astype(np.float32)
+            sent, failed = self.venv.attempts  # type: ignore[attr-defined]
+            self.constraint.take(sent[self.follows_policy].sum(), failed[self.follows_policy].sum())
+            shares = (failed / np.maximum(sent, 1)).reshape(by_channel.shape)
+            self.failures = (shares - shares.mean(axis=1, keepdims=True)).ravel()
+        self.unpriced = shaped.ravel()
+        priced = (self.unpriced - self.price * self.failures).astype(np.float32)
         self._usual_reward[ended[:: self._group]] = 0
         for link in ended.nonzero()[0]:
             # Without a discount nothing is bootstrapped, and PPO would spend a forward pass on each link.
@@ -89,7 +104,7 @@ class Shaped(VecEnvWrapper):
             infos[link]["terminal_observation"] = self._whitened(
                 infos[link].get("terminal_observation", self._raw[link])
             )
-        return self._whitened(self._raw), shaped, ended, infos
+        return self._whitened(self._raw), priced, ended, infos
 
     def _whitened(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self.mean) @ self.whitening

@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.utils import LinearSchedule
 
 from lighttune_agents.protocol.spec import Training
 from lighttune_agents.rl import lolla
+from lighttune_agents.rl.dqn import ConstrainedDqn
 from lighttune_agents.rl.mixed import Grants, Links, MixedLinks, SinrOffsets
 from lighttune_agents.rl.recipe import SIZES, ppo_settings, save_policy, unfitted_env
 from lighttune_agents.rl.shaping import Shaped
@@ -31,19 +31,6 @@ _STEPS = {
 }
 
 
-class _LinkwiseDqn(DQN):
-    """Explores on each link by itself; DQN's own rule makes all links explore in the same step."""
-
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> Any:
-        actions, _ = super().predict(observation, deterministic=True)
-        if not deterministic:
-            random = np.random.randint(self.action_space.n, size=actions.shape)  # type: ignore[attr-defined]
-            actions = np.where(np.random.rand(*actions.shape) < self.exploration_rate, random, actions)
-        return actions, state
-
-
 def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
     settings: Any = ppo_settings(task) | {"seed": seed}
     if algorithm == "ppo":
@@ -53,7 +40,7 @@ def _model_for(algorithm: str, task: Shaped, seed: int) -> Any:
     if algorithm == "recurrent-ppo":
         sizes = {"lstm_hidden_size": 64, "enable_critic_lstm": False, "net_arch": {"pi": [64], "vf": [32]}}
         return RecurrentPPO("MlpLstmPolicy", task, **settings | {"policy_kwargs": sizes})
-    return _LinkwiseDqn(
+    return ConstrainedDqn(
         "MlpPolicy",
         task,
         learning_rate=LinearSchedule(2e-3, 2e-5, 1),

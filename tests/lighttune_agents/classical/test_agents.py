@@ -311,6 +311,7 @@ def test_plus_still_has_the_forecast_of_each_slot_whose_outcome_arrives(env_id, 
         observation, *_, info = env.step(agent.act(observation, info))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "env_id", "n_steps"), [("1", UE, 60), ("2", UE, 60), ("2-tail", SLOT, 4000)])
 def test_plus_plays_the_weights_of_earlier_releases(version, env_id, n_steps):
     env = make(

@@ -172,6 +172,7 @@ def test_a_users_rule_is_refused_with_its_file_and_line(tmp_path, old, new, word
     assert f"rule.py, line {line}:" in said and words in said and not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 def test_the_users_of_a_cell_share_a_record_in_python_and_in_c(tmp_path):
     edited_example(
         tmp_path,

@@ -106,6 +106,7 @@ def expressions(draw, letter, depth):
     return "(" + re.sub(r"{(\w)}", lambda part: draw(expressions(part[1], depth - 1)), template) + ")"
 
 
+@pytest.mark.slow
 @settings(
     max_examples=6, derandomize=True, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )

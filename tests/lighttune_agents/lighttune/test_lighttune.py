@@ -149,6 +149,7 @@ def test_it_is_a_scikit_learn_classifier():
     assert online.score(features, features[:, 0] > 0) > 0.9
 
 
+@pytest.mark.slow
 def test_a_subclass_trains_and_plays_with_its_own_feature_and_trigger(tmp_path):
     class Mine(CqiTune):
         feature_names = (*CqiTune.feature_names, "snr")
@@ -167,6 +168,7 @@ def test_a_subclass_trains_and_plays_with_its_own_feature_and_trigger(tmp_path):
         rollout(env, CqiTune(weights=tmp_path / "mine.npz"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_agents_weights_of_earlier_releases_still_play(version):
     env = make(UE, snr_db=15, episode_steps=60, channel_estimation="fixed")  # the link that they were trained for

@@ -117,3 +117,20 @@ def test_lolla_plays_the_offsets_of_the_policy_that_it_trained(tmp_path):
         assert action == max(np.flatnonzero(env.link.thresholds_db() <= agent.sinr_db + offsets_db[-1]), default=0)
         observation, *_, info = env.step(action)
     assert np.ptp(offsets_db) > 0.05
+
+
+def test_a_dqns_random_actions_do_not_raise_the_price_and_its_past_is_priced_anew():
+    from lighttune_agents.rl.recipe import unfitted_env
+    from lighttune_agents.rl.train import _model_for
+
+    task = unfitted_env(SISO, {"snr_db": 10}, bler_ceiling=0.12)
+    model, first_price = _model_for("dqn", task, 0), task.price
+    model.exploration_schedule = lambda _: 1.0
+    model.exploration_rate = 1.0
+    buffer = model.learn(8 * task.num_envs).replay_buffer
+    assert task.venv.attempts[1].mean() > 0.12 and task.price < first_price
+    last = buffer.pos - 1
+    task.constraint.log_price = np.log(100)
+    model.train(1)
+    assert buffer.rewards[last] == pytest.approx(task.unpriced - 100 * task.failures, abs=1e-4)
+    assert task.failures.any()

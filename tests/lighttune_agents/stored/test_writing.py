@@ -201,6 +201,7 @@ int main(void) {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 @pytest.mark.parametrize("delay", ["harq_delay_slots", "csi_delay_slots"])
 def test_exported_c_ignores_bad_input_and_passes_its_test_under_long_delays(delay, tmp_path):

@@ -103,6 +103,7 @@ def test_the_board_has_sizes_and_the_ablation_is_against_the_users_own_full_agen
     assert "Change from Full" in ablation and "less" in ablation and "ppo" not in ablation
 
 
+@pytest.mark.slow
 def test_a_scheduler_plays_from_a_file_and_as_a_function_and_an_edit_is_another_run(tmp_path):
     (tmp_path / "mine.py").write_text(CONSTANT)
     (file := tmp_path / "fair.py").write_text("def fair(users):\n    return users.reported_bits / users.average_bits\n")

@@ -96,6 +96,7 @@ def test_a_twin_finds_the_hidden_link_holds_what_is_set_and_resumes(tmp_path, mo
         fit(log, out=out, **QUESTION)
 
 
+@pytest.mark.slow
 def test_shuffled_outcomes_get_no_advice(tmp_path):
     log = logged().query("attempt == 1")
     log["ack"] = np.random.default_rng(0).permutation(log.ack)
@@ -105,6 +106,7 @@ def test_shuffled_outcomes_get_no_advice(tmp_path):
     assert "There is no advice" in (tmp_path / "advice.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_logs_rule_keeps_its_own_target_under_another_ceiling(tmp_path, monkeypatch):
     monkeypatch.setattr(advising, "_rivals", lambda *_: ["olla-tuned"])
     question = QUESTION | {"fields": CARRIER | KNOWN | HIDDEN}
@@ -114,6 +116,7 @@ def test_the_logs_rule_keeps_its_own_target_under_another_ceiling(tmp_path, monk
     assert advice.best.agent == "olla-tuned" and "not shown to keep" in advice.sentences[1]
 
 
+@pytest.mark.slow
 def test_a_link_too_weak_for_the_ceiling_gets_the_agent_that_carries_most(tmp_path):
     weak = {"snr_db": -8.0, "csi_bias_db": 0.0}
     question = QUESTION | {"fields": CARRIER | KNOWN | HIDDEN | weak}
@@ -136,6 +139,7 @@ def test_who_may_be_advised(ceiling, worst_blers, expected):
     assert advising._may_be_advised(table, ceiling, is_drive=False).tolist() == expected
 
 
+@pytest.mark.slow
 def test_advice_resumes_between_tuning_and_ranking(tmp_path, monkeypatch):
     monkeypatch.setattr(advising, "_rivals", lambda *_: ["olla-tuned"])
     question = QUESTION | {"fields": CARRIER | KNOWN | HIDDEN, "budget": 2}
@@ -200,6 +204,7 @@ def test_the_operators_page_leads_from_a_gnb_log_to_a_library(tmp_path):
         subprocess.run(["make", "-C", "library", "test"], cwd=tmp_path, check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_a_drive_test_tells_the_snr_and_the_speed_and_leaves_the_rest_open(tmp_path):
     path = tmp_path / f"{HOSTILE.replace('/', '')}.csv"
     pd.DataFrame({"time_s": range(400), "SNR": [8, 12] * 200, "Speed": [30] * 200 + [90] * 200}).to_csv(

@@ -345,6 +345,7 @@ def test_an_agent_serves_one_user_or_all_and_sees_the_queue_if_it_is_written_for
     assert rows.updates.to_dict() == {"Spy": 3, "QueueSpy": 3, "CellSpy": 9} and rows.throughput_mbps.nunique() == 1
 
 
+@pytest.mark.slow
 def test_every_gnb_agent_plays_and_the_oracle_leads():
     names = [name for name in agents.names() if "slot" in agents.spec_of(name).families]
     fields = SMALL | {"n_ues": 2, "episode_ms": 150, "snr_db": 12, "speed_kmh": 30}

@@ -104,6 +104,7 @@ def test_neither_window_size_nor_company_changes_a_link(preset):
     assert np.array_equal(*traces)
 
 
+@pytest.mark.slow
 def test_the_mean_gain_is_one_though_the_wideband_power_fades():
     powers = [
         np.mean(np.abs(responses(seed, np.arange(1), profile="TDL-A", delay_spread_ns=30)) ** 2, axis=-1)

@@ -71,8 +71,6 @@ class Links:
         before = self._simulation.first_attempts()
         self._simulation.step(actions)
         self.attempts = self._simulation.first_attempts() - before
-        if self.link.gnb_outer_loop:  # The gNB holds the BLER, so no price on the UE could lower it.
-            self.attempts[:] = 0
         return self._simulation.results()
 
 

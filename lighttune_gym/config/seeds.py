@@ -15,6 +15,7 @@ __all__ = [
     "agent_seed",
     "first_training_seed",
     "fresh_seed",
+    "use_of",
 ]
 
 FIRST_TUNING_SEED = 2_000_000

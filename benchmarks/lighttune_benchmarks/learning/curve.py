@@ -93,7 +93,7 @@ def print_points(points: pd.DataFrame) -> None:
         for point in of_curve.to_dict("records"):
             gain = number(point["gain"], "+.1%"), interval(point["gain_low"], point["gain_high"])
             rows.append([f"{point['steps']:,}", *gain, number(point["bler"], "bler")])
-        n_trainings = of_curve.trainings.iloc[0]
+        n_trainings = int(of_curve.trainings.iloc[0])
         print_table(f"{agent}, {family} family, {n_trainings} training{'s' * (n_trainings > 1)}", rows)
 
 

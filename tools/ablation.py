@@ -12,20 +12,18 @@ from tools import pages
 
 _AGENT = "lighttune-plus"
 _FIRST_SEED = 2_800_000  # among the tuning seeds, and past those that any tuning plays
-# Two ideas are meant for other ceilings than the usual one: the margin for rare errors, and lasting fades.
+# Lasting fades matter at a loose ceiling. The margin for rare errors needs many links, which tools/trust_check.py has.
 _RUNS: list[dict[str, Any]] = [
     {"suite": "shift", "seeds": 4},
     {"suite": "field", "seeds": 6},
     {"suite": "cell", "seeds": 16, "envs": ["LinkAdaptCell-Ftp-v0", "Cell-Xr 6 users"]},
     {"suite": "network", "seeds": 6, "envs": ["LinkAdaptCell-Sessions-v0", "LinkAdaptCell-NetworkFtp-v0"]},
-    {"suite": "uplink", "seeds": 12, "envs": ["LinkAdaptSlot-UplinkCity-v0"], "bler_ceiling": 1e-3},
     {"suite": "shift", "seeds": 6, "envs": ["LinkAdapt-Interference-v0"], "bler_ceiling": 0.3},
 ]
 _WITHOUT = {
     "Learning from ACKs": "learns=false",
     "The calibration": "calibrates=false",
     "Weighing old reports": "weighs_reports=false",
-    "The margin for rare errors": "rare_margin_db=0",
     "Other ranks": "all_ranks=false",
     "Counting HARQ": "counts_harq=false",
     "Lasting fades": "persistence=0",

@@ -32,7 +32,7 @@ def main(arguments: "list[str]") -> int:
         if status := subprocess.call([python, "-m", *install], cwd=ROOT):
             return status
         stamp.write_bytes(wanted)
-    # Compiling all bytecode would double the time of installing. So Python keeps that of the modules that it uses.
+    # Installing skips the bytecode, most of which is never used. So Python must keep what it compiles.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if testing:
         options = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", "-m", "not slow"]

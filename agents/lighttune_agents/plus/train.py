@@ -109,10 +109,8 @@ def _fit(data: Tensors, epochs: int, seed: int) -> np.ndarray:
             data[name].index_select(0, batch) for name in ("inputs", "base_db", "labels", "episode")
         )
         tables = {name: data[name].index_select(0, episode) for name in ("half_db", "width_db", "used", "basis")}
-        failures = (
-            _failures(mlp(weights, inputs, N_OUTPUTS + _N_OF_OUTLIERS), bases, tables) * (1 - 2 * _LEAST_CHANCE)
-            + _LEAST_CHANCE
-        )
+        outputs = mlp(weights, inputs, N_OUTPUTS + _N_OF_OUTLIERS)
+        failures = _failures(outputs, bases, tables) * (1 - 2 * _LEAST_CHANCE) + _LEAST_CHANCE
         labels, roots = labels.float(), failures.sqrt()
         scores = torch.nn.functional.binary_cross_entropy(failures, labels, reduction="none")
         return ((scores + _RARE_WEIGHT * (labels / roots + roots)) * tables["used"]).mean() * labels.shape[-1]

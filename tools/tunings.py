@@ -39,7 +39,9 @@ _BUILT_ON_OLLA = ["olla-predictive", "olla-per-rank", "olla-deadline", "olla-sin
 _BUILT_ON_OLLA += ["olla-coordinated", "olla-sessions"]
 # Its defaults follow the ceiling. They take over at one whose errors are too rare for these episodes to measure.
 _UNTUNED_FROM = {"lighttune-plus": 1e-3}
-_GENERALLY_HELD = {"lighttune-plus": {"caution": (None,), "false_nacks": (0.005,), "rare_margin_db": (1.7,)}}
+_GENERALLY_HELD = {
+    "lighttune-plus": {"caution": (None,), "false_nacks": (0.005,), "rare_margin_db": (1.7,), "learns": (True,)}
+}
 _WORK, _OUT = Path("results/tuning"), Path("results/tuned")
 Record = dict[str, Any]
 

@@ -250,6 +250,7 @@ class Plus(Rule, Shipped):
         "trust": "0.0:1.0",
         "doubt": "0.000001:3.0:log",
         "fast_share": "0.0:1.0",
+        "learns": {"ue": (True, False), "slot": (True,)},  # A gNB's own loop already answers to a UE's NACKs.
         "loop_price": {"ue": "0.002:0.5:log", "slot": (0.04,)},
         "airtime_price": {"ue": (0.5,), "slot": (0.5,), **dict.fromkeys(_ANY_CELL, "0.02:100.0:log")},
         "delay_price": {"ue": (0.7,), "slot": (0.7,), **dict.fromkeys(_ANY_CELL, "0.05:20.0:log")},

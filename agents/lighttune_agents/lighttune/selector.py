@@ -80,7 +80,7 @@ class Selector(Rule, Shipped):
         "rank_cost": {"ue": "0.0:0.2", "slot": "0.0:1.0"},
         "caution": "0.1:300.0:log",
         # A UE has few periods in an episode. With a smaller step it would be slow to come down to its target.
-        "drop_step_db": {"ue": "0.1:1.0:log", "slot": "0.02:1.0:log"},
+        "drop_step_db": {"ue": "0.1:1.0:log", "slot": "0.003:1.0:log"},
         "probe_bler": "0.0001:0.5:log",
         "margin_db": {"ue": "-8.0:4.0", "slot": "-10.0:4.0", "reliability": "-3.0:20.0"},
     }

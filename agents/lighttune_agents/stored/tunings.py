@@ -28,12 +28,11 @@ class Choice(NamedTuple):
 NO_CHOICE = Choice(math.nan, {}, "none")
 
 
-def _blended(low: Choice, high: Choice, ceiling: float) -> Parameters:
-    """Interpolate over the ceiling's logarithm. What is no real number comes from the nearer choice."""
-    share = math.log(ceiling / low.ceiling) / math.log(high.ceiling / low.ceiling)
-    blend = dict((low if share <= 0.5 else high).parameters)
-    for name in low.parameters.keys() & high.parameters.keys():
-        start, end = low.parameters[name], high.parameters[name]
+def blended(low: Parameters, high: Parameters, share: float) -> Parameters:
+    """Go a share of the way from one setting to another. What is no real number comes from the nearer one."""
+    blend = dict(low if share <= 0.5 else high)
+    for name in low.keys() & high.keys():
+        start, end = low[name], high[name]
         if type(start) is float and type(end) is float:
             is_scale = start > 0 and end > 0
             blend[name] = start * (end / start) ** share if is_scale else start + (end - start) * share
@@ -48,7 +47,8 @@ def _with_target_in_scale(choice: Choice, ceiling: float) -> Parameters:
 
 def _between(low: Choice, high: Choice, ceiling: float) -> Choice:
     """Blend two choices. The target may not rise faster than the ceiling, unless it stays within our usual aim."""
-    blend = _blended(low, high, ceiling)
+    share = math.log(ceiling / low.ceiling) / math.log(high.ceiling / low.ceiling)
+    blend = blended(low.parameters, high.parameters, share)
     if blend.get("bler_target"):
         in_scale = _with_target_in_scale(low, ceiling).get("bler_target", 0)
         blend["bler_target"] = min(blend["bler_target"], max(in_scale, AIM * ceiling))

@@ -24,6 +24,11 @@ def is_range(text: Any) -> bool:
     return isinstance(text, str) and bool(_RANGE.fullmatch(text))
 
 
+def rounded(value: Any) -> Any:
+    """Keep three digits of a real number, so that a setting is easy to read and to type."""
+    return float(f"{value:.3g}") if type(value) is float else value
+
+
 def _distribution(name: str, values: Any) -> BaseDistribution:
     """A list is searched by index, in which sorted numbers keep their neighbours."""
     if isinstance(values, str) and (match := _RANGE.fullmatch(values)):
@@ -83,7 +88,7 @@ class Search:
         if not isinstance(self._space[name], str):
             return self._space[name][drawn]
         distribution: Any = self._distributions[name]
-        return min(max(float(f"{drawn:.3g}"), distribution.low), distribution.high) if type(drawn) is float else drawn
+        return min(max(rounded(drawn), distribution.low), distribution.high)
 
     def propose(self, count: int) -> list[Parameters]:
         """Return so many new configurations, or fewer if the space has no more."""

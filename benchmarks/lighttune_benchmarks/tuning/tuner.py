@@ -16,6 +16,7 @@ from lighttune_benchmarks.planning.loader import AgentLoader
 from lighttune_benchmarks.suites.seed_counts import usual_seeds
 from lighttune_benchmarks.suites.sources import played_by
 from lighttune_benchmarks.suites.suite import MAX_SEEDS, Row, Suite, conditions_of, count_pieces
+from lighttune_benchmarks.tuning.finals import best, bolder_settings, finalists
 from lighttune_benchmarks.tuning.record import Record, destination, write_record
 from lighttune_benchmarks.tuning.search import Search
 from lighttune_benchmarks.tuning.trials import Demand, Setting, Trial, play_trials
@@ -26,10 +27,6 @@ from lighttune_gym.config.seeds import FIRST_TUNING_SEED
 _OPEN_SHARE = 0.2  # of the budget, for the choice at any BLER, where the suite has a ceiling
 _SMALL_ROUND_ENDS, _LARGE_ROUND_ENDS = (0, 0.42, 0.71, 1), (0, 0.25, 0.45, 0.65, 0.83, 1)  # shares of the budget
 _LARGE_BUDGET = 100
-# The search's few seeds tell a BLER only roughly. So the best trial under each of these excesses is a finalist.
-_FINALISTS_EXCESSES = (1.1, 1.0, 0.92, 0.8, 0.6, 0.3, 0.1)
-_N_OPEN_FINALISTS = 2
-_PRICE_OF_A_MISS = 3  # percent of the score, for each percent by which the worst link is over its limit
 Space = Mapping[str, Any]
 
 
@@ -44,8 +41,20 @@ class _Track:
     search: Search
     budget: int
     defenders: list[Parameters]  # earlier choices, which are finalists whatever the search finds
+    own: Parameters  # the agent's values of what is searched
     trials: list[Trial] = field(default_factory=list)
     finals: list[Trial] = field(default_factory=list)  # the first has the agent's own settings
+
+    def finalists(self) -> list[Parameters]:
+        """Return the settings to play on fresh seeds."""
+        return [{}, *finalists(self.trials, self.ceiling is not None, self.defenders)]
+
+    def bolder(self, demand: Demand) -> list[Parameters]:
+        """Return further ones, once the finalists have played."""
+        if self.ceiling is None or self.ceiling >= RARE:
+            return []
+        own = {name: value for name, value in self.own.items() if name in self.space}
+        return bolder_settings(self.finals, demand, self.space, own)
 
 
 @dataclass(frozen=True)
@@ -135,7 +144,7 @@ def _tracks(
         space = _space(config, given, kinds)
         known = _earlier_choices(config, earlier, kinds, None)
         search = Search(space, [config.search_start, *known], seed=1)
-        tracks.append(_Track(spec, "throughput", None, space, search, n_open, known[:1]))
+        tracks.append(_Track(spec, "throughput", None, space, search, n_open, known[:1], config.search_start))
     for ceiling in ceilings:
         space = _space(config, given, ["reliability", *kinds] if ceiling < RARE else kinds)
         start = dict(config.search_start)
@@ -147,7 +156,7 @@ def _tracks(
         name = track_of(ceiling, ceilings[0])
         known = _earlier_choices(config, earlier, kinds, ceiling)
         search = Search(space, [start, *(start | choice for choice in known)])
-        tracks.append(_Track(spec, name, ceiling, space, search, budget.configurations - n_open, known[:1]))
+        tracks.append(_Track(spec, name, ceiling, space, search, budget.configurations - n_open, known[:1], start))
     return tracks
 
 
@@ -160,33 +169,6 @@ def _thinned(suite: Suite, most_snrs: int) -> Suite:
         kept = sorted({(place + stride * turn) % len(snrs_db) for turn in range(min(most_snrs, len(snrs_db)))})
         rows.append(row.model_copy(update={"snr_db": [snrs_db[index] for index in kept]}))
     return suite.model_copy(update={"scenarios": rows})
-
-
-def _finalists(track: _Track) -> list[Parameters]:
-    ranked = sorted(track.trials, key=lambda trial: -trial.score)
-    if track.ceiling is None:
-        chosen = ranked[:_N_OPEN_FINALISTS]
-    else:
-        chosen = [next((one for one in ranked if one.excess <= most), ranked[0]) for most in _FINALISTS_EXCESSES]
-        chosen += [ranked[0], min(ranked, key=lambda trial: trial.excess)]
-    settings = [*(trial.parameters for trial in chosen), *track.defenders]
-    return [parameters for place, parameters in enumerate(settings) if parameters not in settings[:place]]
-
-
-def _best(trials: Sequence[Trial], demand: Demand) -> Trial:
-    """Return the best trial that is shown to keep its ceiling, or else the one that comes nearest.
-
-    Against a yardstick the means decide. On so many links with few seeds each, only a needlessly shy trial has all
-    its bounds within. Some link is then often just over its limit, which must not cost all others most of their
-    throughput. So a miss has a price, and is no bar.
-    """
-    if demand.yardstick:
-        return max(trials, key=lambda trial: trial.score / max(trial.excess, 1) ** _PRICE_OF_A_MISS)
-    within = [trial for trial in trials if trial.verdict.status == "within"]
-    within = [trial for trial in within if trial.excess <= 1] or within
-    if may_keep_it := within or [trial for trial in trials if trial.excess <= 1]:
-        return max(may_keep_it, key=lambda trial: trial.score)
-    return min(trials, key=lambda trial: trial.excess)
 
 
 def _figures(trial: Trial) -> dict[str, Any]:
@@ -213,7 +195,7 @@ def _enter(record: Record, role: str, tracks: Sequence[_Track], sizes: dict[str,
     trials = [trial for track in tracks for trial in track.trials]
     record["budget"][role] = sizes | {"configurations": len(trials), "space": tracks[-1].space}
     record["trials"][role] = list(map(_figures, trials))
-    choices = {track.name: _choice(track, _best(track.finals or track.trials, demand)) for track in tracks}
+    choices = {track.name: _choice(track, best(track.finals or track.trials, demand)) for track in tracks}
     if "throughput" not in choices and (tracks[0].ceiling or 1) >= RARE:
         choices["throughput"] = _choice(tracks[0], max(tracks[0].finals or trials, key=lambda trial: trial.score))
     record["choices"][role] = choices
@@ -290,6 +272,10 @@ def tune(
         trials = play_trials(settings, played, work, workers, asked) if settings else []
         return [(track, trial) for (track, _), trial in zip(wanted, trials, strict=True)]
 
+    def play_finals(wanted: list[tuple[_Track, dict[str, Any]]], fresh: Suite) -> None:
+        for track, trial in play(wanted, fresh):
+            track.finals.append(trial)
+
     for (family, role), whole in roles.items():
         tracks = [
             track
@@ -310,10 +296,10 @@ def tune(
                 track.search.tell(trial.parameters, trial.score, trial.excess)
                 track.trials.append(trial)
 
-        finalists = [(track, settings) for track in tracks if n_final_seeds for settings in ({}, *_finalists(track))]
         fresh = whole.model_copy(update={"first_seed": suite.first_seed + suite.seeds, "seeds": n_final_seeds})
-        for track, trial in play(finalists, fresh):
-            track.finals.append(trial)
+        if n_final_seeds:
+            play_finals([(track, settings) for track in tracks for settings in track.finalists()], fresh)
+            play_finals([(track, settings) for track in tracks for settings in track.bolder(asked)], fresh)
 
         sizes = {"conditions": len(conditions_of(searched)), "first_seed": suite.first_seed}
         sizes |= {"seeds": suite.seeds, "final_seeds": n_final_seeds}

@@ -183,6 +183,28 @@ def test_an_earlier_choice_stays_only_if_it_is_better_and_within_the_ceiling(ear
     assert json.loads(paths["fixed"].read_text())["choices"]["slot"]["bler"]["parameters"]["level"] == kept_level
 
 
+def test_where_only_a_far_too_careful_finalist_keeps_a_low_ceiling_a_bolder_setting_is_found(tmp_path):
+    from lighttune_benchmarks.planning.plan import Workers
+    from lighttune_benchmarks.suites.suite import choose_suite
+    from lighttune_benchmarks.tuning.tuner import Budget, tune
+
+    # The reports are 15 dB too good, so the agent's own margin fails. The earlier one is twice what is needed.
+    earlier = {
+        "format_version": 1,
+        "bler_ceiling": 0.01,
+        "choices": {"slot": {"bler": {"parameters": {"backoff_db": 30.0}}}},
+    }
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    fields = FLAT | {"episode_steps": 50, "csi_bias_db": 15}
+    suite = choose_suite(envs=[SLOT], snr_db=[6], seeds=1, fields=fields, bler_ceiling=0.01)
+    outs, earlier = {"mean-deviation": tmp_path / "tuned.json"}, {"mean-deviation": [tmp_path / "earlier.json"]}
+    paths = tune(outs, suite, {"backoff_db": "0.0:30.0"}, Budget(2), tmp_path / "work", Workers(1), earlier=earlier)
+    record = json.loads(paths["mean-deviation"].read_text())
+    choice = record["choices"]["slot"]["bler"]
+    assert sorted(trial["worst_bler"] > 0.01 for trial in record["trials"]["slot"]) == [False, True]
+    assert choice["verdict"] == "within" and 13 < choice["parameters"]["backoff_db"] < 20
+
+
 @pytest.mark.parametrize(("bler", "yardstick", "chosen"), [(0.13, None, 0), (0.13, "olla", 8), (0.6, "olla", 0)])
 def test_against_a_yardstick_a_slight_miss_does_not_cost_most_of_the_throughput(bler, yardstick, chosen, tmp_path):
     from lighttune_benchmarks.planning.plan import Workers

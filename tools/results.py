@@ -1,5 +1,7 @@
 """Writes the manual's tables and the README's figure from the published results: `python -m tools.results`."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 
 import pandas as pd
@@ -13,16 +15,18 @@ from lighttune_benchmarks.statistics.standings import standings_table
 from lighttune_gym.config.ceiling import spelt_bler
 from tools.pages import ROOT, Table, Tables, board_name, spelt_gain, write
 
-_OVERVIEW_SUITES = ("paper", "slot", "shift", "field", "cell", "uplink")
+_OVERVIEW_SUITES = ("paper", "slot", "shift", "field", "cell", "network", "real", "uplink")
 # The README's rows, each with its suite and its board's place there.
 _HEADLINES = {
     "A phone on the paper's channels": ("paper", 0),
     "A base station on commercial links": ("field", 1),
-    "A cell that serves files": ("cell", 1),
+    "A network with files and short sessions": ("network", 0),
     "The uplink": ("uplink", 0),
     "At most one error in 10,000": ("reliability", 2),
 }
 _SHOWN = ("olla", "lighttune", "lighttune-plus")
+_IN_SESSIONS = ("olla-tuned", "olla-sessions", "olla-coordinated", "lighttune", "ppo-mixed", "lighttune-plus")
+_IN_A_NETWORK = (*_IN_SESSIONS, "genie")
 _RL = ("ppo", "ppo-mixed", "dqn", "recurrent-ppo", "lolla")
 
 
@@ -65,13 +69,46 @@ def _overview() -> Table:
     return rows
 
 
+def _scenarios(suite: str) -> Iterator[tuple[str, Board, pd.DataFrame]]:
+    """Yield each scenario's name, with its board and its own standings."""
+    for board in _boards(suite):
+        for (scenario,), conditions in board.conditions_by("scenario").items():
+            yield scenario, board, standings_table(board, conditions)
+
+
 def _uplink() -> Table:
     agents = ("genie", "late-genie", "lighttune-plus", "lolla")
     rows = [["Scenario", "Best classical agent", *(f"`{agent}`" for agent in agents)]]
-    for board in _boards("uplink"):
-        for (scenario,), conditions in board.conditions_by("scenario").items():
+    for scenario, board, table in _scenarios("uplink"):
+        rows.append([scenario, f"`{board.best_classical[scenario]}`", *(_cell(table, agent) for agent in agents)])
+    return rows
+
+
+def _network() -> Table:
+    tables = {scenario: table for scenario, _, table in _scenarios("network")}
+    rows = [[f"`{agent}`", *(_cell(table, agent, "gain") for table in tables.values())] for agent in _IN_A_NETWORK]
+    return [["Agent", *tables], *rows]
+
+
+def _first_blocks() -> Table:
+    rows = [["BLER of the first 20 blocks", *(f"`{agent}`" for agent in _IN_SESSIONS)]]
+    for scenario, _, table in _scenarios("network"):
+        if table.first_blocks_bler.notna().any():
+            rows.append([scenario, *(spelt_bler(table.first_blocks_bler[agent]) for agent in _IN_SESSIONS)])
+    return rows
+
+
+def _real() -> Table:
+    agents = (*_SHOWN, "genie")
+    rows = [["Twin of the log", *(f"`{agent}`" for agent in agents)]]
+    for board in _boards("real"):
+        by_log = defaultdict(list)
+        for (link,), conditions in board.conditions_by("scenario").items():
+            log, _, _number = link.rpartition(" ")
+            by_log[log] += conditions
+        for log, conditions in by_log.items():
             table = standings_table(board, conditions)
-            rows.append([scenario, f"`{board.best_classical[scenario]}`", *(_cell(table, agent) for agent in agents)])
+            rows.append([log, *(_cell(table, agent) for agent in agents)])
     return rows
 
 
@@ -85,6 +122,9 @@ def _reliability() -> Table:
 TABLES: Tables = {
     "headline": _headline,
     "overview": _overview,
+    "network": _network,
+    "first-blocks": _first_blocks,
+    "real": _real,
     "uplink": _uplink,
     "reliability": _reliability,
 }

@@ -27,22 +27,27 @@ def finalists(trials: Sequence[Trial], has_ceiling: bool, defenders: Sequence[Pa
     return [parameters for place, parameters in enumerate(settings) if parameters not in settings[:place]]
 
 
-def bolder_settings(finals: Sequence[Trial], demand: Demand, space: SearchSpace, own: Parameters) -> list[Parameters]:
-    """Return settings on the way from a needlessly shy winner to the boldest finalist.
+def bolder_settings(
+    finals: Sequence[Trial], demand: Demand, space: SearchSpace, own: Parameters, is_fine: bool
+) -> list[Parameters]:
+    """Return settings on the way from a needlessly shy winner to a finalist that was too bold.
 
     Rare errors come from a few bad links, which the search's seeds mostly lack. So on the fresh seeds every finalist
     may fail, but for one that is far too careful.
 
     Args:
         own: The agent's own values, which hold where the winner has none.
+        is_fine: Whether the way leads to the least bold of those finalists, and not to the boldest.
     """
     winner = best(finals, demand)
-    boldest = max((trial for trial in finals if trial.parameters), key=lambda trial: trial.score)
-    if winner.verdict.status != "within" or winner.excess > _SHY_EXCESS or winner.score >= boldest.score:
+    too_bold = [trial for trial in finals if trial.parameters and trial.score > winner.score]
+    if winner.verdict.status != "within" or winner.excess > _SHY_EXCESS or not too_bold:
         return []
+    too_bold.sort(key=lambda trial: trial.score)
+    goal = too_bold[0] if is_fine else too_bold[-1]
     start = own | winner.parameters
     # A listed parameter may allow no other values.
-    end = {name: value for name, value in boldest.parameters.items() if is_range(space.get(name))}
+    end = {name: value for name, value in goal.parameters.items() if is_range(space.get(name))}
     settings = [start | blended(start, end, share) for share in _SHARES_OF_THE_WAY]
     return [{name: rounded(value) for name, value in one.items()} for one in settings if one != start]
 

@@ -49,12 +49,12 @@ class _Track:
         """Return the settings to play on fresh seeds."""
         return [{}, *finalists(self.trials, self.ceiling is not None, self.defenders)]
 
-    def bolder(self, demand: Demand) -> list[Parameters]:
+    def bolder(self, demand: Demand, is_fine: bool) -> list[Parameters]:
         """Return further ones, once the finalists have played."""
         if self.ceiling is None or self.ceiling >= RARE:
             return []
         own = {name: value for name, value in self.own.items() if name in self.space}
-        return bolder_settings(self.finals, demand, self.space, own)
+        return bolder_settings(self.finals, demand, self.space, own, is_fine)
 
 
 @dataclass(frozen=True)
@@ -299,7 +299,8 @@ def tune(
         fresh = whole.model_copy(update={"first_seed": suite.first_seed + suite.seeds, "seeds": n_final_seeds})
         if n_final_seeds:
             play_finals([(track, settings) for track in tracks for settings in track.finalists()], fresh)
-            play_finals([(track, settings) for track in tracks for settings in track.bolder(asked)], fresh)
+            for is_fine in False, True:
+                play_finals([(track, settings) for track in tracks for settings in track.bolder(asked, is_fine)], fresh)
 
         sizes = {"conditions": len(conditions_of(searched)), "first_seed": suite.first_seed}
         sizes |= {"seeds": suite.seeds, "final_seeds": n_final_seeds}

@@ -32,8 +32,10 @@ PREDICTORS = {
     "backpropagation": "backprop-tune:delta=0.1,rule=one-step,learning_rate=0.001",
 }
 # The rule and the rate made the paper's method err least on a tuning seed. All four cells have them.
+_BY_ADAM = "cqi-tune:tuned_for=none,rule=adam,learning_rate=0.002"
+# The online calibration is ours too, so it goes with the loops.
 CELLS = {
-    f"{tuning}, {loops}": f"cqi-tune:tuned_for=none,rule=adam,learning_rate=0.002,frozen={is_frozen},loops={has_loops}"
+    f"{tuning}, {loops}": f"{_BY_ADAM},frozen={is_frozen},loops={has_loops},follows={has_loops}"
     for loops, has_loops in (("no loops", False), ("loops", True))
     for tuning, is_frozen in (("frozen", True), ("tuned", False))
 }

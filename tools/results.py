@@ -45,8 +45,9 @@ def _cell(table: pd.DataFrame, agent: str | None, gain: str = "classical_gain") 
 
 
 def _best_rl(table: pd.DataFrame) -> str | None:
-    """The table's order puts those within the ceiling first."""
-    return next((agent for agent in table.index if agent in _RL), None)
+    """Return the one that gains most, whether or not it keeps the ceiling."""
+    gains = table.gain[table.index.isin(_RL)]
+    return None if gains.empty else str(gains.idxmax())
 
 
 def _headline() -> Table:

@@ -103,7 +103,7 @@ def _real() -> Table:
     agents = (*_SHOWN, "genie")
     rows = [["Twin of the log", *(f"`{agent}`" for agent in agents)]]
     for board in _boards("real"):
-        by_log = defaultdict(list)
+        by_log: dict[str, list[str]] = defaultdict(list)
         for (link,), conditions in board.conditions_by("scenario").items():
             log, _, _number = link.rpartition(" ")
             by_log[log] += conditions

@@ -1,8 +1,9 @@
 """Says which settings of a search are played again on fresh seeds, and which of those is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from lighttune_agents.protocol.agent import Parameters, SearchSpace
+from lighttune_agents.protocol.agent import Parameters
 from lighttune_agents.stored.tunings import blended
 from lighttune_benchmarks.tuning.search import is_range, rounded
 from lighttune_benchmarks.tuning.trials import Demand, Trial
@@ -28,7 +29,7 @@ def finalists(trials: Sequence[Trial], has_ceiling: bool, defenders: Sequence[Pa
 
 
 def bolder_settings(
-    finals: Sequence[Trial], demand: Demand, space: SearchSpace, own: Parameters, is_fine: bool
+    finals: Sequence[Trial], demand: Demand, space: Mapping[str, Any], own: Parameters, is_fine: bool
 ) -> list[Parameters]:
     """Return settings on the way from a needlessly shy winner to a finalist that was too bold.
 

@@ -16,6 +16,8 @@ from lighttune_agents.stored.tuning_file import GENERAL, SHIPPED, Tuning, read_t
 from lighttune_agents.stored.weights import DATA
 from lighttune_gym.config.ceiling import AIM
 
+__all__ = ["blended"]
+
 
 class Choice(NamedTuple):
     """The parameters for one ceiling, and the name of the tuning that they come from."""

@@ -197,9 +197,10 @@ def test_where_only_a_far_too_careful_finalist_keeps_a_low_ceiling_a_bolder_sett
     (tmp_path / "earlier.json").write_text(json.dumps(earlier))
     fields = FLAT | {"episode_steps": 50, "csi_bias_db": 15}
     suite = choose_suite(envs=[SLOT], snr_db=[6], seeds=1, fields=fields, bler_ceiling=0.01)
-    outs, earlier = {"mean-deviation": tmp_path / "tuned.json"}, {"mean-deviation": [tmp_path / "earlier.json"]}
+    spec = "mean-deviation:k=0"  # so that `backoff_db` is its whole margin
+    outs, earlier = {spec: tmp_path / "tuned.json"}, {spec: [tmp_path / "earlier.json"]}
     paths = tune(outs, suite, {"backoff_db": "0.0:30.0"}, Budget(2), tmp_path / "work", Workers(1), earlier=earlier)
-    record = json.loads(paths["mean-deviation"].read_text())
+    record = json.loads(paths[spec].read_text())
     choice = record["choices"]["slot"]["bler"]
     assert sorted(trial["worst_bler"] > 0.01 for trial in record["trials"]["slot"]) == [False, True]
     assert choice["verdict"] == "within" and 13 < choice["parameters"]["backoff_db"] < 20

@@ -29,6 +29,7 @@ def test_in_every_trace_blocks_both_pass_and_fail(name):
     assert min(np.sum(feedback < 0), np.sum(feedback > 0)) > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STORED)
 def test_every_trace_catches_other_decoding_draws(name, monkeypatch):
     monkeypatch.setattr(Stream, "DECODING", 99)

@@ -13,7 +13,10 @@ import lighttune_agents as agents
 from lighttune_agents.export import abi, export_agent
 from lighttune_gym.nr import mcs_schemes
 
-pytestmark = pytest.mark.skipif(not (shutil.which("c++") and shutil.which("make")), reason="needs compilers")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (shutil.which("c++") and shutil.which("make")), reason="needs compilers"),
+]
 AGENTS = ["olla-tuned", "lighttune", "lighttune-plus"]
 LONG_ROUND_TRIP = {"tdd_pattern": "DDDDDDSUUU", "harq_delay_slots": 10}
 

@@ -70,6 +70,7 @@ def test_every_point_of_the_search_is_a_valid_link(data, direction, has_traffic)
     assert -15 <= scenario.snr_db <= 45 and np.isfinite(space.features(point[None])).all()
 
 
+@pytest.mark.slow
 def test_a_twin_finds_the_hidden_link_holds_what_is_set_and_resumes(tmp_path, monkeypatch):
     log, out, play, n_played = logged(), tmp_path / "twin.toml", Model.play, []
 

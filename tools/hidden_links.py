@@ -1,8 +1,8 @@
 """Whether `fit` and `advise` are right where the truth is known: `python -m tools.hidden_links DRAW COUNT`.
 
 Each link is drawn from the whole training range, with every field fixed. A rule writes its log, and the fit is told
-only the carrier. Draws 0 to 2 served to develop the method. What is measured of
-each link is kept in tools/data/hidden_links, from which the command resumes. Empty that folder after a change.
+only the carrier. The manual reports draw 4, and the ones below it are for development. What is measured of each link
+is kept in tools/data/hidden_links, from which the command resumes. Empty that folder after a change.
 """
 
 import json

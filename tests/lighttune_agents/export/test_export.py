@@ -33,7 +33,11 @@ def built(name):
     return load_agent(name).build()
 
 
-@pytest.fixture(scope="module", params=["olla-tuned", "lighttune", "lighttune-plus", MINE], ids=lambda name: name[-14:])
+# Building a library is what takes long, so the mark goes with the fixture to every test that uses it.
+EXPORTED = [pytest.param(name, marks=pytest.mark.slow) for name in ("olla-tuned", "lighttune", "lighttune-plus", MINE)]
+
+
+@pytest.fixture(scope="module", params=EXPORTED, ids=lambda name: name[-14:])
 def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
     export_agent(built(request.param), make(SLOT, **SMALL), folder, 2)
@@ -41,7 +45,6 @@ def exported(request, tmp_path_factory):
     return request.param, folder
 
 
-@pytest.mark.slow
 def test_the_self_test_passes_and_can_fail(exported, tmp_path):
     folder = exported[1]
     words = run("make", "-s", "test", cwd=folder).split()
@@ -51,7 +54,6 @@ def test_the_self_test_passes_and_can_fail(exported, tmp_path):
     assert subprocess.run([folder / "self_test"], cwd=tmp_path, capture_output=True).returncode == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "ceiling"),
     [
@@ -74,7 +76,6 @@ def test_one_library_decides_as_python_does_on_any_link_and_ceiling(exported, en
     assert n_equal >= 999
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "compiler",
     [
@@ -92,7 +93,6 @@ def test_it_compiles_without_a_warning(exported, compiler, tmp_path):
     run(*compiler.split(), *STRICT, "-c", *sources, cwd=tmp_path)
 
 
-@pytest.mark.slow
 def test_it_has_no_global_state_and_calls_only_mathematics(exported, tmp_path):
     run("cc", "-O2", "-fno-pic", "-fno-stack-protector", "-c", exported[1] / "agent.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in run("nm", "agent.o", cwd=tmp_path).splitlines()]
@@ -104,7 +104,6 @@ def test_it_has_no_global_state_and_calls_only_mathematics(exported, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_odd_calls_neither_crash_it_nor_spoil_its_state(exported, tmp_path):
     folder = exported[1]
     checks = "-fsanitize=address,undefined,float-cast-overflow,float-divide-by-zero", "-fno-sanitize-recover=all"
@@ -113,7 +112,6 @@ def test_odd_calls_neither_crash_it_nor_spoil_its_state(exported, tmp_path):
     run("./odd", cwd=tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_it_keeps_the_ceiling_in_a_schedulers_order_of_calls(exported, tmp_path):
     folder = exported[1]
@@ -293,7 +291,6 @@ def test_a_choice_out_of_range_is_named(tmp_path):
         rollout(make(SLOT, **SMALL), library)
 
 
-@pytest.mark.slow
 def test_the_thresholds_in_c_are_the_links(exported, tmp_path):
     (tmp_path / "main.c").write_text(
         '#include <stdio.h>\n#include "example_link.c"\n'
